@@ -1,0 +1,55 @@
+# Boxes in minutes, on a laptop: YOLOv2 on a ResNet-18 with ImageNet weights.
+model:
+  family: yolov2
+  input:
+    size: auto  # the images' shape, with as few pixels as the smaller objects allow
+    resize: fit
+  backbone:
+    type: resnet
+    depth: 18
+    stages: auto  # the costly fourth stage is kept only for large objects
+    weights: timm/resnet18.a1_in1k
+  stride: auto  # of the one grid: 8, or 16 where all objects are large
+  head_width: 64
+  anchors: auto  # by k-means
+  anchor_count: 5
+  neighbours: true
+  loss:
+    match: ratio
+    match_ratio: 2
+    box: ciou
+    objectness: bce
+    ignore_iou: 1  # duplicates are punished too, so that the best box ranks first
+    average: match
+    box_weight: 2
+    object_weight: 1
+    no_object_weight: 1
+    class_weight: 0.5
+    warmup_images: 0
+
+data:
+  path: null  # or pass --data
+
+augment:
+  flip: 0.5
+  scale: [0.85, 1.18]
+  shift: 0.05
+  saturation: 1.2
+  exposure: 1.2
+
+train:
+  minutes: 5
+  batch_size: 2  # on a CPU, many small steps learn more than a few large ones
+  freeze: [backbone.stem, backbone.stages.0, backbone.*.norm]
+  optimizer: adamw
+  learning_rate: 0.004
+  backbone_rate: 0.25
+  weight_decay: 0.01
+  warmup: 0.05
+  schedule: cosine
+  ema: 0.99
+  rare_class_weight: 0.5
+
+predict:
+  nms_iou: 0.5
+  max_detections: auto

@@ -1,0 +1,33 @@
+"""`detcli config`."""
+
+import click
+
+from detcli.cli import options
+
+
+@click.group()
+def config() -> None:
+    """List and show the presets."""
+
+
+@config.command("list")
+@options.debug
+def list_presets() -> None:
+    """Name each preset, and what it is for."""
+    from detcli.config.loader import presets
+    from detcli.parsing import read_lines
+
+    width = max(map(len, presets()))
+    for name, file in presets().items():
+        click.echo(f"{name:{width}}  {read_lines(file)[0].lstrip('# ')}")
+
+
+@config.command()
+@click.argument("preset")
+@options.debug
+def show(preset: str) -> None:
+    """Print a preset with its comments, to save and edit."""
+    from detcli.config.loader import find_config
+    from detcli.parsing import read_text
+
+    click.echo(read_text(find_config(preset)), nl=False)

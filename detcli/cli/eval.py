@@ -1,0 +1,129 @@
+"""`detcli eval`."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+
+from detcli.cli import options
+from detcli.cli.allocator import keep_freed_memory
+from detcli.cli.console import print_table
+from detcli.errors import DetcliError, UsageError, suggestion
+from detcli.files import output_folder, refuse_to_overwrite, write_atomically
+
+_PER_CLASS = ("AP", "AP50", "AP75", "AR100")
+
+
+@click.command("eval")
+@options.model
+@click.option(
+    "--predictions",
+    type=options.PATH,
+    metavar="FILE",
+    help="Score COCO results or a predictions.jsonl, in place of a model.",
+)
+@click.option("--data", type=options.PATH, help="Default: the run's validation images.")
+@options.images
+@click.option("--split", metavar="NAME", help="Default: the validation split.")
+@options.as_json
+@click.option("--out", type=options.PATH, metavar="DIR", help="Write metrics.json here.")
+@click.option(
+    "--min",
+    "minimums",
+    multiple=True,
+    metavar="FIGURE=VALUE",
+    help="Exit with 1 if a figure is lower, as in bbox.AP50=0.7. May be repeated.",
+)
+@options.assignments
+@options.device
+@options.force
+@options.debug
+def evaluate(
+    model: Path | None,
+    predictions: Path | None,
+    data: Path | None,
+    images: Path | None,
+    split: str | None,
+    as_json: bool,
+    out: Path | None,
+    minimums: tuple[str, ...],
+    assignments: tuple[str, ...],
+    device: str,
+    force: bool,
+) -> None:
+    """Score a model, or a file of predictions, on labelled images."""
+    if model and predictions:
+        raise click.UsageError("Pass --model or --predictions, not both.")
+    from detcli.evaluation.evaluate import match_file, match_model
+    from detcli.evaluation.scoring import figures_of
+
+    gates = [_parse_minimum(minimum) for minimum in minimums]
+    settings = options.settings_of(assignments, {"data.path": data, "data.images": images})
+    if out:
+        refuse_to_overwrite(out, force)
+    if predictions:
+        evaluations = match_file(predictions, split, settings)
+    else:
+        keep_freed_memory()
+        evaluations = match_model(model, split, device, settings)
+    figures = figures_of(evaluations)
+
+    if as_json:
+        click.echo(json.dumps(figures, indent=2))
+    else:
+        _print_figures(figures)
+    if out:
+        folder = output_folder(out, "eval", force)
+        write_atomically(folder / "metrics.json", json.dumps(figures, indent=2) + "\n")
+    _enforce(gates, figures)
+
+
+def _print_figures(figures: dict[str, Any]) -> None:
+    from detcli.evaluation.coco import FIGURE_NAMES
+
+    kinds = [kind for kind in ("bbox", "segm") if kind in figures]
+    print_table(
+        [["", *FIGURE_NAMES], *([kind, *map(figures[kind].get, FIGURE_NAMES)] for kind in kinds)]
+    )
+    for kind in kinds:
+        click.echo()
+        rows = (
+            [name, *map(row.get, _PER_CLASS)] for name, row in figures[kind]["per_class"].items()
+        )
+        print_table([[f"{kind} by class", *_PER_CLASS], *rows])
+
+
+def _parse_minimum(minimum: str) -> tuple[str, float]:
+    key, _, text = minimum.rpartition("=")
+    try:
+        value = float(text)
+    except ValueError:
+        value = -1
+    if not key or not 0 <= value <= 1:
+        raise UsageError(f"--min {minimum}: give a figure and a fraction, as in bbox.AP50=0.7.")
+    return key, value
+
+
+def _enforce(gates: list[tuple[str, float]], figures: dict[str, Any]) -> None:
+    flat, missed = _flattened(figures), []
+    for key, least in gates:
+        if key not in flat:
+            raise UsageError(f"--min: there is no figure {key!r}; {suggestion(key, flat)}")
+        if flat[key] is None:
+            missed.append(f"{key} is undefined, as the data has no such objects")
+        elif flat[key] < least:
+            missed.append(f"{key} is {flat[key]:.4f}, below the minimum of {least}")
+    if missed:
+        raise DetcliError("; ".join(missed) + ".")
+
+
+def _flattened(figures: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat = {}
+    for name, value in figures.items():
+        flat |= (
+            _flattened(value, f"{prefix}{name}.")
+            if isinstance(value, dict)
+            else {prefix + name: value}
+        )
+    return flat

@@ -1,0 +1,68 @@
+"""The `detcli` command, and what an error looks like from outside."""
+
+import os
+import sys
+import time
+import traceback
+
+import click
+
+from detcli.cli import config, data, doctor, eval, predict, train
+from detcli.cli.console import show_logs
+from detcli.cli.options import debug
+from detcli.errors import DetcliError
+
+INTERRUPTED = 130
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="detcli", prog_name="detcli")
+@debug
+def detcli() -> None:
+    """Train, evaluate and run object detectors."""
+
+
+for command in (
+    train.train,
+    eval.evaluate,
+    predict.predict,
+    data.data,
+    config.config,
+    doctor.doctor,
+):
+    detcli.add_command(command)
+
+
+def main() -> None:
+    sys.exit(run(sys.argv[1:]))
+
+
+def run(arguments: list[str]) -> int:
+    """Run a command, and give its exit code."""
+    shared = {"started": time.monotonic(), "arguments": arguments}
+    try:
+        with show_logs():
+            return detcli.main(arguments, "detcli", standalone_mode=False, obj=shared) or 0
+    except click.ClickException as error:
+        error.show()
+        return error.exit_code
+    except click.Abort as abort:
+        click.echo(str(abort.__cause__ or "") or "Interrupted.", err=True)
+        return INTERRUPTED
+    except Exception as error:  # noqa: BLE001 - The last stop: it is shown, not swallowed.
+        if "--debug" in arguments:
+            traceback.print_exc()
+        click.echo(f"Error: {_explain(error)}", err=True)
+        return error.exit_code if isinstance(error, DetcliError) else 1
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, DetcliError):
+        return str(error)
+    if isinstance(error, OSError) and error.filename:
+        return (
+            f"{os.fsdecode(error.filename)}: {error.strerror}. Check the path and its permissions."
+        )
+    return (
+        f"{type(error).__name__}: {error}\nThis was not expected. Pass --debug for the traceback."
+    )

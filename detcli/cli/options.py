@@ -1,0 +1,40 @@
+"""Options that several commands share."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import click
+
+PATH = click.Path(path_type=Path, readable=False)
+
+debug = click.option("--debug", is_flag=True, expose_value=False, help="Show an error's traceback.")
+device = click.option(
+    "--device", default="auto", metavar="auto|cpu|cuda[:N]|mps", help="Where the model runs."
+)
+force = click.option("--force", is_flag=True, help="Write over what is already there.")
+images = click.option(
+    "--images", type=PATH, metavar="DIR", help="Where the images are, if not with the labels."
+)
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+model = click.option(
+    "--model",
+    type=PATH,
+    metavar="MODEL",
+    help="A model file or a run folder. Default: the newest under runs/.",
+)
+assignments = click.option(
+    "--set",
+    "assignments",
+    multiple=True,
+    metavar="KEY=VALUE",
+    help="Change a setting of the config. May be repeated.",
+)
+
+
+def settings_of(assignments: Iterable[str], flags: dict[str, Any]) -> dict[str, Any]:
+    """The settings of `--set`, and of the flags that stand for a setting and were given."""
+    from detcli.config.loader import parse_settings
+
+    given = {key: value for key, value in flags.items() if value is not None}
+    return parse_settings(assignments) | given

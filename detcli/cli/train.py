@@ -1,0 +1,82 @@
+"""`detcli train`."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from detcli.cli import options
+from detcli.cli.allocator import keep_freed_memory
+
+
+@click.command()
+@click.option(
+    "--config", type=options.PATH, metavar="FILE|PRESET", help="See `detcli config list`."
+)
+@click.option("--data", type=options.PATH, help="The dataset: a folder or an annotation file.")
+@click.option("--val", type=options.PATH, help="A separate dataset to validate on.")
+@options.images
+@click.option("--init", metavar="MODEL", help="Fine-tune this model, which sets the architecture.")
+@click.option("--out", type=options.PATH, metavar="DIR", help="Default: a new folder under runs/.")
+@click.option("--resume", type=options.PATH, metavar="RUN_DIR", help="Go on with an earlier run.")
+@options.assignments
+@options.device
+@click.option(
+    "--devices",
+    type=click.IntRange(1),
+    default=1,
+    metavar="N",
+    help="Train in N processes on this machine, one for each GPU.",
+)
+@click.option(
+    "--force",
+    is_flag=True,
+    help="Replace the run in --out, or resume on a dataset that has changed.",
+)
+@options.debug
+@click.pass_obj
+def train(
+    shared: dict[str, Any],
+    config: Path | None,
+    data: Path | None,
+    val: Path | None,
+    images: Path | None,
+    init: str | None,
+    out: Path | None,
+    resume: Path | None,
+    assignments: tuple[str, ...],
+    device: str,
+    devices: int,
+    force: bool,
+) -> None:
+    """Train a model, and print the folder that holds it."""
+    if resume and (config or out):
+        raise click.UsageError("--resume takes its config and its folder from the run.")
+    if not resume and not config:
+        raise click.UsageError("Pass --config, such as yolov2-resnet18, or --resume RUN_DIR.")
+    if devices > 1 and "LOCAL_RANK" not in os.environ:
+        _become_torchrun(devices, shared["arguments"])
+    flags = {"data.path": data, "data.val_path": val, "data.images": images, "train.init": init}
+    settings = options.settings_of(assignments, flags)
+
+    from detcli.training.launch import Launch
+    from detcli.training.processes import joined
+
+    keep_freed_memory()
+    with joined(device) as processes:
+        launch = Launch(processes, force, shared["started"])
+        folder = (
+            launch.start(config, settings, out)
+            if config
+            else launch.resume(resume or Path(), settings)
+        )
+    if processes.is_first:
+        click.echo(folder)
+
+
+def _become_torchrun(count: int, arguments: list[str]) -> None:
+    os.environ.setdefault("OMP_NUM_THREADS", str(max((os.cpu_count() or 1) // count, 1)))
+    torchrun = ["-m", "torch.distributed.run", "--standalone", f"--nproc-per-node={count}"]
+    os.execv(sys.executable, [sys.executable, *torchrun, "-m", "detcli", *arguments])

@@ -1,0 +1,1 @@
+"""The config: one file per section, and the loader."""

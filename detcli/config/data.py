@@ -1,0 +1,33 @@
+"""The `data` section: where the dataset is, and how to settle what its files leave open."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field, NonNegativeInt, PositiveInt
+
+from detcli.config.section import Auto, Section
+
+MAX_PIXELS = 250_000_000
+
+FormatName = Literal["coco", "voc", "yolo", "labelme", "cvat", "masks"]
+
+
+class DataConfig(Section):
+    path: Path | None = None
+    val_path: Path | None = None
+    images: Path | None = None
+    format: FormatName | Auto = "auto"
+    train_split: str | None = None
+    val_split: str | None = None
+    val_share: Annotated[float, Field(gt=0, lt=1)] = 0.15
+    generate: PositiveInt | None = None
+    class_map: dict[str, str | None] = Field(default_factory=dict)
+    skip_empty_images: bool = False
+    skip_bad_images: bool = False
+    crowds: Literal["auto", "ignored", "objects"] = "auto"
+    exif: Literal["upright", "raw"] = "upright"
+    rescale_labels: bool = False
+    coco_boxes: Literal["xywh", "xyxy"] = "xywh"
+    voc_one_based: bool = False
+    max_pixels: PositiveInt = MAX_PIXELS
+    cache_megabytes: NonNegativeInt = 2000

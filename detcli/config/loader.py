@@ -1,0 +1,115 @@
+"""Configs in and out: presets, files, and settings laid over them."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from detcli.config.schema import Config, validate
+from detcli.config.train import LENGTHS
+from detcli.errors import UsageError, suggestion
+from detcli.parsing import parse_yaml, read_yaml
+
+Settings = Mapping[str, Any]
+
+FORMAT_VERSION = 1
+_PATH_KEYS = [
+    ("data", "path"),
+    ("data", "val_path"),
+    ("data", "images"),
+    ("train", "init"),
+    ("model", "backbone", "weights"),
+]
+
+
+def presets() -> dict[str, Path]:
+    in_wheel, in_checkout = Path(__file__).parent / "presets", Path(__file__).parents[2] / "configs"
+    files = (in_wheel if in_wheel.is_dir() else in_checkout).glob("*.yaml")
+    return {file.stem: file for file in sorted(files, key=lambda file: file.stem)}
+
+
+def find_config(name: str | Path) -> Path:
+    if Path(name).is_file():
+        return Path(name)
+    if str(name) in presets():
+        return presets()[str(name)]
+    raise UsageError(f"{name} is no config file and no preset; {suggestion(str(name), presets())}")
+
+
+def load_config(name: str | Path) -> Config:
+    """Read a config file, or a preset by its name."""
+    file = find_config(name)
+    raw = read_yaml(file)
+    if not isinstance(raw, dict):
+        raise UsageError(f"{file} holds no settings. Start from `detcli config show PRESET`.")
+    if (version := str(raw.pop("version", FORMAT_VERSION))) != str(FORMAT_VERSION):
+        raise UsageError(f"{file} has format version {version}. Upgrade detcli to read it.")
+    # A section whose keys are all commented out is null.
+    raw = {section: values for section, values in raw.items() if values is not None}
+    for holder, key in _paths_in(raw):
+        path = file.parent / Path(holder[key]).expanduser()
+        # Weights may also be given by a name, which is no path.
+        if holder is raw.get("data") or path.exists():
+            holder[key] = str(path)
+    return validate(raw, file)
+
+
+def dump_config(config: Config, folder: Path) -> str:
+    """YAML for a file in `folder`. Paths inside it are relative, so the folder can be moved."""
+    raw = {"version": FORMAT_VERSION, **config.model_dump(mode="json")}
+    for holder, key in _paths_in(raw):
+        if (path := Path(holder[key]).resolve()).exists():
+            inside = path.is_relative_to(folder.resolve())
+            holder[key] = (path.relative_to(folder.resolve()) if inside else path).as_posix()
+    return yaml.dump(raw, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=120)
+
+
+class _Dumper(yaml.SafeDumper):
+    """A key to a line, and a list of numbers on one line."""
+
+    def represent_sequence(self, tag: str, sequence: Any, flow_style: Any = None) -> Any:
+        node = super().represent_sequence(tag, sequence)
+        node.flow_style = not any(isinstance(item, dict) for item in sequence)
+        for item in node.value:
+            item.flow_style = True
+        return node
+
+
+def _paths_in(raw: dict[str, Any]) -> Iterable[tuple[dict[str, Any], str]]:
+    for *sections, key in _PATH_KEYS:
+        holder: Any = raw
+        for section in sections:
+            holder = holder.get(section) if isinstance(holder, dict) else None
+        if isinstance(holder, dict) and isinstance(holder.get(key), str):
+            yield holder, key
+
+
+def parse_settings(assignments: Iterable[str]) -> dict[str, Any]:
+    """Turn the `KEY=VALUE` words of `--set` into settings. Values are YAML."""
+    settings = {}
+    for assignment in assignments:
+        key, equals, value = assignment.partition("=")
+        if not equals:
+            raise UsageError(f"--set {assignment} has no value. Write KEY=VALUE.")
+        settings[key.strip()] = parse_yaml(value, f"--set {key}")
+    return settings
+
+
+def with_settings(config: Config, settings: Settings, sections: Iterable[str] = ()) -> Config:
+    """`config` with dotted keys replaced. If `sections` is given, only those may be changed."""
+    raw, allowed = config.model_dump(mode="json"), list(sections)
+    if any(f"train.{length}" in settings for length in LENGTHS):
+        raw["train"] |= dict.fromkeys(LENGTHS)
+    for key, value in settings.items():
+        # Class names may hold dots.
+        *parents, name = key.split(".", 2 if key.startswith("data.class_map.") else -1)
+        if allowed and (section := key.partition(".")[0]) in raw and section not in allowed:
+            raise UsageError(f"{key} has no effect here. Set keys of {' or '.join(allowed)}.")
+        holder = raw
+        for parent in parents:
+            holder = holder.setdefault(parent, {})
+            if not isinstance(holder, dict):
+                raise UsageError(f"There is no setting {key!r}: set {parent} as a whole.")
+        holder[name] = value
+    return validate(raw, "--set")

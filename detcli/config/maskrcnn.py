@@ -1,0 +1,69 @@
+"""The `model` section for Mask R-CNN. The defaults are the standard COCO recipe."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from detcli.config.model import InputConfig, ResNetConfig
+from detcli.config.section import Auto, Fraction, Section, one_of
+
+Sizes = Annotated[tuple[PositiveFloat, ...], Field(min_length=1)]
+
+
+class PyramidConfig(Section):
+    width: PositiveInt = 256
+    batch_norm: bool = False
+    finest_stride: Annotated[int, one_of(4, 8)] | Auto = 4
+
+
+class RpnConfig(Section):
+    anchor_sizes: Sizes | Auto = (32, 64, 128, 256, 512)
+    anchor_ratios: Sizes | Auto = (0.5, 1, 2)
+    convs: PositiveInt = 1
+    positive_iou: Fraction = 0.7
+    negative_iou: Fraction = 0.3
+    samples: PositiveInt = 256
+    positive_share: Fraction = 0.5
+    nms_iou: Fraction = 0.7
+    train_pre_nms: PositiveInt = 2000
+    train_proposals: PositiveInt = 1000
+    pre_nms: PositiveInt = 1000
+    proposals: PositiveInt = 1000
+
+
+class BoxHeadConfig(Section):
+    convs: NonNegativeInt = 0
+    batch_norm: bool = False
+    hidden: Annotated[tuple[PositiveInt, ...], Field(min_length=1)] = (1024, 1024)
+    positive_iou: Fraction = 0.5
+    samples: PositiveInt = 512
+    positive_share: Fraction = 0.25
+    box_weight: NonNegativeFloat = 1.0
+
+
+class MaskHeadConfig(Section):
+    enabled: bool | Auto = "auto"
+    convs: PositiveInt = 4
+    width: PositiveInt = 256
+    batch_norm: bool = False
+    samples: PositiveInt = 128
+
+
+class MaskIouConfig(Section):
+    enabled: bool = False
+    convs: PositiveInt = 4
+    width: PositiveInt = 256
+    hidden: PositiveInt = 1024
+
+
+class MaskRcnnConfig(Section):
+    family: Literal["maskrcnn"] = "maskrcnn"
+    input: InputConfig = InputConfig(size=(1333, 800))
+    convention: Literal["aligned", "torchvision"] = "aligned"
+    backbone: ResNetConfig = ResNetConfig(depth=50)
+    pyramid: PyramidConfig = PyramidConfig()
+    rpn: RpnConfig = RpnConfig()
+    box_head: BoxHeadConfig = BoxHeadConfig()
+    mask_head: MaskHeadConfig = MaskHeadConfig()
+    mask_iou: MaskIouConfig = MaskIouConfig()
+    unused_labels: tuple[NonNegativeInt, ...] = ()

@@ -1,0 +1,52 @@
+"""What every section of the config is built from."""
+
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        defer_build=True,
+    )
+
+
+def _ordered(pair: tuple[float, float]) -> tuple[float, float]:
+    if pair[0] > pair[1]:
+        raise ValueError("the lower bound comes first")
+    return pair
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+def one_of(*choices: int) -> AfterValidator:
+    """Like `Literal`, which does not accept a number that arrives as text."""
+
+    def check(value: int) -> int:
+        if value not in choices:
+            raise ValueError(f"it should be one of {', '.join(map(str, choices))}")
+        return value
+
+    return AfterValidator(check)
+
+
+Auto = Literal["auto"]
+Fraction = Annotated[float, Field(ge=0, le=1)]
+Range = Annotated[
+    tuple[Annotated[float, Field(gt=0)], Annotated[float, Field(gt=0)]], AfterValidator(_ordered)
+]
+Names = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
+Value = TypeVar("Value")
+
+
+def settled(value: Value | Auto) -> Value:
+    """A setting that may be `auto` in a config, once it has been worked out from the data."""
+    if value == "auto":
+        raise ValueError("a setting is still `auto`")
+    return value  # type: ignore[return-value]

@@ -1,0 +1,54 @@
+"""The `train` section: the length of a run, the optimiser and what is saved when."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
+
+from detcli.config.section import Auto, Fraction, Names, Section
+
+LENGTHS = ("epochs", "steps", "minutes")
+
+
+class TrainConfig(Section):
+    epochs: PositiveInt | None = None
+    steps: PositiveInt | None = None
+    minutes: PositiveFloat | None = None
+    seed: NonNegativeInt = 0
+    batch_size: PositiveInt = 8
+    accumulate: PositiveInt = 1
+    init: str | None = None
+    freeze: Names = ()
+
+    optimizer: Literal["adamw", "sgd"] = "adamw"
+    learning_rate: PositiveFloat = 1e-3
+    backbone_rate: PositiveFloat = 1.0
+    momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9
+    weight_decay: NonNegativeFloat = 0.01
+    warmup: Fraction = 0.05
+    schedule: Literal["cosine", "linear", "drops"] = "cosine"
+    drops: tuple[Fraction, ...] = (0.667, 0.889)
+    clip_norm: PositiveFloat | None = 10.0
+    ema: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
+    rare_class_weight: Fraction = 0.0
+    repeat_rare_below: Fraction = 0.0
+
+    validations: PositiveInt = 10
+    patience: PositiveInt | None = None
+    checkpoint_every: PositiveInt = 500
+    log_every: PositiveInt = 20
+    workers: NonNegativeInt | Auto = "auto"
+    tensorboard: bool = False
+
+    @model_validator(mode="after")
+    def _has_one_length(self) -> Self:
+        if sum(getattr(self, length) is not None for length in LENGTHS) > 1:
+            raise ValueError("give only one of epochs, steps and minutes")
+        return self

@@ -1,0 +1,98 @@
+"""The `model` section for YOLOv2."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
+
+from detcli.config.model import InputConfig, ResNetConfig
+from detcli.config.section import Auto, Fraction, Section, one_of
+
+Activation = Literal["leaky", "relu", "linear", "logistic", "tanh"]
+
+
+class ConvLayer(Section):
+    type: Literal["conv"] = "conv"
+    filters: PositiveInt | None = None  # None: as many as the region layer reads.
+    size: PositiveInt = 3
+    stride: PositiveInt = 1
+    padding: NonNegativeInt | None = None  # None: size // 2.
+    groups: PositiveInt = 1
+    batch_norm: bool = True
+    activation: Activation = "leaky"
+
+
+class MaxPoolLayer(Section):
+    type: Literal["maxpool"] = "maxpool"
+    size: PositiveInt = 2
+    stride: PositiveInt = 2
+
+
+class RouteLayer(Section):
+    type: Literal["route"] = "route"
+    layers: Annotated[tuple[int, ...], Field(min_length=1)]
+
+
+class ReorgLayer(Section):
+    type: Literal["reorg"] = "reorg"
+    stride: PositiveInt = 2
+
+
+Layer = Annotated[ConvLayer | MaxPoolLayer | RouteLayer | ReorgLayer, Field(discriminator="type")]
+
+
+class DarknetConfig(Section):
+    type: Literal["darknet"] = "darknet"
+    layers: Annotated[tuple[Layer, ...], Field(min_length=1)]
+    norm_eps: PositiveFloat = 1e-5
+
+    @model_validator(mode="after")
+    def _is_a_network(self) -> Self:
+        for index, layer in enumerate(self.layers):
+            is_output = isinstance(layer, ConvLayer) and layer.filters is None
+            if is_output != (index == len(self.layers) - 1):
+                raise ValueError("the last layer, and no other, must be a conv without filters")
+            for source in layer.layers if isinstance(layer, RouteLayer) else ():
+                if not -index <= source < index:
+                    raise ValueError(
+                        f"layer {index} routes from {source}, which is no earlier layer"
+                    )
+        return self
+
+
+class RegionLossConfig(Section):
+    """The defaults are Darknet's."""
+
+    match: Literal["best_anchor", "ratio"] = "best_anchor"
+    match_ratio: Annotated[float, Field(gt=1)] = 4.0
+    box: Literal["squares", "ciou"] = "squares"
+    objectness: Literal["squares", "bce"] = "squares"
+    rescore: bool = True
+    ignore_iou: Fraction = 0.6
+    box_weight: NonNegativeFloat = 1.0
+    object_weight: NonNegativeFloat = 5.0
+    no_object_weight: NonNegativeFloat = 1.0
+    class_weight: NonNegativeFloat = 1.0
+    average: Literal["image", "match"] = "image"
+    warmup_images: NonNegativeInt = 12_800
+    warmup_weight: NonNegativeFloat = 0.01
+
+
+class YoloConfig(Section):
+    family: Literal["yolov2"] = "yolov2"
+    input: InputConfig = InputConfig()
+    backbone: Annotated[ResNetConfig | DarknetConfig, Field(discriminator="type")] = ResNetConfig()
+    stride: Annotated[int, one_of(8, 16, 32)] | Auto | None = "auto"  # None with a Darknet body
+    head_width: PositiveInt = 64
+    anchors: (
+        Annotated[tuple[tuple[PositiveFloat, PositiveFloat], ...], Field(min_length=1)] | Auto
+    ) = "auto"
+    anchor_count: PositiveInt = 5
+    neighbours: bool = False
+    loss: RegionLossConfig = RegionLossConfig()

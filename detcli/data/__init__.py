@@ -1,0 +1,1 @@
+"""Datasets, images and augmentation, all in NumPy."""

@@ -1,0 +1,138 @@
+"""COCO: one JSON file for each split."""
+
+from collections import defaultdict
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from detcli.config.data import DataConfig
+from detcli.data.folder import Folder
+from detcli.data.problems import MALFORMED, Problems, malformed
+from detcli.data.records import (
+    ImageRecord,
+    Labels,
+    ObjectRecord,
+    RawMask,
+    Splits,
+    declared_size,
+    flag,
+)
+from detcli.data.splits import UNSPLIT, split_in
+from detcli.errors import UsageError, listing
+from detcli.parsing import FileError, read_json
+from detcli.progress import tracked
+
+# The COCO download and CVAT put these beside the `instances_` files.
+_OTHER_TASKS = ("captions_", "person_keypoints_", "image_info_", "stuff_", "panoptic_", "labels_")
+
+
+def find(folder: Folder) -> list[Path]:
+    files = folder.label_files(".json", r'(?s)\A\s*\{.*?"(images|annotations)"\s*:\s*\[')
+    return [file for file in files if not file.name.startswith(_OTHER_TASKS)] or files
+
+
+def splits(folder: Folder, files: list[Path], config: DataConfig, problems: Problems) -> Splits:
+    groups = defaultdict(list)
+    for file in files:
+        groups[split_in([*folder.folders_of(file), file.stem]) or UNSPLIT].append(file)
+    for group in groups.values():
+        if len(group) > 1:
+            raise UsageError(
+                f"{folder.path} could be several datasets: {listing(group)}. "
+                "Name one of these files as the dataset (and another with --val)."
+            )
+    return {name: partial(_read, file, config, problems) for name, (file,) in groups.items()}
+
+
+def id_text(value: Any) -> str:
+    """An id as text, so that 7, 7.0 and "7" are one id."""
+    return (
+        str(int(value)) if isinstance(value, float) and value.is_integer() else str(value).strip()
+    )
+
+
+def read_mask(segmentation: Any) -> RawMask | None:
+    """`segmentation` as an RLE or as flat rings."""
+    if not segmentation or isinstance(segmentation, dict):
+        return segmentation or None
+    if not isinstance(segmentation, list):
+        raise TypeError("its segmentation is neither polygons nor an RLE")
+    first = segmentation[0]
+    if not isinstance(first, list):
+        return [segmentation]
+    if first and isinstance(first[0], list):
+        return [list(chain.from_iterable(ring)) for ring in segmentation]
+    return segmentation
+
+
+def _read(file: Path, config: DataConfig, problems: Problems) -> Labels:
+    labels = Labels([], boxes_were_xywh=config.coco_boxes == "xywh")
+    with problems.reading(file):
+        document = read_json(file)
+        images = _read_images(document["images"], file)
+        categories = {id_text(entry["id"]): entry for entry in document.get("categories") or []}
+        if len(categories) < len(document.get("categories") or []):
+            raise FileError(file, "gives two categories one id. Renumber them.", "repeated-id")
+        names = {key: str(entry["name"]) for key, entry in categories.items()}
+        used = set()
+        annotations = document.get("annotations") or []
+        for number, entry in enumerate(tracked(annotations, "Reading labels", len(annotations))):
+            try:
+                image, category = id_text(entry["image_id"]), id_text(entry["category_id"])
+                if image in images and category in names:
+                    images[image].objects.append(_read_object(entry, names[category], config))
+                    used.add(category)
+                else:
+                    kind, key = ("category", category) if image in images else ("image", image)
+                    message = f"has an annotation of the {kind} {key}, which it does not list."
+                    problems.fail(f"unknown-{kind}", file, f"{message} Add it, or remove those.")
+            except MALFORMED as error:
+                problems.fail("malformed-labels", file, malformed(f"annotation {number}", error))
+        if _has_unused_parent(categories, used):
+            message = f"category 0 ({names.pop('0')}) is only a parent of others, and was dropped."
+            problems.warn("unused-parent-category", file, message)
+        labels.images = list(images.values())
+        labels.classes, labels.categories = list(names.values()), names
+    return labels
+
+
+def _read_images(entries: list[dict[str, Any]], file: Path) -> dict[str, ImageRecord]:
+    images: dict[str, ImageRecord] = {}
+    for entry in entries:
+        key = id_text(entry["id"])
+        if key in images:
+            cause = f"gives two images the id {key}. Give each image an id of its own."
+            raise FileError(file, cause, "repeated-id")
+        name = entry.get("file_name") or entry.get("coco_url") or key
+        size = declared_size(entry.get("height"), entry.get("width"))
+        images[key] = ImageRecord(file, str(name).strip(), [], size, key)
+    return images
+
+
+def _read_object(entry: dict[str, Any], name: str, config: DataConfig) -> ObjectRecord:
+    record = ObjectRecord(
+        name,
+        None,
+        read_mask(entry.get("segmentation")),
+        flag(entry.get("iscrowd")),
+        False,
+        float(entry.get("area") or 0),
+    )
+    if box := entry.get("bbox"):
+        x, y, width, height = map(float, [v if v is not None else "nan" for v in box])
+        is_corners = config.coco_boxes == "xyxy"
+        record.box = (x, y, width, height) if is_corners else (x, y, x + width, y + height)
+    if attributes := entry.get("attributes"):
+        attributes = attributes if isinstance(attributes, dict) else {}
+        record.rotation = float(attributes.get("rotation") or 0)
+        record.difficult = flag(attributes.get("difficult"))
+    return record
+
+
+def _has_unused_parent(categories: dict[str, Any], used: set[str]) -> bool:
+    """Roboflow adds a category 0 for the project. In Label Studio, 0 is a class like any other."""
+    if "0" in used or "0" not in categories:
+        return False
+    parents = [entry.get("supercategory") for key, entry in categories.items() if key != "0"]
+    return categories["0"]["name"] in parents

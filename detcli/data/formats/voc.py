@@ -1,0 +1,101 @@
+"""Pascal VOC: an XML file for each image, and perhaps lists of splits in ImageSets/Main."""
+
+from collections import defaultdict
+from functools import partial
+from pathlib import Path
+from xml.etree.ElementTree import Element
+
+from detcli.config.data import DataConfig
+from detcli.data.folder import Folder, is_image, parts_of, stem_of
+from detcli.data.formats.pairing import Pair, by_folder, pair_up, read_pairs, warn_of_unlisted
+from detcli.data.problems import Problems
+from detcli.data.records import ImageRecord, Labels, ObjectRecord, Splits, declared_size, flag
+from detcli.data.splits import role_of
+from detcli.parsing import FileError, read_lines, read_xml
+
+
+def find(folder: Folder) -> list[Path]:
+    return folder.label_files(".xml", r"<(!DOCTYPE\s+)?annotation[\s>/\[]", or_beside_image=True)
+
+
+def splits(folder: Folder, files: list[Path], config: DataConfig, problems: Problems) -> Splits:
+    pairs = pair_up(folder, files)
+    groups = _by_lists(folder, pairs, problems) or by_folder(folder, pairs)
+    read = partial(_read_file, shift=-1 if config.voc_one_based else 0)
+
+    def read_split(group: list[Pair]) -> Labels:
+        return Labels(read_pairs(folder, group, read, problems), _declared_classes(folder))
+
+    return {name: partial(read_split, group) for name, group in groups.items()}
+
+
+def _by_lists(folder: Folder, pairs: list[Pair], problems: Problems) -> dict[str, list[Pair]]:
+    lists = [
+        file
+        for file in folder.files(".txt")
+        if parts_of(str(file.parent))[-2:] == ["imagesets", "main"]
+        or (file.parent.name.lower() in ("imagesets", folder.root.name) and role_of(file.stem))
+    ]
+    names = {file.stem for file in lists}
+    by_stem = defaultdict(list)
+    for pair in pairs:
+        by_stem[stem_of(pair.label_file or pair.image or "")].append(pair)
+    groups: dict[str, list[Pair]] = defaultdict(list)
+    for file in lists if folder.path.is_dir() else []:
+        if "_" in file.stem and file.stem.rpartition("_")[2] in names:
+            continue  # `cat_train.txt` is for classification.
+        # VOCdevkit holds a folder for each year, each with lists of its own.
+        home = next((p.parent for p in file.parents if p.name.lower() == "imagesets"), file.parent)
+        for line in dict.fromkeys(read_lines(file)):
+            found = by_stem.get(_listed_stem(line)) or by_stem.get(_listed_stem(line.split()[0]))
+            if not found:
+                message = f"lists {line}, which has no image and no labels. Remove the line."
+                problems.warn("unknown-listed-image", file, message)
+                continue
+            near = [pair for pair in found if Path(pair[0] or pair[1] or "").is_relative_to(home)]
+            groups[file.stem.lower()] += near or found
+    if groups:
+        warn_of_unlisted(pairs, groups, problems)
+    return groups
+
+
+def _listed_stem(line: str) -> str:
+    return stem_of(line) if is_image(line) else parts_of(line)[-1]
+
+
+def _declared_classes(folder: Folder) -> list[str]:
+    """CVAT lists them in labelmap.txt, as `name:colour:parts:actions`."""
+    files = [file for file in folder.files(".txt") if file.name == "labelmap.txt"]
+    lines = [line for file in files for line in read_lines(file) if not line.startswith("#")]
+    return [name for line in lines if (name := line.rsplit(":", 3)[0]) != "background"]
+
+
+def _read_file(file: Path, shift: int) -> ImageRecord:
+    root = read_xml(file)
+    if root.tag != "annotation":
+        raise FileError(file, "is not a Pascal VOC file. Move it out of the dataset.")
+    return ImageRecord(
+        file,
+        name=root.findtext("filename", "").strip() or file.stem,
+        objects=[_read_object(element, shift) for element in root.findall("object")],
+        size=declared_size(root.findtext("size/height"), root.findtext("size/width")),
+    )
+
+
+def _read_object(element: Element, shift: int) -> ObjectRecord:
+    x1, y1, x2, y2 = (
+        float(_required(element, f"bndbox/{corner}").replace(",", ".")) + shift
+        for corner in ("xmin", "ymin", "xmax", "ymax")
+    )
+    return ObjectRecord(
+        _required(element, "name"),
+        (x1, y1, x2, y2),
+        difficult=flag(element.findtext("difficult")),
+        rotation=float(element.findtext("attributes/attribute[name='rotation']/value") or 0),
+    )
+
+
+def _required(element: Element, tag: str) -> str:
+    if text := element.findtext(tag, "").strip():
+        return text
+    raise KeyError(tag)

@@ -1,0 +1,80 @@
+"""A dataset on disk: its format, its splits, and the way from their files to a `Dataset`."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+from detcli.config.data import DataConfig
+from detcli.data.checks import check_split
+from detcli.data.dataset import Dataset
+from detcli.data.folder import Folder
+from detcli.data.formats import coco, voc
+from detcli.data.inspection import frames_of
+from detcli.data.problems import Problems
+from detcli.data.records import Splits
+from detcli.data.repair import repair
+from detcli.errors import UsageError
+from detcli.parsing import collector_paused
+
+
+class Format(Protocol):
+    """What a module under `formats/` offers."""
+
+    # The label files of this format in a folder: none, if it is not in this format.
+    find: Callable[[Folder], list[Path]]
+    splits: Callable[[Folder, list[Path], DataConfig, Problems], Splits]
+
+
+FORMATS: dict[str, Format] = {"coco": coco, "voc": voc}
+
+
+class Source:
+    def __init__(self, path: Path, config: DataConfig, problems: Problems) -> None:
+        self.path, self._config, self._problems = path, config, problems
+        self._folder = Folder(path, config.images)
+        self.format, files = _detect(self._folder, config)
+        self._readers = FORMATS[self.format].splits(self._folder, files, config, problems)
+        self.splits = list(self._readers)
+        # Every class name in the files read so far, before `data.class_map`.
+        self.written_names: set[str] = set()
+
+    def read(self, split: str, open_images: bool = True) -> Dataset:
+        """Read, repair and check a split. It is fit for use only if no error was recorded."""
+        config, problems = self._config, self._problems
+        with collector_paused():
+            labels = self._readers[split]()
+            frames = frames_of(labels.images, self._folder, config, problems, open_images)
+            dataset = repair(labels, [], config, problems)  # What is left if the next step fails.
+            with problems.reading((frames and frames[0].record.label_file) or self.path):
+                dataset = repair(labels, frames, config, problems)
+            self.written_names.update(labels.classes)
+            self.written_names.update(o.name for image in labels.images for o in image.objects)
+            unlabelled = [frame.record.name for frame in frames if frame.record.label_file is None]
+            del labels, frames  # While the collector is still paused.
+        check_split(dataset, f"{self.path} ({split})", unlabelled, config, problems)
+        if config.skip_empty_images:
+            return dataset.subset(np.flatnonzero(np.diff(dataset.starts)))
+        return dataset
+
+
+def _detect(folder: Folder, config: DataConfig) -> tuple[str, list[Path]]:
+    names = list(FORMATS) if config.format == "auto" else [config.format]
+    found: dict[str, list[Path]] = {}
+    for name in names:
+        # Other formats ship pictures of their masks too, so PNG masks are the last resort.
+        if not (name == "masks" and found) and (files := FORMATS[name].find(folder)):
+            found[name] = files
+    if not found:
+        raise UsageError(
+            f"{folder.path} holds no labels in a known format ({', '.join(names)}). "
+            "Name the folder that the labelling tool exported, or its annotation file."
+        )
+    if len(found) > 1:
+        examples = " and ".join(f"{name} ({files[0]})" for name, files in found.items())
+        raise UsageError(
+            f"{folder.path} holds labels in several formats: {examples}. "
+            f"Pick one, as in --set data.format={next(iter(found))}."
+        )
+    return next(iter(found.items()))

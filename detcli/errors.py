@@ -1,0 +1,35 @@
+"""Expected failures. Each message names the file, the cause and the remedy."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class DetcliError(Exception):
+    """The work failed, for a reason that the message explains."""
+
+    exit_code = 1
+
+
+class UsageError(DetcliError):
+    """An argument, config, dataset or model file is wrong."""
+
+    exit_code = 2
+
+
+class Interrupted(KeyboardInterrupt):
+    """The user stopped the work, and the message says what was saved."""
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    """The end of a sentence about a wrong name: the nearest right one, or else the first few."""
+    names = list(choices)
+    if nearest := get_close_matches(word, names, n=1):
+        return f"did you mean {nearest[0]!r}?"
+    return f"choose from {listing(names, 12)}."
+
+
+def listing(names: Iterable[object], most: int = 5) -> str:
+    """Join names with commas, and count those past the first `most`."""
+    words = [str(name) for name in names]
+    rest = f" and {len(words) - most} more" if len(words) > most else ""
+    return ", ".join(words[:most]) + rest

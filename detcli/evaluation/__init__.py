@@ -1,0 +1,1 @@
+"""Scores for predictions. Only running a model imports PyTorch."""

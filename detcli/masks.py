@@ -1,0 +1,114 @@
+"""An object's mask, in forms whose size follows the object and not the image."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from detcli import rle
+from detcli.rle import Rle
+
+
+@dataclass(frozen=True)
+class Polygons:
+    """The union of rings, each (K, 2) of x and y in continuous pixels."""
+
+    rings: list[NDArray[np.float64]]
+
+    def moved(self, matrix: NDArray[Any]) -> "Polygons":
+        """The mask under a (3, 3) affine matrix."""
+        return Polygons([ring @ matrix[:2, :2].T + matrix[:2, 2] for ring in self.rings])
+
+    def box(self) -> NDArray[np.float64]:
+        points = np.concatenate(self.rings)
+        return np.concatenate([points.min(0), points.max(0)])
+
+    def to_rle(self, height: int, width: int) -> Rle:
+        return rle.from_rings(self.rings, height, width)
+
+
+@dataclass(frozen=True)
+class Bitmap:
+    """The (h, w) pixels of the object's own box, whose corner is at `left`, `top` in the image."""
+
+    pixels: NDArray[np.bool_]
+    left: int = 0
+    top: int = 0
+
+    @classmethod
+    def from_rle(cls, mask: Rle) -> Self:
+        height = mask["size"][0]
+        edges = rle.runs_of(mask["counts"]).cumsum()
+        spans = edges[: len(edges) // 2 * 2].reshape(-1, 2)
+        spans = spans[spans[:, 1] > spans[:, 0]]
+        if not len(spans):
+            return cls(np.zeros((0, 0), np.bool_))
+        first_x, first_y = np.divmod(spans[:, 0], height)
+        last_x, last_y = np.divmod(spans[:, 1] - 1, height)
+        wraps = (first_x != last_x).any()
+        top, bottom = (0, height) if wraps else (int(first_y.min()), int(last_y.max()) + 1)
+        left, rows, columns = int(first_x[0]), bottom - top, int(last_x[-1] - first_x[0]) + 1
+        steps = np.zeros(rows * columns + 1, np.int8)
+        steps[(first_x - left) * rows + first_y - top] += 1
+        steps[(last_x - left) * rows + last_y - top + 1] -= 1
+        pixels = steps[:-1].cumsum(dtype=np.int8).view(np.bool_).reshape(columns, rows).T
+        return cls(np.ascontiguousarray(pixels), left, top)
+
+    def moved(self, matrix: NDArray[Any]) -> "Bitmap":
+        """The mask under a (3, 3) affine matrix."""
+        if not self.pixels.size:
+            return self
+        rows, columns = self.pixels.shape
+        matrix = matrix @ translation(self.left, self.top)
+        corners = matrix[:2] @ np.array([[0, columns, 0, columns], [0, 0, rows, rows], [1] * 4])
+        left, top = np.floor(corners.min(1)).astype(int).tolist()
+        right, bottom = np.ceil(corners.max(1)).astype(int).tolist()
+        coverage = cv2.warpAffine(
+            self.pixels.astype(np.uint8) * np.uint8(255),
+            for_opencv(translation(-left, -top) @ matrix),
+            (max(right - left, 1), max(bottom - top, 1)),
+        )
+        return Bitmap(coverage >= 128, left, top).trimmed()
+
+    def trimmed(self) -> "Bitmap":
+        """Without its empty margins."""
+        if not self.pixels.any():
+            return Bitmap(np.zeros((0, 0), np.bool_))
+        x, y, width, height = cv2.boundingRect(self.pixels.astype(np.uint8))
+        return Bitmap(self.pixels[y : y + height, x : x + width], self.left + x, self.top + y)
+
+    def clipped(self, height: int, width: int) -> "Bitmap":
+        """The part that lies inside an image of this size."""
+        rows = slice(max(-self.top, 0), max(height - self.top, 0))
+        columns = slice(max(-self.left, 0), max(width - self.left, 0))
+        return Bitmap(self.pixels[rows, columns], max(self.left, 0), max(self.top, 0))
+
+    def box(self) -> NDArray[np.float64]:
+        rows, columns = self.pixels.shape
+        return np.array([self.left, self.top, self.left + columns, self.top + rows], np.float64)
+
+    def to_rle(self, height: int, width: int) -> Rle:
+        inside = self.clipped(height, width)
+        x, y = np.nonzero(np.diff(inside.pixels.T, axis=1, prepend=False, append=False))
+        edges, repeats = np.unique((x + inside.left) * height + y + inside.top, return_counts=True)
+        # A run that ends one column and starts the next has the same edge twice, and is one run.
+        edges = edges[(repeats == 1) & (edges < height * width)]
+        return rle.from_runs(np.diff(edges, prepend=0, append=height * width), height, width)
+
+
+Mask = Polygons | Bitmap
+
+
+def translation(x: float, y: float) -> NDArray[np.float64]:
+    return np.array([[1, 0, x], [0, 1, y], [0, 0, 1]], np.float64)
+
+
+def scaling(x: float, y: float) -> NDArray[np.float64]:
+    return np.diag([x, y, 1.0])
+
+
+def for_opencv(matrix: NDArray[Any]) -> NDArray[np.float64]:
+    """The (2, 3) form of an affine matrix for OpenCV, whose pixel centres are whole numbers."""
+    return (translation(-0.5, -0.5) @ matrix @ translation(0.5, 0.5))[:2]

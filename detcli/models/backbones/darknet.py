@@ -1,0 +1,119 @@
+"""A Darknet body, built from its list of layers."""
+
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from detcli.config.yolov2 import ConvLayer, Layer, MaxPoolLayer, ReorgLayer, RouteLayer
+from detcli.errors import UsageError
+from detcli.models.conv_unit import ConvUnit
+
+
+class MaxPool(nn.Module):
+    """Darknet pads by size - 1 in all, the larger half after, so the output is ceil(n / stride)."""
+
+    def __init__(self, layer: MaxPoolLayer) -> None:
+        super().__init__()
+        self.size, self.stride = layer.size, layer.stride
+
+    def forward(self, features: Tensor) -> Tensor:
+        if self.size == self.stride == 2:  # The same, without a copy.
+            return F.max_pool2d(features, 2, ceil_mode=True)
+        padding = ((self.size - 1) // 2, self.size // 2)
+        return F.max_pool2d(F.pad(features, padding * 2, value=-torch.inf), self.size, self.stride)
+
+
+class Reorg(nn.Module):
+    """The passthrough layer. Its order of values is Darknet's, and not `pixel_unshuffle`'s."""
+
+    def __init__(self, layer: ReorgLayer) -> None:
+        super().__init__()
+        self.stride = layer.stride
+
+    def forward(self, features: Tensor) -> Tensor:
+        """(N, C, H, W) to (N, C s s, H / s, W / s)."""
+        (images, channels, height, width), s = features.shape, self.stride
+        blocks = features.reshape(images, channels // (s * s), height, s, width, s)
+        shuffled = blocks.permute(0, 3, 5, 1, 2, 4)
+        return shuffled.reshape(images, channels * s * s, height // s, width // s)
+
+
+class Darknet(nn.Module):
+    def __init__(self, layers: Sequence[Layer], eps: float) -> None:
+        super().__init__()
+        self.layers = nn.ModuleList()
+        self.routes: dict[int, list[int]] = {}
+        self.outputs = 3
+        channels: list[int] = []
+        for index, layer in enumerate(layers):
+            match layer:
+                case ConvLayer(filters=int(filters)):
+                    self.layers.append(conv_unit(layer, self.outputs, filters, eps))
+                    self.outputs = filters
+                case MaxPoolLayer():
+                    self.layers.append(MaxPool(layer))
+                case ReorgLayer():
+                    self.layers.append(Reorg(layer))
+                    self.outputs *= layer.stride**2
+                case RouteLayer():
+                    self.layers.append(nn.Identity())
+                    self.routes[index] = [source % index for source in layer.layers]
+                    self.outputs = sum(channels[source] for source in self.routes[index])
+            channels.append(self.outputs)
+        self._routed = {source for sources in self.routes.values() for source in sources}
+
+    def forward(self, features: Tensor) -> Tensor:
+        saved: dict[int, Tensor] = {}
+        for index, layer in enumerate(self.layers):
+            if index in self.routes:
+                features = torch.cat([saved[source] for source in self.routes[index]], dim=1)
+            features = layer(features)
+            if index in self._routed:
+                saved[index] = features
+        return features
+
+
+def conv_unit(layer: ConvLayer, inputs: int, outputs: int, eps: float) -> ConvUnit:
+    return ConvUnit(
+        inputs,
+        outputs,
+        layer.size,
+        layer.stride,
+        padding=layer.padding,
+        groups=layer.groups,
+        batch_norm=layer.batch_norm,
+        eps=eps,
+        activation=layer.activation,
+    )
+
+
+def grid_size(layers: Sequence[Layer], size: tuple[int, int]) -> tuple[int, int]:
+    """The output's width and height for an input of `size`, if the layers fit together at it."""
+    shapes: list[tuple[int, ...]] = []
+    channels, sides = 3, list(size)
+    for index, layer in enumerate(layers):
+        fits = True
+        match layer:
+            case ConvLayer():
+                padding = layer.size // 2 if layer.padding is None else layer.padding
+                sides = [(side + 2 * padding - layer.size) // layer.stride + 1 for side in sides]
+                fits = channels % layer.groups == (layer.filters or 0) % layer.groups == 0
+                channels = layer.filters or 0
+            case MaxPoolLayer():
+                sides = [-(-side // layer.stride) for side in sides]
+            case ReorgLayer(stride=stride):
+                fits = channels % stride**2 == sides[0] % stride == sides[1] % stride == 0
+                channels, sides = channels * stride**2, [side // stride for side in sides]
+            case RouteLayer():
+                sources = [shapes[source] for source in layer.layers]
+                fits = len({source[1:] for source in sources}) == 1
+                channels, sides = sum(source[0] for source in sources), list(sources[0][1:])
+        if not fits or min(sides) < 1:
+            raise UsageError(
+                f"Layer {index} ({layer.type}) does not fit what comes before it at an input of "
+                f"{size[0]}x{size[1]}. Check the layers, and use sides that are multiples of 32."
+            )
+        shapes.append((channels, *sides))
+    return sides[0], sides[1]

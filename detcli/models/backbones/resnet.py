@@ -1,0 +1,74 @@
+"""ResNet-18 and ResNet-50 (He et al., 2016), without the classifier."""
+
+import re
+from functools import partial
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from detcli.config.model import ResNetConfig
+from detcli.config.section import settled
+from detcli.data.geometry import IMAGENET_MEAN, IMAGENET_STD
+from detcli.models.conv_unit import ConvUnit
+
+_BLOCKS = {18: (2, 2, 2, 2), 50: (3, 4, 6, 3)}
+
+
+class ResidualBlock(nn.Module):
+    def __init__(self, inputs: int, width: int, stride: int, config: ResNetConfig) -> None:
+        super().__init__()
+        unit = partial(ConvUnit, eps=config.norm_eps)
+        if config.depth == 18:
+            self.outputs = width
+            units = [unit(inputs, width, 3, stride), unit(width, width, activation="linear")]
+        else:
+            self.outputs = 4 * width
+            units = [
+                unit(inputs, width, 1),
+                unit(width, width, 3, stride),
+                unit(width, self.outputs, 1, activation="linear"),
+            ]
+        self.units = nn.Sequential(*units)
+        self.shortcut: nn.Module = nn.Identity()
+        if stride != 1 or inputs != self.outputs:
+            self.shortcut = unit(inputs, self.outputs, 1, stride, activation="linear")
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.units(features).add_(self.shortcut(features)).relu_()
+
+
+class ResNet(nn.Module):
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, config: ResNetConfig) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.tensor(IMAGENET_MEAN)[:, None, None], persistent=False)
+        self.register_buffer("std", torch.tensor(IMAGENET_STD)[:, None, None], persistent=False)
+        self.stem = ConvUnit(3, config.width, 7, 2, eps=config.norm_eps)
+        self.stages = nn.ModuleList()
+        self.channels: list[int] = []
+        inputs = config.width
+        for stage, count in enumerate(_BLOCKS[config.depth][: settled(config.stages)]):
+            blocks = []
+            for block in range(count):
+                stride = 2 if stage and not block else 1
+                blocks.append(ResidualBlock(inputs, config.width << stage, stride, config))
+                inputs = blocks[-1].outputs
+            self.stages.append(nn.Sequential(*blocks))
+            self.channels.append(inputs)
+
+    def forward(self, pixels: Tensor) -> list[Tensor]:
+        """(N, 3, H, W) from 0 to 1 gives each stage's features, at strides 4, 8, 16 and 32."""
+        features = F.max_pool2d(self.stem((pixels - self.mean) / self.std), 3, 2, 1)
+        return [features := stage(features) for stage in self.stages]
+
+
+def our_name(name: str) -> str:
+    """The name here of a tensor of timm's or torchvision's ResNet."""
+    name = re.sub(r"^(conv|bn)1", r"stem.\1", name)
+    name = re.sub(r"^layer(\d)", lambda match: f"stages.{int(match[1]) - 1}", name)
+    name = re.sub(r"(conv|bn)(\d)", lambda match: f"units.{int(match[2]) - 1}.{match[1]}", name)
+    name = name.replace("downsample.0", "shortcut.conv").replace("downsample.1", "shortcut.bn")
+    return name.replace(".bn.", ".norm.")

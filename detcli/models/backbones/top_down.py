@@ -1,0 +1,40 @@
+"""The top-down path of a feature pyramid (Lin et al., 2017)."""
+
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from detcli.models.conv_unit import ConvUnit
+
+
+class TopDown(nn.Module):
+    """Brings a ResNet's stages to one width, and adds each coarser level to the next finer one."""
+
+    def __init__(
+        self, channels: list[int], width: int, finest_stride: int, batch_norm: bool
+    ) -> None:
+        super().__init__()
+        # A ResNet cut after its third stage gets a narrow fourth, at a tenth of the cost.
+        self.last_stage = None
+        if len(channels) == 3:
+            self.last_stage = nn.Sequential(
+                ConvUnit(channels[-1], width, stride=2, batch_norm=batch_norm),
+                ConvUnit(width, width, batch_norm=batch_norm),
+                ConvUnit(width, width, batch_norm=batch_norm),
+            )
+            channels = [*channels, width]
+        self.strides = [stride for stride in (4, 8, 16, 32) if stride >= finest_stride]
+        self.laterals = nn.ModuleList(
+            ConvUnit(inputs, width, 1, batch_norm=batch_norm, activation="linear")
+            for inputs in channels[-len(self.strides) :]
+        )
+
+    def forward(self, stages: list[Tensor]) -> list[Tensor]:
+        """A (N, width, H, W) map for each of `strides`, finest first."""
+        if self.last_stage is not None:
+            stages = [*stages, self.last_stage(stages[-1])]
+        stages = stages[-len(self.laterals) :]
+        levels = [lateral(stage) for lateral, stage in zip(self.laterals, stages, strict=True)]
+        for finer in reversed(range(len(levels) - 1)):
+            coarser = F.interpolate(levels[finer + 1], size=levels[finer].shape[2:])
+            levels[finer] = levels[finer] + coarser
+        return levels

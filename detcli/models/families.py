@@ -1,0 +1,20 @@
+"""The one place that tells the model families apart."""
+
+from detcli.config.schema import ModelConfig
+from detcli.config.yolov2 import YoloConfig
+from detcli.data.dataset import Dataset
+from detcli.models.interface import Model
+from detcli.models.yolov2 import auto as yolov2_auto
+from detcli.models.yolov2.model import YoloV2
+
+
+def settle(config: ModelConfig, dataset: Dataset) -> ModelConfig:
+    """Replace each `auto` with what the training set calls for."""
+    assert isinstance(config, YoloConfig)
+    return yolov2_auto.settle(config, dataset)
+
+
+def build_model(config: ModelConfig, class_count: int) -> Model:
+    """A model with random weights."""
+    assert isinstance(config, YoloConfig)
+    return YoloV2(config, class_count)

@@ -1,0 +1,76 @@
+"""Tensors to and from safetensors files, and into a model, with errors that say what is wrong."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import safetensors.torch
+from safetensors import SafetensorError, safe_open
+from torch import Tensor, nn
+
+from detcli.errors import listing
+from detcli.files import write_atomically
+from detcli.parsing import FileError
+
+_IMPOSTORS = {
+    b"version https://git-lfs": "is a Git LFS pointer, not the weights. Run `git lfs pull`.",
+    b"<": "is a web page, not weights. Download the file itself, from its direct link.",
+}
+
+
+def write_tensors(path: Path, tensors: Mapping[str, Tensor], metadata: dict[str, str]) -> None:
+    plain = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    write_atomically(path, safetensors.torch.save(plain, metadata))
+
+
+def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
+    """The tensors, copied out of the file so that it can be replaced, and the metadata."""
+    try:
+        with safe_open(path, "pt") as file:
+            names = file.keys()
+            return {name: file.get_tensor(name).clone() for name in names}, file.metadata() or {}
+    except (SafetensorError, OSError) as error:
+        start = refuse_impostor(path)
+        if start.startswith((b"PK", b"\x80")):
+            cause = (
+                "is a PyTorch pickle, which could run code and is not opened here. "
+                "Convert it with `detcli import torchvision`."
+            )
+        elif start[8:9] == b"{":
+            cause = f"is truncated or damaged ({error}). Copy or download it again."
+        else:
+            cause = "is not a safetensors file. Name a model that detcli trained or imported."
+        raise FileError(path, cause) from error
+
+
+def refuse_impostor(path: Path) -> bytes:
+    """Stop at what a failed download leaves in place of weights. Gives the file's first bytes."""
+    try:
+        with path.open("rb") as file:
+            start = file.read(64)
+    except OSError as error:
+        raise FileError(path, f"cannot be read ({error.strerror}). Check the path.") from error
+    if not start:
+        raise FileError(path, "is empty. Copy or download it again.")
+    for signature, cause in _IMPOSTORS.items():
+        if b"\0" not in start and start.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(signature):
+            raise FileError(path, cause)
+    return start
+
+
+def fill(model: nn.Module, tensors: Mapping[str, Tensor], source: Path) -> None:
+    """Load weights that fit exactly: none missing, none left over, and all of the right shape."""
+    wanted = model.state_dict()
+    # Batch norm's counter has no effect, and not every program stores it.
+    given = {name: wanted[name] for name in wanted if name.endswith("num_batches_tracked")}
+    given |= tensors
+    faults = {
+        "lacks": [name for name in wanted if name not in given],
+        "has no use for": [name for name in given if name not in wanted],
+        "has the wrong shape for": [
+            name for name in wanted if name in given and given[name].shape != wanted[name].shape
+        ],
+    }
+    if found := [f"{fault} {listing(names, 3)}" for fault, names in faults.items() if names]:
+        cause = f"does not fit the network: it {'; and '.join(found)}. Check that they go together."
+        raise FileError(source, cause)
+    model.load_state_dict(given)

@@ -1,0 +1,1 @@
+"""YOLOv2 (Redmon and Farhadi, 2017)."""

@@ -1,0 +1,90 @@
+"""Finds the compiled kernels for a device, and registers ops with PyTorch."""
+
+import importlib
+import importlib.util
+import logging
+import os
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils.dlpack import to_dlpack
+
+log = logging.getLogger(__name__)
+
+_library = torch.library.Library("detcli", "DEF")
+
+
+class Kernels:
+    """A compiled module, whose functions take tensors."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.module = importlib.import_module(f"detcli.ops.{name}")
+
+    def __getattr__(self, kernel: str) -> Callable[..., Any]:
+        function = getattr(self.module, kernel)
+        return lambda *arguments: function(*map(_exported, arguments))
+
+
+def _exported(argument: Any) -> Any:
+    if isinstance(argument, Tensor):
+        return to_dlpack(argument)
+    return list(map(_exported, argument)) if isinstance(argument, list) else argument
+
+
+@cache
+def built(name: str) -> Kernels | None:
+    """The module, if it was built. One that was built and does not load is an error."""
+    return Kernels(name) if importlib.util.find_spec(f"detcli.ops.{name}") else None
+
+
+@cache
+def _best_for(device_type: str) -> Kernels | None:
+    if device_type == "cpu":
+        has_avx2 = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
+        return (built("_cpu_avx2") if has_avx2 else None) or built("_cpu")
+    return built("_cuda") if device_type == "cuda" else None
+
+
+def kernels_for(device_type: str) -> Kernels | None:
+    """None where the reference ops run."""
+    return None if os.environ.get("DETCLI_OPS") == "reference" else _best_for(device_type)
+
+
+@cache
+def _warn_once(device_type: str) -> None:
+    if os.environ.get("DETCLI_OPS") != "reference":
+        log.warning(
+            "detcli has no compiled ops for %s, so slower ones run. See `detcli doctor`.",
+            device_type,
+        )
+
+
+def define(
+    schema: str,
+    compiled: Callable[..., Any],
+    reference: Callable[..., Any],
+    fake: Callable[..., Any],
+) -> Any:
+    """Register an op. `compiled` takes the device's `Kernels`, then the op's own arguments."""
+
+    def run(*arguments: Any) -> Any:
+        first = arguments[0]
+        device = (first[0] if isinstance(first, list) else first).device
+        kernels = kernels_for(device.type)
+        if kernels is None:
+            _warn_once(device.type)
+            return reference(*arguments)
+        if device.type != "cuda":
+            return compiled(kernels, *arguments)
+        with torch.cuda.device(device):
+            kernels.use_stream(device.index, torch.cuda.current_stream(device).cuda_stream)
+            return compiled(kernels, *arguments)
+
+    name = _library.define(schema)
+    _library.impl(name, run, "CompositeExplicitAutograd")
+    torch.library.register_fake(f"detcli::{name}", fake, lib=_library)
+    return getattr(torch.ops.detcli, name).default

@@ -1,0 +1,51 @@
+"""The overlap of boxes."""
+
+import torch
+from torch import Tensor
+
+from detcli.ops.arguments import check_boxes, check_device, dense, geometry_type
+from detcli.ops.backend import Kernels, define
+from detcli.ops.reference import overlap as reference
+
+
+def box_iou(boxes1: Tensor, boxes2: Tensor) -> Tensor:
+    """The (N, M) IoU of boxes (N, 4) with boxes (M, 4). It is 0 for an empty or non-finite box."""
+    check_boxes("boxes1", boxes1)
+    check_boxes("boxes2", boxes2)
+    check_device("boxes2", boxes2, "boxes1", boxes1)
+    dtype = geometry_type(boxes1, boxes2)
+    needs_gradient = torch.is_grad_enabled() and (boxes1.requires_grad or boxes2.requires_grad)
+    return (reference.box_iou if needs_gradient else _box_iou)(boxes1.to(dtype), boxes2.to(dtype))
+
+
+def best_iou(boxes: Tensor, objects: Tensor) -> Tensor:
+    """(N,): each box's highest IoU with any of the objects, or 0."""
+    return torch.cat([box_iou(objects, boxes), boxes.new_zeros(1, len(boxes))]).amax(0)
+
+
+def in_crowd(boxes: Tensor, crowds: Tensor) -> Tensor:
+    """(N,): whether more than half of each box lies inside one of the crowds (C, 4)."""
+    inside = torch.zeros(len(boxes), dtype=torch.bool, device=boxes.device)
+    for some in crowds.split(16) if len(crowds) else ():
+        inside |= 2 * reference.intersection(some[:, None], boxes).amax(0) > reference.box_area(
+            boxes
+        )
+    return inside
+
+
+def _empty_ious(boxes1: Tensor, boxes2: Tensor) -> Tensor:
+    return boxes1.new_empty(boxes1.shape[0], boxes2.shape[0])
+
+
+def _compiled_box_iou(kernels: Kernels, boxes1: Tensor, boxes2: Tensor) -> Tensor:
+    ious = _empty_ious(boxes1, boxes2)
+    kernels.box_iou(boxes1.contiguous(), dense(boxes2, boxes1.dtype), ious)
+    return ious
+
+
+_box_iou = define(
+    "box_iou(Tensor boxes1, Tensor boxes2) -> Tensor",
+    _compiled_box_iou,
+    reference.box_iou,
+    _empty_ious,
+)

@@ -1,0 +1,1 @@
+"""Each op in plain PyTorch: what the kernels are tested against, and what runs without them."""

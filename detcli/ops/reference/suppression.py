@@ -1,0 +1,31 @@
+import torch
+from torch import Tensor
+
+from detcli.ops.arguments import geometry_type
+from detcli.ops.reference.overlap import box_iou
+
+_BLOCK = 512
+
+
+def nms(boxes: Tensor, scores: Tensor, groups: Tensor | None, threshold: float) -> Tensor:
+    """Greedy NMS, a block of boxes at a time, so that memory does not grow with N squared."""
+    boxes = boxes.to(geometry_type(boxes, scores))
+    ids = torch.zeros_like(scores) if groups is None else groups
+
+    def suppresses(better: Tensor, worse: Tensor) -> Tensor:
+        overlaps = box_iou(boxes[better], boxes[worse]).double() > threshold
+        return overlaps & (ids[better, None] == ids[worse])
+
+    order = scores.argsort(descending=True, stable=True)
+    order = order[(boxes.isfinite().all(1) & ~scores.isnan())[order]]
+    kept = order[:0]
+    for block in order.split(_BLOCK):
+        for better in kept.split(_BLOCK):
+            block = block[~suppresses(better, block).any(0)]
+        within = suppresses(block, block).triu(1)
+        # Each round settles at least one more box, and the greedy result is the only fixed point.
+        alive = torch.ones_like(block, dtype=torch.bool)
+        while not torch.equal(alive, survivors := ~within[alive].any(0)):
+            alive = survivors
+        kept = torch.cat([kept, block[alive]])
+    return kept

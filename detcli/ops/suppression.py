@@ -1,0 +1,80 @@
+"""Non-maximum suppression."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from detcli.ops import backend
+from detcli.ops.arguments import (
+    check_boxes,
+    check_device,
+    check_real,
+    check_shape,
+    dense,
+    geometry_type,
+)
+from detcli.ops.backend import Kernels, define
+from detcli.ops.reference import suppression as reference
+
+
+def nms(boxes: Tensor, scores: Tensor, iou_threshold: float) -> Tensor:
+    """The indices of the boxes (N, 4) that are kept, by falling score.
+
+    A box is dropped if its IoU with a better, kept one is strictly above the threshold. Among
+    equal scores the lower index is better. A NaN score or a non-finite coordinate drops a box.
+    """
+    _check(boxes, scores, iou_threshold)
+    return _nms(boxes, scores, None, iou_threshold)
+
+
+def batched_nms(boxes: Tensor, scores: Tensor, idxs: Tensor, iou_threshold: float) -> Tensor:
+    """As `nms`, but a box suppresses only boxes with the same group id in `idxs` (N,)."""
+    _check(boxes, scores, iou_threshold)
+    check_shape("idxs", idxs, boxes.shape[0])
+    check_device("idxs", idxs, "boxes", boxes)
+    return _nms(boxes, scores, idxs, iou_threshold)
+
+
+def _check(boxes: Tensor, scores: Tensor, iou_threshold: float) -> None:
+    check_boxes("boxes", boxes)
+    check_shape("scores", scores, boxes.shape[0])
+    check_real("scores", scores)
+    check_device("scores", scores, "boxes", boxes)
+    if math.isnan(iou_threshold):
+        raise ValueError("iou_threshold must be a number, not NaN")
+
+
+def _compiled(
+    kernels: Kernels, boxes: Tensor, scores: Tensor, groups: Tensor | None, threshold: float
+) -> Tensor:
+    dtype = geometry_type(boxes, scores)
+    boxes, scores = dense(boxes, dtype), dense(scores, dtype)
+    if groups is not None:
+        # Ids often come as floats, sliced from a table of detections.
+        ids = groups.unique(return_inverse=True)[1] if groups.is_floating_point() else groups
+        groups = dense(ids, torch.int64)
+    kept = torch.empty(boxes.shape[0], dtype=torch.int64)
+    return kept.resize_(kernels.nms(boxes, scores, groups, threshold, kept))
+
+
+def _without_kernels(
+    boxes: Tensor, scores: Tensor, groups: Tensor | None, threshold: float
+) -> Tensor:
+    """NMS is sequential, so a trip to the CPU's kernel beats plain PyTorch on any device."""
+    arguments = (boxes.cpu(), scores.cpu(), None if groups is None else groups.cpu(), threshold)
+    kernels = backend.kernels_for("cpu")
+    kept = _compiled(kernels, *arguments) if kernels else reference.nms(*arguments)
+    return kept.to(boxes.device)
+
+
+def _fake(boxes: Tensor, scores: Tensor, groups: Tensor | None, threshold: float) -> Tensor:
+    return boxes.new_empty(torch.library.get_ctx().new_dynamic_size(), dtype=torch.int64)
+
+
+_nms = define(
+    "nms(Tensor boxes, Tensor scores, Tensor? groups, float iou_threshold) -> Tensor",
+    _compiled,
+    _without_kernels,
+    _fake,
+)

@@ -1,0 +1,175 @@
+"""Prediction files: `predictions.jsonl` out and in, and COCO's results in."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from detcli import rle
+from detcli.data.dataset import Dataset
+from detcli.data.folder import parts_of
+from detcli.data.formats.coco import id_text, read_mask
+from detcli.data.problems import MALFORMED, malformed
+from detcli.errors import listing
+from detcli.instances import Instances, Objects, concatenate, object_array
+from detcli.parsing import FileError, collector_paused, parse_json, read_text
+
+log = logging.getLogger(__name__)
+
+
+class Predictions(NamedTuple):
+    """The detections of a whole dataset, in one table."""
+
+    images: NDArray[np.int64]  # (D,): each one's image in the dataset
+    found: Objects  # labels index `classes`
+    classes: Sequence[str]
+
+    @classmethod
+    def of_images(cls, per_image: Sequence[Objects], classes: Sequence[str]) -> "Predictions":
+        images = np.repeat(np.arange(len(per_image)), [len(found) for found in per_image])
+        return cls(images, concatenate(per_image), classes)
+
+
+def detections_json(found: Objects, classes: Sequence[str]) -> list[dict[str, Any]]:
+    """The `detections` of a line of `predictions.jsonl`."""
+    assert found.scores is not None
+    return [
+        {
+            "label": classes[found.labels[row]],
+            "score": _shortest(found.scores[row]),
+            "box": [_shortest(side) for side in found.boxes[row]],
+            "mask": None if found.masks is None else found.masks[row],
+            "mask_score": None if found.mask_scores is None else _shortest(found.mask_scores[row]),
+        }
+        for row in range(len(found))
+    ]
+
+
+def _shortest(value: np.floating[Any]) -> float:
+    """The fewest digits that still give the same float32."""
+    return float(str(np.float32(value)))
+
+
+class _Detection(NamedTuple):
+    image: int
+    name: str
+    score: float
+    box: Sequence[float] | None
+    mask: Any
+    mask_score: float | None
+
+
+def read_predictions(file: Path, truth: Dataset) -> Predictions:
+    """Read COCO results or `predictions.jsonl`, whichever the file holds."""
+    text = read_text(file)
+    try:
+        with collector_paused():
+            read = _read_coco if text.lstrip().startswith("[") else _read_lines
+            return _table(list(read(text, file, truth)), truth)
+    except MALFORMED as error:
+        raise FileError(file, malformed("a detection", error)) from error
+
+
+def _read_coco(text: str, file: Path, truth: Dataset) -> Iterator[_Detection]:
+    images = {key: image for image, key in enumerate(truth.images.ids.texts())}
+    for entry in parse_json(text, file):
+        image, category = id_text(entry["image_id"]), id_text(entry["category_id"])
+        if image not in images or category not in truth.category_labels:
+            kind, key = ("category", category) if image in images else ("image", image)
+            cause = f"has a result for the {kind} {key}, which the dataset lacks. Check --data."
+            raise FileError(file, cause)
+        box = None
+        if entry.get("bbox"):
+            x, y, width, height = map(float, entry["bbox"])
+            box = (x, y, x + width, y + height)
+        name = truth.classes[truth.category_labels[category]]
+        mask = read_mask(entry.get("segmentation"))
+        yield _Detection(images[image], name, entry["score"], box, mask, entry.get("mask_score"))
+
+
+def _read_lines(text: str, file: Path, truth: Dataset) -> Iterator[_Detection]:
+    """Lines for images outside the split are passed over: a folder often holds all splits."""
+    rows = [
+        parse_json(line, f"{file}, line {number}")
+        for number, line in enumerate(text.split("\n"), start=1)
+        if line.strip()
+    ]
+    by_name = defaultdict(list)
+    for row in rows:
+        by_name[parts_of(row["image"])[-1]].append(row)
+    paths = truth.images.paths.texts()
+    matched = [_line_for(path, by_name[parts_of(path)[-1]], file) for path in paths]
+    if missing := [path for path, row in zip(paths, matched, strict=True) if row is None]:
+        if len(missing) == len(paths) and rows:
+            raise FileError(file, "names none of the dataset's images. Check --data and --split.")
+        log.warning(
+            "%s has no line for %s; their objects count as missed.", file, listing(missing, 3)
+        )
+    for image, row in enumerate(matched):
+        if row and (row["height"], row["width"]) != truth.size(image):
+            cause = (
+                f"gives {row['image']} as {row['width']}x{row['height']}, but its labels were "
+                "drawn on another size or rotation. Evaluate with --model instead."
+            )
+            raise FileError(file, cause)
+        for entry in row["detections"] if row else ():
+            name, mask = str(entry["label"]), entry.get("mask")
+            yield _Detection(
+                image, name, entry["score"], entry["box"], mask, entry.get("mask_score")
+            )
+
+
+def _line_for(path: str, namesakes: list[dict[str, Any]], file: Path) -> dict[str, Any] | None:
+    """Of the lines with an image's base name, the one that shares most of its folders."""
+    parts = parts_of(path)
+    for length in range(len(parts), 0, -1):
+        same = [row for row in namesakes if parts_of(row["image"])[-length:] == parts[-length:]]
+        if len(same) > 1:
+            raise FileError(file, f"has several lines that could be for {path}. Keep one.")
+        if same:
+            return same[0]
+    return None
+
+
+def _table(detections: list[_Detection], truth: Dataset) -> Predictions:
+    labels: dict[str, int] = {}
+    masks = [
+        _as_rle(entry.mask, *truth.size(entry.image)) if entry.mask else None
+        for entry in detections
+    ]
+    boxes = [
+        entry.box or rle.box(_required(mask)) for entry, mask in zip(detections, masks, strict=True)
+    ]
+    found = Instances(
+        np.array(boxes, np.float64).reshape(len(boxes), 4),
+        np.array([labels.setdefault(entry.name, len(labels)) for entry in detections], np.int64),
+        np.array([float(entry.score) for entry in detections]),
+        object_array(masks) if any(masks) or not detections else None,
+        np.array([float(e.score if e.mask_score is None else e.mask_score) for e in detections]),
+    )
+    if not all(
+        np.isfinite(values).all() for values in (found.boxes, found.scores, found.mask_scores)
+    ):  # type: ignore[arg-type]
+        raise ValueError("a box or a score is not a finite number")
+    return Predictions(
+        np.array([entry.image for entry in detections], np.int64), found, list(labels)
+    )
+
+
+def _required(mask: rle.Rle | None) -> rle.Rle:
+    if mask is None:
+        raise KeyError("bbox")
+    return mask
+
+
+def _as_rle(mask: Any, height: int, width: int) -> rle.Rle:
+    if isinstance(mask, dict):
+        return rle.validated(mask, height, width)
+    rings = [np.array(ring, np.float64).reshape(-1, 2) for ring in mask]
+    if not all((np.abs(ring) < 1e6).all() for ring in rings):
+        raise ValueError("a polygon has a point that is far outside or not a number")
+    return rle.from_rings(rings, height, width)

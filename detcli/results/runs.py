@@ -1,0 +1,79 @@
+"""The files of a run folder, and finding the model that a user means."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from detcli.errors import UsageError
+from detcli.files import RUNS
+from detcli.parsing import parse_json, read_text
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @property
+    def config(self) -> Path:
+        return self.path / "config.yaml"
+
+    @property
+    def best(self) -> Path:
+        return self.path / "best.safetensors"
+
+    @property
+    def last(self) -> Path:
+        return self.path / "last.safetensors"
+
+    @property
+    def state(self) -> Path:
+        return self.path / "state.safetensors"
+
+    @property
+    def metrics(self) -> Path:
+        return self.path / "metrics.jsonl"
+
+    @property
+    def curves(self) -> Path:
+        return self.path / "curves.png"
+
+    @property
+    def record(self) -> Path:
+        return self.path / "run.json"
+
+    def model(self) -> Path | None:
+        """The best model, or before the first validation the last."""
+        return next((file for file in (self.best, self.last) if file.is_file()), None)
+
+    def read_metrics(self) -> list[dict[str, Any]]:
+        # What follows the last newline is nothing, or a line that is still being written.
+        lines = read_text(self.metrics).split("\n")[:-1] if self.metrics.exists() else []
+        return [parse_json(line, self.metrics) for line in lines]
+
+
+def find_model(given: Path | None) -> Path:
+    """The model file for a file, a run folder, or with neither the newest run."""
+    if given is None:
+        folders = [RunFolder(path) for path in RUNS.glob("**/") if RunFolder(path).model()]
+        if not folders:
+            raise UsageError(
+                f"No model was given, and {RUNS}/ holds none. Pass --model, or train one."
+            )
+        given = max(folders, key=_last_saved).path
+    elif given.is_file():
+        return given
+    if not given.is_dir():
+        raise UsageError(f"{given} does not exist. Give --model a model file or a run folder.")
+    if (model := RunFolder(given).model()) is None:
+        raise UsageError(
+            f"{given} holds no model. Name a model file, or a folder of `detcli train`."
+        )
+    log.info("Model: %s", model)
+    return model
+
+
+def _last_saved(run: RunFolder) -> float:
+    return max(file.stat().st_mtime for file in (run.best, run.last) if file.is_file())

@@ -1,0 +1,104 @@
+"""The weights that a run starts from: random ones, ImageNet's, or another model's."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from detcli.config.loader import Settings, with_settings
+from detcli.config.model import ResNetConfig
+from detcli.config.schema import Config, ModelConfig
+from detcli.data.dataset import Dataset
+from detcli.errors import listing
+from detcli.models.backbones.pretrained import load_imagenet
+from detcli.models.backbones.resnet import ResNet
+from detcli.models.card import ModelCard
+from detcli.models.families import build_model
+from detcli.models.file import read_model
+from detcli.models.interface import SHARED_ROW, Model
+from detcli.results.runs import find_model
+
+log = logging.getLogger(__name__)
+
+SMALL_DATASET = 5000
+# Smaller networks than this, such as the smoke presets', do learn from nothing on a small set.
+LARGE_MODEL = 2_000_000
+
+
+def seeded_model(config: ModelConfig, class_count: int, seed: int) -> Model:
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        return build_model(config, class_count)
+
+
+def with_initial_architecture(config: Config, settings: Settings) -> Config:
+    """Lay `settings` over a config whose model section is that of `train.init`, if there is one."""
+    init = settings.get("train.init", config.train.init)
+    if init is None:
+        return with_settings(config, settings)
+    file = find_model(Path(init))
+    config = config.model_copy(update={"model": read_model(file)[1].model})
+    return with_settings(config, {**settings, "train.init": str(file)})
+
+
+def first_model(config: Config, dataset: Dataset) -> Model:
+    model = seeded_model(config.model, len(dataset.classes), config.train.seed)
+    if config.train.init:
+        transfer(model, dataset.classes, *read_model(find_model(Path(config.train.init))))
+    else:
+        _load_backbone(model, config.model, len(dataset))
+    return model
+
+
+def _load_backbone(model: Model, config: ModelConfig, image_count: int) -> None:
+    if isinstance(config.backbone, ResNetConfig) and config.backbone.weights:
+        assert isinstance(model.backbone, ResNet)
+        load_imagenet(model.backbone, config.backbone.weights)
+    elif image_count < SMALL_DATASET and sum(p.numel() for p in model.parameters()) > LARGE_MODEL:
+        log.warning(
+            "This network starts from random weights, and %d images are too few for that. "
+            "The preset %s starts from ImageNet's and learns in minutes.",
+            *(image_count, "maskrcnn-r18-lite" if model.predicts_masks else "yolov2-resnet18"),
+        )
+
+
+@torch.no_grad()
+def transfer(
+    model: Model, classes: Sequence[str], tensors: Mapping[str, Tensor], source: ModelCard
+) -> None:
+    """Copy all that fits from another model. A class keeps its rows if its name is the same."""
+    source_rows = seeded_model(source.model, len(source.classes), seed=0).class_rows()
+    rows, weights = model.class_rows(), model.state_dict()
+    labels = {name: label for label, name in enumerate(source.classes)}
+    pairs = [(new, labels[name]) for new, name in enumerate(classes) if name in labels]
+
+    fresh = []
+    for name, weight in weights.items():
+        old = tensors.get(name)
+        layer = next((layer for layer in rows if name.startswith(f"{layer}.")), None)
+        if old is None or old.shape[1:] != weight.shape[1:]:
+            fresh.append(name)
+        elif layer and weight.dim():
+            for new_label, old_label in [(SHARED_ROW, SHARED_ROW), *pairs]:
+                to, of = rows[layer] == new_label, source_rows[layer] == old_label
+                if to.sum() != of.sum():  # Another number of anchors.
+                    fresh.append(name)
+                    break
+                weight[to] = old[of]
+        elif old.shape == weight.shape:
+            weight.copy_(old)
+        else:
+            fresh.append(name)
+
+    def layers(names: Sequence[str]) -> str:
+        return listing(dict.fromkeys(name.rpartition(".")[0] for name in names))
+
+    log.info("Kept what the model knew of %d of the %d classes", len(pairs), len(classes))
+    if new_classes := [name for name in classes if name not in labels]:
+        log.info("Not loaded, as they are new: the classes %s", listing(new_classes))
+    if fresh:
+        log.info("Not loaded, as they are new or of another shape: %s", layers(fresh))
+    if unused := [name for name in tensors if name not in weights]:
+        log.info("Not loaded, as this model has no place for them: %s", layers(unused))

@@ -1,0 +1,31 @@
+"""The length of a run, and everything that follows its `progress` from 0 to 1."""
+
+import math
+
+from detcli.config.train import TrainConfig
+
+DEFAULT_EPOCHS = 50
+_FIRST_RATE = 0.01
+
+
+def total_steps(config: TrainConfig, steps_per_epoch: int) -> int | None:
+    """None where the length is in minutes."""
+    if config.minutes is not None:
+        return None
+    return config.steps or (config.epochs or DEFAULT_EPOCHS) * steps_per_epoch
+
+
+def progress_at(step: int, seconds: float, config: TrainConfig, steps_per_epoch: int) -> float:
+    if config.minutes is not None:
+        return min(seconds / (60 * config.minutes), 1.0)
+    return min(step / (total_steps(config, steps_per_epoch) or 1), 1.0)
+
+
+def rate_factor(progress: float, config: TrainConfig) -> float:
+    """The learning rate as a share of its peak."""
+    warmed = min(_FIRST_RATE + progress / config.warmup, 1.0) if config.warmup else 1.0
+    if config.schedule == "cosine":
+        return warmed * (1 + math.cos(math.pi * progress)) / 2
+    if config.schedule == "linear":
+        return warmed * (1 - progress)
+    return warmed * 0.1 ** sum(progress >= drop for drop in config.drops)

@@ -1,0 +1,38 @@
+import pytest
+import torch
+import torchvision
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.testing import assert_close
+
+from detcli import ops
+from detcli.ops.reference import overlap as reference
+from tests.ops.inputs import clustered_boxes, dtypes, seeds, spread_out, with_wild_values
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(0, 3), (3, 0), (5, 13), (300, 200)])
+def test_box_iou_is_torchvisions(device, rows, columns):
+    first, second = clustered_boxes(rows + columns).split([rows, columns])
+    ious = ops.box_iou(first.to(device), second.to(device))
+    assert_close(ious.cpu(), torchvision.ops.box_iou(first, second))
+
+
+def test_box_iou_has_torchvisions_gradient():
+    boxes = clustered_boxes(12).requires_grad_()
+    ours, theirs = (
+        torch.autograd.grad(iou(boxes[:6], boxes[6:]).sum(), boxes)
+        for iou in (ops.box_iou, torchvision.ops.box_iou)
+    )
+    assert_close(ours, theirs)
+
+
+def test_empty_and_reversed_boxes_overlap_nothing(device):
+    boxes = torch.tensor([[1, 1, 1, 1], [4, 4, 0, 0], [0, 0, 4, 4]], device=device)
+    assert ops.box_iou(boxes, boxes).tolist() == [[0, 0, 0], [0, 0, 0], [0, 0, 1]]
+
+
+@given(seeds, st.integers(0, 40), dtypes)
+def test_box_iou_of_any_values_is_the_references(device, seed, count, dtype):
+    boxes = with_wild_values(clustered_boxes(count, seed, dtype), seed)
+    on_device = spread_out(boxes.to(device))
+    assert_close(ops.box_iou(on_device, on_device).cpu(), reference.box_iou(boxes, boxes))
