@@ -4,11 +4,11 @@ BIN := $(VENV)/bin
 # Every run of the demo gets a folder of its own, since detcli overwrites nothing.
 DEMO := runs/demo-$(shell date +%Y%m%d-%H%M%S)
 
-BUILD_INPUTS := pyproject.toml CMakeLists.txt $(shell find detcli/ops/csrc -type f)
+BUILD_INPUTS := pyproject.toml CMakeLists.txt $(shell find detcli/ops/csrc tests/ops/emulation -type f)
 # Without isolation the build folder stays valid, so only changed kernels are compiled again.
 INSTALL := $(BIN)/pip install --no-build-isolation --config-settings=build-dir=build/dev
 
-.PHONY: setup demo test lint bench smoke-wheel
+.PHONY: setup demo test test-gpu sanitize lint bench smoke-wheel
 
 setup: $(VENV)/.dev
 
@@ -22,7 +22,7 @@ $(VENV)/.product: $(VENV)/.tools $(BUILD_INPUTS)
 	touch $@
 
 $(VENV)/.dev: $(VENV)/.tools $(BUILD_INPUTS)
-	$(INSTALL) --editable '.[dev]'
+	$(INSTALL) --config-settings=cmake.define.DETCLI_EMULATION=ON --editable '.[dev]'
 	touch $@ $(VENV)/.product
 
 demo: $(VENV)/.product
@@ -30,10 +30,31 @@ demo: $(VENV)/.product
 	$(BIN)/detcli train --config smoke-yolov2 --data $(DEMO)/shapes --out $(DEMO)/boxes
 	$(BIN)/detcli eval --model $(DEMO)/boxes --min bbox.AP50=0.8
 	$(BIN)/detcli predict $(DEMO)/shapes/val --model $(DEMO)/boxes --out $(DEMO)/boxes-pictures
-	@echo "The pictures are in $(DEMO)/boxes-pictures"
+	$(BIN)/detcli train --config smoke-maskrcnn --data $(DEMO)/shapes --out $(DEMO)/masks --set train.steps=700
+	$(BIN)/detcli eval --model $(DEMO)/masks --min segm.AP50=0.8
+	$(BIN)/detcli predict $(DEMO)/shapes/val --model $(DEMO)/masks --out $(DEMO)/masks-pictures
+	@echo "The pictures are in $(DEMO)/boxes-pictures/images and $(DEMO)/masks-pictures/images"
 
 test: setup
 	$(BIN)/pytest
+
+test-gpu: setup
+	$(BIN)/pytest --gpu tests/ops
+	for preset in smoke-yolov2 smoke-maskrcnn; do \
+	  $(BIN)/detcli train --config $$preset --device cuda --out build/gpu/$$preset --force && \
+	  $(BIN)/detcli eval --model build/gpu/$$preset --device cuda --min bbox.AP50=0.7 || exit 1; \
+	done
+
+# The CPU kernels, and the CUDA kernels' own code run on the CPU, under ASan and UBSan. Python is
+# not built with them, so their runtime is preloaded, and its own leaks are not looked for.
+sanitize: setup
+	DETCLI_CUDA=0 $(BIN)/cmake -S . -B build/sanitize -DDETCLI_EMULATION=ON \
+	  -DPython_EXECUTABLE=$(abspath $(BIN))/python -Dnanobind_DIR=$$($(BIN)/python -m nanobind --cmake_dir) \
+	  -DCMAKE_CXX_FLAGS='-O1 -g1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all'
+	$(BIN)/cmake --build build/sanitize --parallel 2
+	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
+	  ASAN_OPTIONS=detect_leaks=0 DETCLI_TEST_BUILDS=build/sanitize \
+	  $(BIN)/pytest --capture=sys tests/ops -k '(_cpu or _cuda_emulated) and not opcheck'
 
 lint: setup
 	$(BIN)/ruff check .

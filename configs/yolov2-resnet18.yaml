@@ -21,7 +21,7 @@ model:
     objectness: bce
     ignore_iou: 1  # duplicates are punished too, so that the best box ranks first
     average: match
-    box_weight: 2
+    box_weight: 3
     object_weight: 1
     no_object_weight: 1
     class_weight: 0.5

@@ -17,7 +17,7 @@ cd "$work"
 export PATH="$work/venv/bin:$PATH"
 python -c 'import sys, detcli; assert detcli.__file__.startswith(sys.prefix), detcli.__file__'
 detcli doctor --json | grep '"cpu": "compiled"'
-for preset in smoke-yolov2; do
+for preset in smoke-yolov2 smoke-maskrcnn; do
   detcli train --config "$preset" --out "runs/$preset"
   detcli eval --min bbox.AP50=0.5
   detcli predict "runs/$preset/data/val"

@@ -20,6 +20,18 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--gpu", action="store_true", help="fail unless the CUDA kernels can run")
+
+
+def pytest_sessionstart(session):
+    if session.config.getoption("--gpu"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.exit("--gpu was given, but PyTorch sees no CUDA GPU", returncode=1)
+
+
 class Outcome(NamedTuple):
     code: int
     out: str
@@ -71,3 +83,16 @@ def few_shapes(tmp_path_factory):
 def yolo_run(shapes, tmp_path_factory):
     out = tmp_path_factory.mktemp("yolo")
     return detcli.train("smoke-yolov2", shapes, out, {"train.steps": 150})
+
+
+@pytest.fixture(scope="session")
+def mask_run(few_shapes, tmp_path_factory):
+    """Overfitted: it is validated on its training images."""
+    settings = {
+        "train.steps": 250,
+        "train.batch_size": 2,
+        "data.val_split": "train",
+        "augment.flip": 0,
+        "augment.hue": 0,
+    }
+    return detcli.train("smoke-maskrcnn", few_shapes, tmp_path_factory.mktemp("masks"), settings)

@@ -1,35 +1,89 @@
 """`detcli doctor`."""
 
 import json
+import os
 import platform
-from importlib.metadata import version
+from typing import Any
 
 import click
 
 from detcli.cli import options
+from detcli.errors import DetcliError
+
+_REINSTALL = "then install detcli again from its clone: pip install --force-reinstall --no-deps ."
 
 
 @click.command()
 @options.as_json
 @options.debug
 def doctor(as_json: bool) -> None:
-    """Show what is installed and built."""
+    """Show what is installed and built, and check each op on each device."""
+    report = _examine()
+    if as_json:
+        click.echo(json.dumps(report, indent=2))
+    else:
+        click.echo(", ".join(f"{name} {number}" for name, number in report["versions"].items()))
+        click.echo(
+            "Devices: " + ", ".join(f"{name} ({kind})" for name, kind in report["devices"].items())
+        )
+        click.echo(
+            "Ops: " + ", ".join(f"{kind} on {device}" for device, kind in report["ops"].items())
+        )
+        for device, outcomes in report["checks"].items():
+            click.echo(f"Against the references, on {device}:")
+            click.echo("\n".join(f"  {name}: {outcome}" for name, outcome in outcomes.items()))
+        for advice in report["advice"]:
+            click.echo(advice)
+    if any(
+        outcome != "ok" for outcomes in report["checks"].values() for outcome in outcomes.values()
+    ):
+        raise DetcliError("Some ops fail their check. Set DETCLI_OPS=reference to do without them.")
+
+
+def _examine() -> dict[str, Any]:
+    from importlib.metadata import version
+
+    import cv2
     import torch
 
     from detcli.ops.backend import kernels_for
+    from detcli.ops.self_check import check_ops
 
-    report = {
+    vectors = "AVX2" if (cpu := kernels_for("cpu")) and cpu.name == "_cpu_avx2" else "portable"
+    devices = {
+        "cpu": f"{platform.machine()}, {vectors} kernels, {cpu.threads()} threads"
+        if cpu
+        else platform.machine()
+    }
+    devices |= {
+        f"cuda:{i}": torch.cuda.get_device_name(i) for i in range(torch.cuda.device_count())
+    }
+    if torch.backends.mps.is_available():
+        devices["mps"] = "Apple GPU, reference ops"
+
+    advice = []
+    if os.environ.get("DETCLI_OPS") == "reference":
+        advice.append("DETCLI_OPS=reference is set. Unset it to use the compiled ops.")
+    elif not cpu:
+        advice.append(f"For ops that are many times faster, install a C++ compiler, {_REINSTALL}")
+    elif torch.cuda.is_available() and not kernels_for("cuda"):
+        advice.append(
+            f"For faster ops on the GPU, put the CUDA toolkit's nvcc on PATH, {_REINSTALL}"
+        )
+    return {
         "versions": {
             "detcli": version("detcli"),
             "python": platform.python_version(),
             "torch": torch.__version__,
+            "opencv": cv2.__version__,
         },
-        "ops": {
-            device: "compiled" if kernels_for(device) else "reference" for device in ("cpu", "cuda")
+        "devices": devices,
+        "ops": {kind: "compiled" if kernels_for(kind) else "reference" for kind in ("cpu", "cuda")},
+        # Where the reference runs, there is nothing to compare it with.
+        "checks": {
+            name: check_ops(device)
+            for name in devices
+            if kernels_for((device := torch.device(name)).type)
         },
+        "advice": advice,
     }
-    if as_json:
-        click.echo(json.dumps(report, indent=2))
-        return
-    for section, values in report.items():
-        click.echo(f"{section}: " + ", ".join(f"{name} {value}" for name, value in values.items()))

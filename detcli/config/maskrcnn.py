@@ -39,6 +39,7 @@ class BoxHeadConfig(Section):
     samples: PositiveInt = 512
     positive_share: Fraction = 0.25
     box_weight: NonNegativeFloat = 1.0
+    spare_logits: NonNegativeInt = 0  # of imported weights: in the softmax, but of no class
 
 
 class MaskHeadConfig(Section):
@@ -66,4 +67,3 @@ class MaskRcnnConfig(Section):
     box_head: BoxHeadConfig = BoxHeadConfig()
     mask_head: MaskHeadConfig = MaskHeadConfig()
     mask_iou: MaskIouConfig = MaskIouConfig()
-    unused_labels: tuple[NonNegativeInt, ...] = ()

@@ -20,12 +20,13 @@ from detcli.data.geometry import Placement
 from detcli.data.images import Pixels
 from detcli.data.preprocess import preprocess
 from detcli.errors import UsageError
-from detcli.instances import Objects, to_numpy
+from detcli.instances import Objects, object_array, to_numpy
 from detcli.models.acceleration import for_inference
 from detcli.models.card import ModelCard
 from detcli.models.devices import choose_device
 from detcli.models.file import read_model, restore_model
 from detcli.models.interface import Images, Model
+from detcli.ops import paste_masks_to_rle
 from detcli.results.runs import find_model
 
 # From a preprocessed image (H, W, 3) to detections in its pixels.
@@ -58,7 +59,13 @@ class Detector:
         canvas, placement = preprocess(self._pixels(image), self._card.model.input)
         found = self._network(canvas, placement, options)
         boxes = placement.to_original(found.boxes)
-        return replace(found, boxes=boxes)[(boxes[:, 2:] > boxes[:, :2]).all(1)]
+        found = replace(found, boxes=boxes)[(boxes[:, 2:] > boxes[:, :2]).all(1)]
+        if found.masks is None:
+            return found
+        masks, boxes = torch.from_numpy(found.masks), torch.from_numpy(found.boxes)
+        aligned = getattr(self._card.model, "convention", "aligned") == "aligned"
+        pasted = paste_masks_to_rle(masks, boxes, placement.original, aligned)
+        return replace(found, masks=object_array(pasted))
 
     def _pixels(self, image: str | os.PathLike[str] | Image.Image | NDArray[Any]) -> Pixels:
         value_range = self._card.model.input.value_range

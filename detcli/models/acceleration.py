@@ -1,19 +1,29 @@
 """Faster forms of a built model. They are applied from here, and the definitions stay plain."""
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
-from detcli.models.conv_unit import ConvUnit
+from detcli.models.conv_unit import ConvUnit, convolve
 from detcli.models.interface import Model
+from detcli.ops import winograd
+
+# With fewer tiles than these, moving the fourfold weights costs more than the arithmetic saved.
+_LEAST_TILES_IN_TRAINING, _LEAST_TILES_IN_INFERENCE = 32, 12
 
 
 def for_training(model: Model, device: torch.device) -> Model:
-    return model.to(device=device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    model.to(device=device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    for unit in _units_for_winograd(model, device):
+        unit.convolve = _trainable_winograd
+    return model
 
 
 def for_inference(model: Model, device: torch.device) -> Model:
     """Change `model` in place. It can no longer be trained or saved."""
-    return for_training(fold_batch_norm(model), device)
+    for_training(fold_batch_norm(model), device)
+    for unit in _units_for_winograd(model, device):
+        unit.convolve = _FixedWinograd()
+    return model
 
 
 def fold_batch_norm(model: Model) -> Model:
@@ -25,3 +35,53 @@ def fold_batch_norm(model: Model) -> Model:
             unit.conv.bias = nn.Parameter(bias, requires_grad=False)
             unit.norm = None
     return model
+
+
+def _units_for_winograd(model: Model, device: torch.device) -> list[ConvUnit]:
+    def suits(conv: nn.Conv2d) -> bool:
+        shape = (conv.kernel_size, conv.stride, conv.padding, conv.groups)
+        spare = (
+            conv.in_channels % winograd.CHANNEL_MULTIPLE
+            + conv.out_channels % winograd.CHANNEL_MULTIPLE
+        )
+        return (
+            shape == ((3, 3), (1, 1), (1, 1), 1)
+            and not spare
+            and conv.weight.dtype == torch.float32
+        )
+
+    units = [unit for unit in model.modules() if isinstance(unit, ConvUnit)]
+    return [unit for unit in units if suits(unit.conv)] if device.type == "cpu" else []
+
+
+def _trainable_winograd(
+    conv: nn.Conv2d, features: Tensor, weight: Tensor, bias: Tensor | None
+) -> Tensor:
+    kernels = winograd.available()
+    if (
+        not kernels
+        or winograd.tile_count(features) < _LEAST_TILES_IN_TRAINING
+        or torch.is_autocast_enabled("cpu")
+    ):
+        return convolve(conv, features, weight, bias)
+    return winograd.Convolution.apply(kernels, features, weight, bias)
+
+
+class _FixedWinograd:
+    """Transforms its weight once, when it is first needed."""
+
+    transformed: Tensor | None = None
+
+    def __call__(
+        self, conv: nn.Conv2d, features: Tensor, weight: Tensor, bias: Tensor | None
+    ) -> Tensor:
+        kernels = winograd.available()
+        if (
+            not kernels
+            or winograd.tile_count(features) < _LEAST_TILES_IN_INFERENCE
+            or torch.is_autocast_enabled("cpu")
+        ):
+            return convolve(conv, features, weight, bias)
+        if self.transformed is None:
+            self.transformed = winograd.transform(kernels, weight)
+        return winograd.convolve(kernels, features, self.transformed, len(weight), bias)

@@ -18,6 +18,10 @@ ACTIVATIONS: dict[Activation, Callable[[Tensor], Tensor]] = {
 }
 
 
+def convolve(conv: nn.Conv2d, features: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    return F.conv2d(features, weight, bias, conv.stride, conv.padding, 1, conv.groups)
+
+
 class ConvUnit(nn.Module):
     """A convolution, batch norm or else a bias, and an activation."""
 
@@ -39,6 +43,7 @@ class ConvUnit(nn.Module):
         self.conv = nn.Conv2d(inputs, outputs, size, stride, padding, 1, groups, not batch_norm)
         self.norm = nn.BatchNorm2d(outputs, eps) if batch_norm else None
         self.activation = activation
+        self.convolve = convolve  # `acceleration` may put a faster one here.
         if not batch_norm:
             # Nothing will rescale the outputs, so they must start at the inputs' scale.
             gain = "linear" if activation == "linear" else "relu"
@@ -46,11 +51,10 @@ class ConvUnit(nn.Module):
             nn.init.zeros_(self.conv.get_parameter("bias"))
 
     def forward(self, features: Tensor) -> Tensor:
-        conv = self.conv
         if self.norm is not None and self.norm.training:
-            features = self.norm(conv(features))
+            features = self.norm(self.convolve(self.conv, features, self.conv.weight, None))
         else:
-            features = F.conv2d(features, *self.folded(), conv.stride, conv.padding, 1, conv.groups)
+            features = self.convolve(self.conv, features, *self.folded())
         return ACTIVATIONS[self.activation](features)
 
     def folded(self) -> tuple[Tensor, Tensor | None]:

@@ -4,17 +4,21 @@ from detcli.config.schema import ModelConfig
 from detcli.config.yolov2 import YoloConfig
 from detcli.data.dataset import Dataset
 from detcli.models.interface import Model
+from detcli.models.maskrcnn import auto as maskrcnn_auto
+from detcli.models.maskrcnn.model import MaskRcnn
 from detcli.models.yolov2 import auto as yolov2_auto
 from detcli.models.yolov2.model import YoloV2
 
 
 def settle(config: ModelConfig, dataset: Dataset) -> ModelConfig:
     """Replace each `auto` with what the training set calls for."""
-    assert isinstance(config, YoloConfig)
-    return yolov2_auto.settle(config, dataset)
+    if isinstance(config, YoloConfig):
+        return yolov2_auto.settle(config, dataset)
+    return maskrcnn_auto.settle(config, dataset)
 
 
 def build_model(config: ModelConfig, class_count: int) -> Model:
     """A model with random weights."""
-    assert isinstance(config, YoloConfig)
-    return YoloV2(config, class_count)
+    if isinstance(config, YoloConfig):
+        return YoloV2(config, class_count)
+    return MaskRcnn(config, class_count)

@@ -10,8 +10,8 @@ from detcli.config.predict import PredictConfig
 from detcli.instances import Instances
 from detcli.masks import Mask
 
-# In `class_rows`: a row that belongs to no class.
-SHARED_ROW = -1
+# In `class_rows`: a row that serves all classes, and one of imported weights that serves none.
+SHARED_ROW, SPARE_ROW = -1, -2
 
 
 class Images(NamedTuple):

@@ -1,6 +1,28 @@
-"""Detection ops on compiled kernels. Boxes are (N, 4) of x1, y1, x2, y2 throughout."""
+"""Detection ops on compiled kernels. Boxes are (N, 4) of x1, y1, x2, y2 unless an op says not."""
 
-from detcli.ops.overlap import box_iou
+from detcli.ops.boxes import BoxCoder, clip_boxes, filter_boxes
+from detcli.ops.grid import grid_sample
+from detcli.ops.overlap import box_iou, match_boxes
+from detcli.ops.pasting import paste_masks, paste_masks_to_rle
+from detcli.ops.pooling import roi_pool
+from detcli.ops.proposals import generate_proposals
+from detcli.ops.regions import pyramid_roi_align, resize_and_crop, roi_align
 from detcli.ops.suppression import batched_nms, nms
 
-__all__ = ["batched_nms", "box_iou", "nms"]
+__all__ = [
+    "BoxCoder",
+    "batched_nms",
+    "box_iou",
+    "clip_boxes",
+    "filter_boxes",
+    "generate_proposals",
+    "grid_sample",
+    "match_boxes",
+    "nms",
+    "paste_masks",
+    "paste_masks_to_rle",
+    "pyramid_roi_align",
+    "resize_and_crop",
+    "roi_align",
+    "roi_pool",
+]

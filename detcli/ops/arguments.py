@@ -1,7 +1,13 @@
 """Checks and conversions for the arguments of ops. The kernels trust what passes here."""
 
+from collections.abc import Sequence
+from numbers import Integral
+
 import torch
+import torch.nn.functional as F
 from torch import Tensor
+
+OutputSize = int | Sequence[int]
 
 
 def check_shape(name: str, tensor: Tensor, *shape: int | str) -> None:
@@ -50,3 +56,47 @@ def geometry_type(*tensors: Tensor) -> torch.dtype:
 
 def dense(tensor: Tensor, dtype: torch.dtype) -> Tensor:
     return (tensor if tensor.dtype == dtype else tensor.to(dtype)).contiguous()
+
+
+def check_integers(name: str, tensor: Tensor) -> None:
+    check_real(name, tensor)
+    if tensor.is_floating_point():
+        raise TypeError(f"{name} must hold integers, not {tensor.dtype}")
+
+
+def check_features(name: str, features: Tensor, sides: Sequence[str] = ("H", "W")) -> None:
+    check_shape(name, features, "N", "C", *sides)
+    check_floating(name, features)
+    if any(side == 0 for side in features.shape[2:]):
+        raise ValueError(f"{name} must have at least one pixel, not shape {tuple(features.shape)}")
+
+
+def check_indices(name: str, indices: Tensor, count: int) -> None:
+    """This reads values, so it belongs inside an op, where tracing does not look."""
+    if len(indices):
+        low, high = torch.stack(indices.aminmax()).tolist()
+        if not 0 <= low <= high < count:
+            raise ValueError(
+                f"{name} must be from 0 to {count - 1}, but run from {low:g} to {high:g}"
+            )
+
+
+def height_and_width(output_size: OutputSize) -> list[int]:
+    size = list(output_size) if isinstance(output_size, Sequence) else [output_size] * 2
+    if len(size) != 2 or not all(isinstance(side, Integral) and side > 0 for side in size):
+        raise ValueError(f"output_size must be a positive int or a pair of them, not {output_size}")
+    return [int(side) for side in size]
+
+
+def indexed_boxes(boxes: Tensor | Sequence[Tensor], features: Tensor) -> Tensor:
+    """(R, 5) of image index and box, from that or from a list with (R_i, 4) for each image."""
+    dtype = geometry_type(features)
+    if not isinstance(boxes, Tensor):
+        for own in boxes:
+            check_boxes("boxes", own)
+        rows = [F.pad(own.to(dtype), (1, 0), value=float(image)) for image, own in enumerate(boxes)]
+        boxes = torch.cat(rows) if rows else features.new_empty(0, 5)
+    check_shape("boxes", boxes, "R", 5)
+    check_real("boxes", boxes)
+    check_device("boxes", boxes, "the features", features)
+    return boxes.detach().to(dtype)

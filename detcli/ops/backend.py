@@ -6,7 +6,8 @@ import logging
 import os
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from types import ModuleType
+from typing import Any, NoReturn
 
 import torch
 from torch import Tensor
@@ -20,9 +21,9 @@ _library = torch.library.Library("detcli", "DEF")
 class Kernels:
     """A compiled module, whose functions take tensors."""
 
-    def __init__(self, name: str) -> None:
-        self.name = name
-        self.module = importlib.import_module(f"detcli.ops.{name}")
+    def __init__(self, module: ModuleType) -> None:
+        self.module, self.name = module, module.__name__.rpartition(".")[2]
+        self.is_cuda = self.name.startswith("_cuda")
 
     def __getattr__(self, kernel: str) -> Callable[..., Any]:
         function = getattr(self.module, kernel)
@@ -38,7 +39,8 @@ def _exported(argument: Any) -> Any:
 @cache
 def built(name: str) -> Kernels | None:
     """The module, if it was built. One that was built and does not load is an error."""
-    return Kernels(name) if importlib.util.find_spec(f"detcli.ops.{name}") else None
+    path = f"detcli.ops.{name}"
+    return Kernels(importlib.import_module(path)) if importlib.util.find_spec(path) else None
 
 
 @cache
@@ -68,10 +70,20 @@ def define(
     compiled: Callable[..., Any],
     reference: Callable[..., Any],
     fake: Callable[..., Any],
+    *,
+    check: Callable[..., None] | None = None,
+    backward: Callable[..., Any] | None = None,
+    remember: Callable[..., None] | None = None,
 ) -> Any:
-    """Register an op. `compiled` takes the device's `Kernels`, then the op's own arguments."""
+    """Register an op. `compiled` takes the device's `Kernels`, then the op's own arguments.
+
+    `check` sees the real values first. `remember` saves what `backward` needs. There is no rule
+    for autocast to follow: features keep the type they have, and geometry is float32 or better.
+    """
 
     def run(*arguments: Any) -> Any:
+        if check:
+            check(*arguments)
         first = arguments[0]
         device = (first[0] if isinstance(first, list) else first).device
         kernels = kernels_for(device.type)
@@ -87,4 +99,12 @@ def define(
     name = _library.define(schema)
     _library.impl(name, run, "CompositeExplicitAutograd")
     torch.library.register_fake(f"detcli::{name}", fake, lib=_library)
+    if backward:
+        torch.library.register_autograd(
+            f"detcli::{name}", backward, setup_context=remember, lib=_library
+        )
     return getattr(torch.ops.detcli, name).default
+
+
+def no_second_derivative(*_: Any) -> NoReturn:
+    raise NotImplementedError("detcli's ops have a first derivative only")

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from detcli.ops.arguments import check_boxes, check_device, dense, geometry_type
+from detcli.ops.arguments import check_boxes, check_device, geometry_type
 from detcli.ops.backend import Kernels, define
 from detcli.ops.reference import overlap as reference
 
@@ -18,9 +18,17 @@ def box_iou(boxes1: Tensor, boxes2: Tensor) -> Tensor:
     return (reference.box_iou if needs_gradient else _box_iou)(boxes1.to(dtype), boxes2.to(dtype))
 
 
-def best_iou(boxes: Tensor, objects: Tensor) -> Tensor:
-    """(N,): each box's highest IoU with any of the objects, or 0."""
-    return torch.cat([box_iou(objects, boxes), boxes.new_zeros(1, len(boxes))]).amax(0)
+def match_boxes(anchors: Tensor, objects: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Match anchors (A, 4) and objects (M, 4) by IoU, without building the (A, M) matrix.
+
+    Gives three (A,) tensors: each anchor's highest IoU; the first object that has it, or -1 where
+    it is 0; and whether the anchor is the best, or among the equal best, for some object.
+    """
+    check_boxes("anchors", anchors)
+    check_boxes("objects", objects)
+    check_device("objects", objects, "anchors", anchors)
+    dtype = geometry_type(anchors, objects)
+    return _match_boxes(anchors.detach().to(dtype), objects.detach().to(dtype))
 
 
 def in_crowd(boxes: Tensor, crowds: Tensor) -> Tensor:
@@ -39,7 +47,7 @@ def _empty_ious(boxes1: Tensor, boxes2: Tensor) -> Tensor:
 
 def _compiled_box_iou(kernels: Kernels, boxes1: Tensor, boxes2: Tensor) -> Tensor:
     ious = _empty_ious(boxes1, boxes2)
-    kernels.box_iou(boxes1.contiguous(), dense(boxes2, boxes1.dtype), ious)
+    kernels.box_iou(boxes1.contiguous(), boxes2.contiguous(), ious)
     return ious
 
 
@@ -48,4 +56,27 @@ _box_iou = define(
     _compiled_box_iou,
     reference.box_iou,
     _empty_ious,
+)
+
+
+def _empty_matches(anchors: Tensor, objects: Tensor) -> tuple[Tensor, ...]:
+    return tuple(
+        anchors.new_empty(anchors.shape[0], dtype=d) for d in (None, torch.int64, torch.bool)
+    )
+
+
+def _compiled_match(kernels: Kernels, anchors: Tensor, objects: Tensor) -> tuple[Tensor, ...]:
+    ious, indices, is_best = _empty_matches(anchors, objects)
+    object_ious = objects.new_zeros(len(objects))
+    kernels.match_boxes(
+        anchors.contiguous(), objects.contiguous(), object_ious, ious, indices, is_best.zero_()
+    )
+    return ious, indices, is_best
+
+
+_match_boxes = define(
+    "match_boxes(Tensor anchors, Tensor objects) -> (Tensor, Tensor, Tensor)",
+    _compiled_match,
+    reference.match_boxes,
+    _empty_matches,
 )

@@ -1,7 +1,5 @@
 """Non-maximum suppression."""
 
-import math
-
 import torch
 from torch import Tensor
 
@@ -41,7 +39,7 @@ def _check(boxes: Tensor, scores: Tensor, iou_threshold: float) -> None:
     check_shape("scores", scores, boxes.shape[0])
     check_real("scores", scores)
     check_device("scores", scores, "boxes", boxes)
-    if math.isnan(iou_threshold):
+    if iou_threshold != iou_threshold:
         raise ValueError("iou_threshold must be a number, not NaN")
 
 
@@ -54,6 +52,13 @@ def _compiled(
         # Ids often come as floats, sliced from a table of detections.
         ids = groups.unique(return_inverse=True)[1] if groups.is_floating_point() else groups
         groups = dense(ids, torch.int64)
+    if kernels.is_cuda:
+        order = scores.argsort(descending=True, stable=True)
+        boxes, groups = boxes[order], None if groups is None else groups[order]
+        alive = boxes.isfinite().all(1) & ~scores[order].isnan()
+        scratch = order.new_empty(kernels.nms_scratch_size(len(order)))
+        kernels.nms_sorted(boxes, groups, threshold, scratch, alive)
+        return order[alive]
     kept = torch.empty(boxes.shape[0], dtype=torch.int64)
     return kept.resize_(kernels.nms(boxes, scores, groups, threshold, kept))
 

@@ -142,3 +142,11 @@ def test_commands_that_run_no_model_do_not_import_torch(arguments, shapes, tmp_p
     )
     words = [word.format(shapes) for word in arguments.split()]
     assert subprocess.run([sys.executable, "-c", program, *words], cwd=tmp_path).returncode == 0
+
+
+def test_doctor_fails_when_a_kernel_is_wrong(cli, monkeypatch):
+    from detcli.ops.backend import kernels_for
+
+    assert set(cli("doctor", "--json").json["checks"]["cpu"].values()) == {"ok"}
+    monkeypatch.setattr(kernels_for("cpu").module, "nms", lambda *_: 0)
+    assert "  nms: differs from its reference" in cli("doctor", code=1).out

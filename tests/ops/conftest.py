@@ -1,19 +1,47 @@
+import functools
+import importlib.util
+import os
+from pathlib import Path
+
 import pytest
 import torch
 
 from detcli.ops import backend
 
+BUILDS = ["_cpu_avx2", "_cpu", "_cuda_emulated", "reference", "_cuda", "reference on cuda"]
 
-@pytest.fixture(params=["_cpu_avx2", "_cpu", "reference"])
-def device(request, monkeypatch):
+
+def load_build(name):
+    """`make sanitize` names a folder of its own builds."""
+    if not (folder := os.environ.get("DETCLI_TEST_BUILDS")):
+        return backend.built(name)
+    spec = importlib.util.spec_from_file_location(name, next(Path(folder).glob(f"{name}.*")))
+    return backend.Kernels(importlib.util.module_from_spec(spec))
+
+
+@pytest.fixture(scope="session")
+def builds():
+    return functools.cache(load_build)
+
+
+@pytest.fixture(
+    params=[build for build in BUILDS if torch.cuda.is_available() or not build.endswith("cuda")]
+)
+def device(request, monkeypatch, builds):
     """Routes the ops through each build in turn, and gives the device for their tensors."""
-    if request.param == "reference":
+    build = request.param
+    device = torch.device("cuda" if build.endswith("cuda") else "cpu")
+    if build.startswith("reference"):
         monkeypatch.setenv("DETCLI_OPS", "reference")
-        return torch.device("cpu")
-    if request.param == "_cpu_avx2" and "AVX" not in torch.backends.cpu.get_cpu_capability():
+        return device
+    if build == "_cpu_avx2" and "AVX" not in torch.backends.cpu.get_cpu_capability():
         pytest.skip("this CPU has no AVX2")
-    kernels = backend.built(request.param)
+    if build == "_cuda" and not backend.built(build) and not request.config.getoption("--gpu"):
+        pytest.skip("the CUDA kernels were not built")
+    kernels, best_for = builds(build), backend._best_for
     assert kernels, "the compiled ops did not load, so the reference would be tested on itself"
     monkeypatch.delenv("DETCLI_OPS", raising=False)
-    monkeypatch.setattr(backend, "_best_for", lambda _: kernels)
-    return torch.device("cpu")
+    monkeypatch.setattr(
+        backend, "_best_for", lambda kind: kernels if kind == device.type else best_for(kind)
+    )
+    return device

@@ -1,10 +1,16 @@
 """Seeded inputs for the tests of the ops."""
 
+import os
+from unittest import mock
+
 import torch
 from hypothesis import strategies as st
 
 seeds = st.integers(0, 2**31)
 dtypes = st.sampled_from([torch.float32, torch.float64])
+LAYOUTS = ["planar", "channels_last", "strided"]
+layouts = st.sampled_from(LAYOUTS)
+channel_counts = st.sampled_from([1, 3, 8, 19, 44, 91])
 WILD = [float("nan"), float("inf"), -float("inf"), 1e30, -1e30, 3e9, 1e-40]
 
 
@@ -33,3 +39,28 @@ def with_wild_values(tensor, seed):
 def spread_out(tensor):
     """The same values, with gaps between them in memory."""
     return torch.stack([tensor, tensor], -1)[..., 0]
+
+
+def in_layout(features, layout):
+    if layout == "channels_last":
+        return features.movedim(1, -1).contiguous().movedim(-1, 1)
+    return spread_out(features) if layout == "strided" else features
+
+
+def rois(count, images, seed=0, dtype=torch.float32, extent=20):
+    """(R, 5), some of them partly outside an input of `extent` pixels."""
+    boxes = clustered_boxes(20 * count, seed, dtype, extent=50)[:count] * extent / 40 - 2
+    return torch.cat([(torch.arange(count)[:, None] % images).to(dtype), boxes], 1)
+
+
+def output_and_gradients(op, *inputs, device="cpu"):
+    """`op`'s output, and the gradient of each input for a seeded gradient of that output."""
+    leaves = [tensor.detach().to(device).requires_grad_() for tensor in inputs]
+    output = op(*leaves)
+    grad = uniform(*output.shape, seed=7).to(output)
+    return [result.cpu() for result in (output, *torch.autograd.grad(output, leaves, grad))]
+
+
+def by_reference(op, *inputs):
+    with mock.patch.dict(os.environ, DETCLI_OPS="reference"):
+        return output_and_gradients(op, *inputs)

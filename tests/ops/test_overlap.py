@@ -36,3 +36,21 @@ def test_box_iou_of_any_values_is_the_references(device, seed, count, dtype):
     boxes = with_wild_values(clustered_boxes(count, seed, dtype), seed)
     on_device = spread_out(boxes.to(device))
     assert_close(ops.box_iou(on_device, on_device).cpu(), reference.box_iou(boxes, boxes))
+
+
+@given(seeds, st.integers(0, 900), st.integers(0, 30), dtypes, st.booleans())
+def test_matching_agrees_with_the_whole_matrix(
+    device, seed, anchor_count, object_count, dtype, wild
+):
+    boxes = (clustered_boxes(anchor_count + object_count, seed, dtype) / 8).round()  # with ties
+    anchors, objects = (with_wild_values(boxes, seed) if wild else boxes).split(
+        [anchor_count, object_count]
+    )
+    # A first row and column of zeros stand for "none".
+    matrix = torch.nn.functional.pad(reference.box_iou(anchors, objects), (1, 0, 1, 0))
+    ious, indices, is_best = (
+        t.cpu() for t in ops.match_boxes(anchors.to(device), objects.to(device))
+    )
+    assert_close(ious, matrix.amax(1)[1:])
+    assert indices.tolist() == (matrix.argmax(1)[1:] - 1).tolist()
+    assert is_best.tolist() == ((matrix == matrix.amax(0)) & (matrix > 0)).any(1)[1:].tolist()

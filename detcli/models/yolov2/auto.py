@@ -10,11 +10,8 @@ from detcli.config.section import settled
 from detcli.config.yolov2 import DarknetConfig, YoloConfig
 from detcli.data.dataset import Dataset
 from detcli.models.backbones.darknet import grid_size
-from detcli.models.survey import object_scale, object_sizes, settle_input
+from detcli.models.survey import has_only_large_objects, object_sizes, settle_backbone, settle_input
 from detcli.models.yolov2.targets import shape_iou
-
-# Objects of at least this many pixels get by with a coarser grid, and need a wider view.
-_LARGE_OBJECT = 48
 
 
 def settle(config: YoloConfig, dataset: Dataset) -> YoloConfig:
@@ -25,10 +22,8 @@ def settle(config: YoloConfig, dataset: Dataset) -> YoloConfig:
         cell_size = np.divide(size, grid_size(backbone.layers, size))
     else:
         if stride in ("auto", None):
-            stride = 16 if object_scale(dataset, input, 0.1) >= _LARGE_OBJECT else 8
-        if backbone.stages == "auto":
-            stages = 4 if object_scale(dataset, input, 0.5) >= 2 * _LARGE_OBJECT else 3
-            backbone = backbone.model_copy(update={"stages": stages})
+            stride = 16 if has_only_large_objects(dataset, input) else 8
+        backbone = settle_backbone(backbone, dataset, input)
         cell_size = stride
     anchors = config.anchors
     if anchors == "auto":

@@ -11,7 +11,7 @@ from detcli.config.yolov2 import RegionLossConfig
 from detcli.models.interface import Target
 from detcli.models.yolov2.region import Region
 from detcli.models.yolov2.targets import Matches, build_targets
-from detcli.ops.overlap import best_iou, in_crowd
+from detcli.ops.overlap import in_crowd, match_boxes
 from detcli.ops.reference.overlap import box_area, paired_iou
 
 
@@ -94,7 +94,7 @@ def _objectness(logits: Tensor, wanted: Tensor, config: RegionLossConfig) -> Ten
 def _ignored(boxes: Tensor, targets: Sequence[Target], ignore_iou: float) -> Tensor:
     """(N, A, H, W): the predictions that lie on an object or in a crowd, matched or not."""
     ignored = [
-        (best_iou(predicted, target.objects.boxes) > ignore_iou)
+        (match_boxes(predicted, target.objects.boxes)[0] > ignore_iou)
         | in_crowd(predicted, target.crowds)
         for predicted, target in zip(boxes.flatten(1, 3), targets, strict=True)
     ]

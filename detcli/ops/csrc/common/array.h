@@ -29,6 +29,11 @@ struct Array {
   HOST_DEVICE T* data() const {
     return static_cast<T*>(pointer);
   }
+
+  template <class T>
+  HOST_DEVICE T& at(int64_t n, int64_t c, int64_t y, int64_t x) const {
+    return data<T>()[n * strides[0] + c * strides[1] + y * strides[2] + x * strides[3]];
+  }
 };
 
 // Calls `body` with a zero of the array's type.

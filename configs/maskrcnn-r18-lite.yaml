@@ -1,0 +1,59 @@
+# Masks in minutes, on a laptop: a slim Mask Scoring R-CNN on a ResNet-18 with ImageNet weights.
+model:
+  family: maskrcnn
+  input:
+    size: auto  # the images' shape, with as few pixels as the smaller objects allow
+    resize: fit
+  backbone:
+    type: resnet
+    depth: 18
+    stages: auto  # the costly fourth stage is kept only for large objects
+    weights: timm/resnet18.a1_in1k
+  pyramid:
+    width: 64
+    batch_norm: true
+    finest_stride: auto  # 4, or 8 where all objects are large
+  rpn:
+    anchor_sizes: auto
+    anchor_ratios: auto
+    train_pre_nms: 500  # for each level
+    train_proposals: 500
+    pre_nms: 500
+    proposals: 300
+  box_head:
+    hidden: [256, 256]
+    samples: 128
+    positive_share: 0.33
+  mask_head:
+    enabled: auto  # if the data has masks
+    convs: 3
+    width: 48
+    batch_norm: true
+    samples: 20  # regions for each image
+  mask_iou: {enabled: true, convs: 1, width: 32, hidden: 128}
+
+data:
+  path: null  # or pass --data
+
+augment:
+  flip: 0.5
+  scale: [0.9, 1.12]
+  exposure: 1.15
+
+train:
+  minutes: 5
+  batch_size: 2  # on a CPU, many small steps learn more than a few large ones
+  freeze: [backbone.stem, backbone.stages.0, backbone.*.norm]
+  optimizer: adamw
+  learning_rate: 0.003
+  backbone_rate: 0.25
+  weight_decay: 0.01
+  warmup: 0.05
+  schedule: cosine
+  ema: 0.98
+  rare_class_weight: 0.3
+
+predict:
+  score: 0.5
+  nms_iou: 0.5
+  max_detections: auto

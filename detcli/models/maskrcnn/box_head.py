@@ -1,0 +1,103 @@
+"""The box head, which classifies each proposal and refines its box."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from detcli.config.maskrcnn import BoxHeadConfig
+from detcli.config.predict import PredictConfig
+from detcli.instances import Instances
+from detcli.models.conv_unit import ConvUnit
+from detcli.models.interface import Target
+from detcli.models.maskrcnn.pyramid import Pyramid
+from detcli.models.maskrcnn.sampling import mean_over_images, sample_boxes
+from detcli.models.selection import select_detections
+from detcli.ops import BoxCoder, clip_boxes
+
+POOLED_SIZE = 7
+
+
+class Regions(NamedTuple):
+    """The proposals that one image trains on."""
+
+    boxes: Tensor  # (S, 4), positives first
+    objects: Tensor  # (P,) the object of each positive
+
+
+class BoxHead(nn.Module):
+    def __init__(self, width: int, class_count: int, config: BoxHeadConfig) -> None:
+        super().__init__()
+        self.config, self.class_count = config, class_count
+        self.coder = BoxCoder((0.1, 0.1, 0.2, 0.2))
+        self.convs = nn.Sequential(
+            *(ConvUnit(width, width, batch_norm=config.batch_norm) for _ in range(config.convs))
+        )
+        widths = [width * POOLED_SIZE**2, *config.hidden]
+        self.hidden = nn.ModuleList(nn.Linear(*pair) for pair in pairwise(widths))
+        # Background comes first, and has no deltas.
+        self.logits = nn.Linear(widths[-1], 1 + class_count + config.spare_logits)
+        self.deltas = nn.Linear(widths[-1], 4 * class_count)
+        for layer, spread in ((self.logits, 0.01), (self.deltas, 0.001)):
+            nn.init.normal_(layer.weight, std=spread)
+            nn.init.zeros_(layer.bias)
+
+    def forward(self, pyramid: Pyramid, boxes: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+        """Logits (R, 1 + K) and deltas (R, K, 4) for the boxes of all images."""
+        # Flattened by row, column and channel, which is how the features already lie.
+        features = self.convs(pyramid.pool(boxes, POOLED_SIZE)).permute(0, 2, 3, 1).flatten(1)
+        for layer in self.hidden:
+            features = layer(features).relu_()
+        deltas = self.deltas(features).unflatten(1, (self.class_count, 4))
+        return self.logits(features).float(), deltas.float()
+
+    def sample(self, proposals: Tensor, target: Target, random: torch.Generator) -> Regions:
+        # The true boxes are candidates too, so that there are positives from the first step on.
+        boxes, config = torch.cat([proposals, target.objects.boxes]), self.config
+        sample = sample_boxes(
+            boxes,
+            target,
+            random,
+            count=config.samples,
+            positive_share=config.positive_share,
+            positive_iou=config.positive_iou,
+            negative_iou=config.positive_iou,
+            keep_best=False,
+        )
+        return Regions(boxes[sample.indices], sample.objects)
+
+    def losses(
+        self, pyramid: Pyramid, regions: Sequence[Regions], targets: Sequence[Target]
+    ) -> dict[str, Tensor]:
+        counts = [len(own.boxes) for own in regions]
+        logits, all_deltas = self(pyramid, [own.boxes for own in regions])
+        classes, weights, errors = [], [], []
+        for (boxes, objects), target, deltas in zip(
+            regions, targets, all_deltas.split(counts), strict=True
+        ):
+            matched, negatives = target.objects[objects], (0, len(boxes) - len(objects))
+            wanted = self.coder.encode(matched.boxes, boxes[: len(objects)])
+            error = (deltas[torch.arange(len(objects)), matched.labels] - wanted).abs().sum(1)
+            classes.append(F.pad(matched.labels + 1, negatives))
+            weights.append(F.pad(target.weights[objects], negatives, value=1))
+            errors.append(F.pad(error, negatives))
+        weight = torch.cat(weights)
+        surprise = F.cross_entropy(logits, torch.cat(classes), reduction="none")
+        return {
+            "class": mean_over_images(weight * surprise, counts),
+            "box": self.config.box_weight * mean_over_images(weight * torch.cat(errors), counts),
+        }
+
+    def detect(
+        self, pyramid: Pyramid, proposals: Tensor, extent: Tensor, options: PredictConfig
+    ) -> Instances[Tensor]:
+        """The detections of a pyramid of one image."""
+        logits, deltas = self(pyramid, [proposals])
+        scores = logits.softmax(1)[:, 1 : 1 + self.class_count]
+        boxes = clip_boxes(self.coder.decode(deltas, proposals[:, None]), extent)
+        shorter = torch.minimum(boxes[..., 2] - boxes[..., 0], boxes[..., 3] - boxes[..., 1])
+        has_area = shorter > 0 if pyramid.aligned else shorter >= 0.01
+        return select_detections(boxes, scores * has_area, options)

@@ -1,0 +1,69 @@
+"""All that Mask R-CNN adds to Faster R-CNN."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from detcli.config.maskrcnn import MaskHeadConfig, MaskIouConfig
+from detcli.instances import Instances
+from detcli.masks import Mask
+from detcli.models.interface import Target
+from detcli.models.maskrcnn.box_head import Regions
+from detcli.models.maskrcnn.mask_head import MASK_SIZE, POOLED_SIZE, MaskHead, MaskIouHead
+from detcli.models.maskrcnn.mask_targets import mask_iou_targets, mask_targets, shares_inside
+from detcli.models.maskrcnn.pyramid import Pyramid
+from detcli.models.maskrcnn.sampling import mean_over_images
+
+
+class MaskBranch(nn.Module):
+    def __init__(
+        self, width: int, class_count: int, config: MaskHeadConfig, scoring: MaskIouConfig
+    ) -> None:
+        super().__init__()
+        self.samples = config.samples
+        self.head = MaskHead(width, class_count, config)
+        self.iou_head = MaskIouHead(width, class_count, scoring) if scoring.enabled else None
+
+    def losses(
+        self, pyramid: Pyramid, regions: Sequence[Regions], targets: Sequence[Target]
+    ) -> dict[str, Tensor]:
+        chosen = [self._with_masks(*pair) for pair in zip(regions, targets, strict=True)]
+        boxes, counts = [own.boxes for own, _ in chosen], [len(own) for own, _ in chosen]
+        labels = torch.cat([own.labels for own, _ in chosen])
+        masks, frames = (
+            [mask for _, own in chosen for mask in own],
+            torch.cat(boxes).cpu().double().numpy(),
+        )
+
+        pooled = pyramid.pool(boxes, POOLED_SIZE)
+        logits = self.head(pooled, labels)
+        wanted = torch.from_numpy(mask_targets(masks, frames, MASK_SIZE)).to(logits.device)
+        errors = F.binary_cross_entropy_with_logits(logits, wanted.float(), reduction="none")
+        losses = {"mask": mean_over_images(errors.mean((1, 2)), counts)}
+        if self.iou_head is not None:
+            shares = torch.from_numpy(shares_inside(masks, frames, MASK_SIZE)).to(logits)
+            ious = mask_iou_targets(logits, wanted, shares)
+            squares = (self.iou_head(pooled, logits, labels) - ious).square() / 2
+            overlapping = [int(own.count_nonzero()) for own in ious.cpu().split(counts)]
+            losses["mask_iou"] = mean_over_images(squares[ious > 0], overlapping)
+        return losses
+
+    def _with_masks(self, regions: Regions, target: Target) -> tuple[Instances[Tensor], list[Mask]]:
+        """The positive regions whose object has a mask, and those masks."""
+        objects = regions.objects.tolist() if target.masks else []
+        masked = [(row, mask) for row, index in enumerate(objects) if (mask := target.masks[index])]
+        rows = [row for row, _ in masked[: self.samples]]
+        positives = Instances(regions.boxes[rows], target.objects.labels[regions.objects[rows]])
+        return positives, [mask for _, mask in masked[: self.samples]]
+
+    def detect(self, pyramid: Pyramid, found: Instances[Tensor]) -> Instances[Tensor]:
+        """Add masks (D, 28, 28) and their scores to the detections of a pyramid of one image."""
+        assert found.scores is not None
+        pooled = pyramid.pool([found.boxes], POOLED_SIZE)
+        logits, mask_scores = self.head(pooled, found.labels), found.scores
+        if self.iou_head is not None:
+            mask_scores = mask_scores * self.iou_head(pooled, logits, found.labels).clamp(0, 1)
+        return replace(found, masks=logits.sigmoid(), mask_scores=mask_scores)

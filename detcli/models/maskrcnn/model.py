@@ -1,0 +1,71 @@
+"""The whole network. Without its mask branch it is Faster R-CNN."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from detcli.config.maskrcnn import MaskRcnnConfig
+from detcli.config.predict import PredictConfig
+from detcli.config.section import settled
+from detcli.instances import Instances
+from detcli.models.backbones.resnet import ResNet
+from detcli.models.interface import SHARED_ROW, SPARE_ROW, Images, Model, Target
+from detcli.models.maskrcnn.box_head import BoxHead
+from detcli.models.maskrcnn.mask_branch import MaskBranch
+from detcli.models.maskrcnn.pyramid import PyramidNetwork
+from detcli.models.maskrcnn.rpn import Rpn
+
+
+class MaskRcnn(Model):
+    def __init__(self, config: MaskRcnnConfig, class_count: int) -> None:
+        super().__init__()
+        width, self.predicts_masks = config.pyramid.width, settled(config.mask_head.enabled)
+        self.backbone = ResNet(config.backbone)
+        self.pyramid = PyramidNetwork(
+            self.backbone.channels, config.pyramid, config.convention == "aligned"
+        )
+        self.rpn = Rpn(width, len(self.pyramid.outputs), config.rpn)
+        self.box_head = BoxHead(width, class_count, config.box_head)
+        self.mask_branch = None
+        if self.predicts_masks:
+            self.mask_branch = MaskBranch(width, class_count, config.mask_head, config.mask_iou)
+
+    def forward(self, images: Images, targets: Sequence[Target]) -> dict[str, Tensor]:
+        randoms = [torch.Generator().manual_seed(target.seed) for target in targets]
+        pyramid = self.pyramid(self.backbone(images.pixels))
+        candidates = self.rpn(pyramid, images.pixels.shape[2:])
+        proposals = self.rpn.proposals(candidates, images.extents, for_training=True)
+        regions = [
+            self.box_head.sample(*own) for own in zip(proposals, targets, randoms, strict=True)
+        ]
+        return {
+            **self.rpn.losses(candidates, targets, randoms),
+            **self.box_head.losses(pyramid, regions, targets),
+            **(self.mask_branch.losses(pyramid, regions, targets) if self.mask_branch else {}),
+        }
+
+    def detect(
+        self, images: Images, options: PredictConfig | None = None
+    ) -> list[Instances[Tensor]]:
+        pyramid = self.pyramid(self.backbone(images.pixels))
+        candidates = self.rpn(pyramid, images.pixels.shape[2:])
+        detections = []
+        for image, proposals in enumerate(
+            self.rpn.proposals(candidates, images.extents, for_training=False)
+        ):
+            own = pyramid._replace(levels=[level[image : image + 1] for level in pyramid.levels])
+            found = self.box_head.detect(
+                own, proposals, images.extents[image], options or PredictConfig()
+            )
+            detections.append(self.mask_branch.detect(own, found) if self.mask_branch else found)
+        return detections
+
+    def class_rows(self) -> dict[str, Tensor]:
+        labels, spare = torch.arange(self.box_head.class_count), self.box_head.config.spare_logits
+        return {
+            "box_head.logits": torch.tensor([SHARED_ROW, *labels.tolist(), *[SPARE_ROW] * spare]),
+            "box_head.deltas": labels.repeat_interleave(4),
+            "mask_branch.head.output": labels,
+            "mask_branch.iou_head.output": labels,
+        }

@@ -1,0 +1,8 @@
+#include "cuda/kernels.h"
+#include "cuda/launch.h"
+
+namespace detcli {
+
+void use_stream(int device, uintptr_t stream) { select_stream(device, stream); }
+
+}  // namespace detcli

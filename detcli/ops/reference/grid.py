@@ -1,0 +1,35 @@
+"""PyTorch's own op, kept from the coordinates that it has no answer for."""
+
+import torch
+from torch import Tensor
+
+# Far outside any input, and small enough that PyTorch can make integers of it.
+_FAR = 1e6
+
+
+def grid_sample(
+    input: Tensor, grid: Tensor, nearest: bool, padding: int, align_corners: bool
+) -> Tensor:
+    sampled = torch.grid_sampler(
+        input.to(grid.dtype), _tamed(grid), int(nearest), padding, align_corners
+    )
+    return sampled.where(_finite(grid), 0).to(input.dtype).contiguous()
+
+
+def grid_sample_backward(
+    input: Tensor, grid: Tensor, grad: Tensor, nearest: bool, padding: int, align_corners: bool
+) -> tuple[Tensor, Tensor]:
+    aten = torch.ops.aten
+    backward = aten.grid_sampler_2d_backward if input.dim() == 4 else aten.grid_sampler_3d_backward
+    grad = grad.to(grid.dtype).where(_finite(grid), 0)
+    return backward(
+        grad, input.to(grid.dtype), _tamed(grid), int(nearest), padding, align_corners, [True, True]
+    )
+
+
+def _finite(grid: Tensor) -> Tensor:
+    return grid.isfinite().all(-1)[:, None]
+
+
+def _tamed(grid: Tensor) -> Tensor:
+    return grid.nan_to_num(0).clamp(-_FAR, _FAR)

@@ -1,0 +1,7 @@
+// The CUDA kernels, compiled as plain C++.
+#include "cuda/grid_sample.cu"
+#include "cuda/iou.cu"
+#include "cuda/nms.cu"
+#include "cuda/regions.cu"
+#include "cuda/roi_pool.cu"
+#include "cuda/stream.cu"
