@@ -7,7 +7,7 @@ model:
   backbone:
     type: resnet
     depth: 18
-    stages: auto  # the costly fourth stage is kept only for large objects
+    stages: 3  # the fourth has most of the weights; three narrow convolutions stand in for it
     weights: timm/resnet18.a1_in1k
   pyramid:
     width: 64
@@ -16,6 +16,7 @@ model:
   rpn:
     anchor_sizes: auto
     anchor_ratios: auto
+    positive_iou: 0.6
     train_pre_nms: 500  # for each level
     train_proposals: 500
     pre_nms: 500
@@ -24,6 +25,7 @@ model:
     hidden: [256, 256]
     samples: 128
     positive_share: 0.33
+    box_weight: 0.4
   mask_head:
     enabled: auto  # if the data has masks
     convs: 3

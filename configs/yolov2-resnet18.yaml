@@ -7,7 +7,7 @@ model:
   backbone:
     type: resnet
     depth: 18
-    stages: auto  # the costly fourth stage is kept only for large objects
+    stages: 3  # the fourth has most of the weights; three narrow convolutions stand in for it
     weights: timm/resnet18.a1_in1k
   stride: auto  # of the one grid: 8, or 16 where all objects are large
   head_width: 64
@@ -43,7 +43,7 @@ train:
   freeze: [backbone.stem, backbone.stages.0, backbone.*.norm]
   optimizer: adamw
   learning_rate: 0.004
-  backbone_rate: 0.25
+  backbone_rate: 0.2
   weight_decay: 0.01
   warmup: 0.05
   schedule: cosine

@@ -60,3 +60,24 @@ def output_folder(chosen: Path | None, prefix: str, force: bool) -> Path:
         except FileExistsError:  # Another process was quicker.
             continue
         return folder
+
+
+class UniqueNames:
+    """Hands out paths that differ even on a file system that ignores case."""
+
+    def __init__(self) -> None:
+        self._owners: dict[str, object] = {}
+
+    def take(self, wanted: Path, owner: object = None) -> Path:
+        """`wanted`, or that with a number added. An `owner` that asks again gets the same."""
+        owner = owner or object()
+        for number in itertools.count(1):
+            path = wanted.with_name(f"{wanted.name}-{number}") if number > 1 else wanted
+            if self._owners.setdefault(str(path).casefold(), owner) == owner:
+                break
+        return path
+
+
+def refuse_to_write_into(dataset: Path, path: Path) -> None:
+    if path.resolve().is_relative_to(dataset.resolve()):
+        raise UsageError(f"{path} is inside the dataset {dataset}. Choose a place outside it.")

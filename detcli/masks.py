@@ -29,13 +29,17 @@ class Polygons:
         return rle.from_rings(self.rings, height, width)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Bitmap:
     """The (h, w) pixels of the object's own box, whose corner is at `left`, `top` in the image."""
 
     pixels: NDArray[np.bool_]
     left: int = 0
     top: int = 0
+
+    def __eq__(self, other: object) -> bool:
+        same_place = isinstance(other, Bitmap) and (self.left, self.top) == (other.left, other.top)
+        return same_place and np.array_equal(self.pixels, other.pixels)  # type: ignore[attr-defined]
 
     @classmethod
     def from_rle(cls, mask: Rle) -> Self:
@@ -72,6 +76,14 @@ class Bitmap:
         )
         return Bitmap(coverage >= 128, left, top).trimmed()
 
+    def outlines(self) -> list[NDArray[np.float64]]:
+        """Rings along the pixels' edges, around each piece and each hole."""
+        # OpenCV traces through the centres of pixels. At twice the size, each is nearest a corner.
+        doubled = np.pad(self.pixels.repeat(2, 0).repeat(2, 1), 1).view(np.uint8)
+        traces, _ = cv2.findContours(doubled, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
+        rings = [trace[:, 0] // 2 + np.array([self.left, self.top], np.float64) for trace in traces]
+        return [ring[(ring != np.roll(ring, 1, 0)).any(1)] for ring in rings]
+
     def trimmed(self) -> "Bitmap":
         """Without its empty margins."""
         if not self.pixels.any():
@@ -79,11 +91,11 @@ class Bitmap:
         x, y, width, height = cv2.boundingRect(self.pixels.astype(np.uint8))
         return Bitmap(self.pixels[y : y + height, x : x + width], self.left + x, self.top + y)
 
-    def clipped(self, height: int, width: int) -> "Bitmap":
-        """The part that lies inside an image of this size."""
-        rows = slice(max(-self.top, 0), max(height - self.top, 0))
-        columns = slice(max(-self.left, 0), max(width - self.left, 0))
-        return Bitmap(self.pixels[rows, columns], max(self.left, 0), max(self.top, 0))
+    def clipped(self, bottom: int, right: int, top: int = 0, left: int = 0) -> "Bitmap":
+        """The part that lies inside a window."""
+        rows = slice(max(top - self.top, 0), max(bottom - self.top, 0))
+        columns = slice(max(left - self.left, 0), max(right - self.left, 0))
+        return Bitmap(self.pixels[rows, columns], max(self.left, left), max(self.top, top))
 
     def box(self) -> NDArray[np.float64]:
         rows, columns = self.pixels.shape

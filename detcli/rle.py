@@ -19,8 +19,11 @@ def from_runs(runs: NDArray[Any], height: int, width: int) -> Rle:
 
 def from_rings(rings: list[NDArray[Any]], height: int, width: int) -> Rle:
     """The union of polygons, each (K, 2), rasterised exactly as the COCO API does."""
-    parts = [hotcoco_mask.fr_poly(ring.ravel().tolist(), height, width) for ring in rings]
-    return _as_text(hotcoco_mask.merge(parts))
+    return union([hotcoco_mask.fr_poly(ring.ravel().tolist(), height, width) for ring in rings])
+
+
+def union(masks: list[Any]) -> Rle:
+    return _as_text(hotcoco_mask.merge(masks))
 
 
 def _as_text(encoded: dict[str, Any]) -> Rle:

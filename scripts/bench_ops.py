@@ -226,9 +226,8 @@ def main(word: str = "") -> None:
         else f"CPU, {torch.get_num_threads()} threads"
     )
     print(f"{name}; PyTorch {torch.__version__}, torchvision {torchvision.__version__}\n")
-    print(
-        "| Work | Peer, ms | detcli, ms | Speed-up | Aim | Reference's speed-up |\n|---|--:|--:|--:|--:|--:|"
-    )
+    print("| Work | Peer, ms | detcli, ms | Speed-up | Aim | Reference's speed-up |")
+    print("|---|--:|--:|--:|--:|--:|")
     for cases in (box_cases, region_cases, grid_cases, paste_cases):
         torch.manual_seed(0)
         for case in on_device(cases()):

@@ -1,16 +1,202 @@
 """`detcli data`."""
 
+import json
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from detcli.cli import options
-from detcli.files import output_folder
+from detcli.cli.console import print_table
+from detcli.errors import UsageError
+from detcli.files import output_folder, refuse_to_overwrite, refuse_to_write_into
+
+if TYPE_CHECKING:
+    from detcli.config.schema import Config
+    from detcli.data.dataset import Dataset
 
 
 @click.group()
 def data() -> None:
     """Work with datasets."""
+
+
+_config = click.option(
+    "--config",
+    type=options.PATH,
+    metavar="FILE|PRESET",
+    help="Read the data, and size it, as this config does.",
+)
+
+
+@data.command()
+@click.argument("path", type=options.PATH)
+@options.images
+@_config
+@options.as_json
+@options.assignments
+@options.debug
+def check(
+    path: Path,
+    images: Path | None,
+    config: Path | None,
+    as_json: bool,
+    assignments: tuple[str, ...],
+) -> None:
+    """Describe a dataset, and name its problems. Exits with 2 if it cannot be used."""
+    from detcli.data.checks import all_classes, check_object_sizes
+    from detcli.data.problems import Problems
+    from detcli.data.source import Source
+    from detcli.models.survey import settle_input
+
+    chosen, problems = _configure(path, images, config, assignments), Problems()
+    format, splits = None, {}
+    try:
+        source = Source(path, chosen.data, problems)
+        format, splits = source.format, source.read_all()
+    except UsageError as error:
+        if not as_json:
+            raise
+        problems.fail("unreadable-dataset", path, str(error))
+    if config and not problems.has_errors:
+        largest = max(splits.values(), key=lambda dataset: dataset.class_counts().sum())
+        check_object_sizes(largest, settle_input(chosen.model.input, largest), path, problems)
+
+    if as_json:
+        report = {
+            "format": format,
+            "classes": all_classes(splits),
+            "splits": {
+                name: {"images": len(d), "objects": len(d.objects.boxes)}
+                for name, d in splits.items()
+            },
+            "problems": [problem._asdict() for problem in problems],
+        }
+        click.echo(json.dumps(report, indent=2))
+    else:
+        click.echo(f"{path}: {format}\n")
+        _print_contents(splits)
+        for severity in ("warning", "error"):
+            for paragraph in problems.summary(severity, examples=10):
+                click.echo(f"\n{severity.title()}: {paragraph}")
+        click.echo("\nNo problems." if not list(problems) else "\n--json lists every problem.")
+    if problems.has_errors:
+        raise UsageError(f"{path} cannot be used until its errors are fixed.")
+
+
+def _print_contents(splits: "dict[str, Dataset]") -> None:
+    import numpy as np
+
+    from detcli.data.checks import all_classes
+
+    datasets = list(splits.values())
+    rows: list[list[object]] = [
+        ["", *splits, "side in pixels: 5%", "median", "95%"],
+        ["images", *map(len, datasets)],
+        ["objects", *(len(dataset.objects.boxes) for dataset in datasets)],
+        ["with masks", *(dataset.objects.has_mask.sum() for dataset in datasets)],
+        ["crowds", *(dataset.objects.crowd.sum() for dataset in datasets)],
+    ]
+    for name in all_classes(splits):
+        groups = [dataset.boxes_of(name) for dataset in datasets]
+        sides = np.sqrt(np.concatenate([(boxes[:, 2:] - boxes[:, :2]).prod(1) for boxes in groups]))
+        spread = np.percentile(sides, [5, 50, 95]).round().astype(int) if len(sides) else []
+        rows.append([f"  {name}", *map(len, groups), *spread])
+    print_table([row + [""] * (len(rows[0]) - len(row)) for row in rows])
+
+
+@data.command()
+@click.argument("path", type=options.PATH)
+@options.images
+@click.option("--split", metavar="NAME", help="Default: the training split.")
+@_config
+@click.option("--count", type=click.IntRange(1, 100), default=16, show_default=True, help="Images.")
+@click.option(
+    "--out", type=options.PATH, metavar="FILE|DIR", help="Default: a new folder under runs/."
+)
+@options.assignments
+@options.force
+@options.debug
+def preview(
+    path: Path,
+    images: Path | None,
+    split: str | None,
+    config: Path | None,
+    count: int,
+    out: Path | None,
+    assignments: tuple[str, ...],
+    force: bool,
+) -> None:
+    """Draw the labels on a sheet of images. With --config: as the network sees them in training."""
+    from detcli.data.batches import Batches
+    from detcli.data.images import write_image
+    from detcli.data.selection import one_split, training_sets
+    from detcli.models.survey import settle_input
+    from detcli.results.contact_sheet import contact_sheet, labelled_images, network_inputs
+
+    chosen = _configure(path, images, config, assignments)
+    data = chosen.data.model_copy(update={"train_split": split or chosen.data.train_split})
+    if out:
+        refuse_to_write_into(path, out)
+    if config:
+        dataset, _ = training_sets(data)
+        input = settle_input(chosen.model.input, dataset)
+        pictures = network_inputs(
+            Batches(dataset, input, chosen.augment, chosen.train, True), count
+        )
+    else:
+        pictures = labelled_images(one_split(data), count)
+    sheet = contact_sheet(list(pictures))
+    if out and out.suffix.lower() in (".png", ".jpg", ".jpeg"):
+        refuse_to_overwrite(out, force)
+    else:
+        out = output_folder(out, "preview", force) / "preview.png"
+    write_image(out, sheet)
+    click.echo(out)
+
+
+@data.command()
+@click.argument("path", type=options.PATH)
+@click.argument("dest", type=options.PATH)
+@click.option("--to", "format", required=True, type=options.WRITABLE_FORMATS)
+@options.images
+@options.assignments
+@options.force
+@options.debug
+def convert(
+    path: Path,
+    dest: Path,
+    format: str,
+    images: Path | None,
+    assignments: tuple[str, ...],
+    force: bool,
+) -> None:
+    """Write a repaired copy of a dataset, images and all, in another format."""
+    from detcli.data.convert import convert
+    from detcli.data.problems import Problems
+    from detcli.data.source import Source
+
+    refuse_to_write_into(path, dest)
+    refuse_to_overwrite(dest, force)
+    problems = Problems()
+    splits = Source(path, _configure(path, images, None, assignments).data, problems).read_all()
+    problems.report()
+    convert(splits, output_folder(dest, format, force), format)
+    click.echo(dest)
+
+
+def _configure(
+    path: Path, images: Path | None, config: Path | None, assignments: tuple[str, ...]
+) -> "Config":
+    from detcli.config.loader import load_config, with_settings
+    from detcli.config.schema import Config
+
+    settings = options.settings_of(assignments, {"data.path": path, "data.images": images})
+    return (
+        with_settings(load_config(config), settings)
+        if config
+        else with_settings(Config(), settings, ["data"])
+    )
 
 
 @data.command()

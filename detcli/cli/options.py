@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 PATH = click.Path(path_type=Path, readable=False)
+WRITABLE_FORMATS = click.Choice(["coco", "yolo", "voc", "labelme"], case_sensitive=False)
 
 debug = click.option("--debug", is_flag=True, expose_value=False, help="Show an error's traceback.")
 device = click.option(

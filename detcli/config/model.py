@@ -32,6 +32,6 @@ class ResNetConfig(Section):
     type: Literal["resnet"] = "resnet"
     depth: Annotated[int, one_of(18, 50)] = 18
     width: PositiveInt = 64
-    stages: Annotated[int, one_of(3, 4)] | Auto = 4
+    stages: Annotated[int, one_of(3, 4)] = 4
     weights: str | None = None
     norm_eps: Annotated[float, Field(ge=0)] = 1e-5

@@ -81,6 +81,11 @@ class Dataset:
         labels = self.objects.labels[~self.objects.crowd]
         return np.bincount(labels, minlength=len(self.classes))
 
+    def boxes_of(self, name: str) -> NDArray[np.float64]:
+        """The boxes of a class, which this split may not know."""
+        label = self.classes.index(name) if name in self.classes else len(self.classes)
+        return self.objects.boxes[self.objects.labels == label]
+
     def path(self, image: int) -> Path:
         return Path(self.images.paths.text(image))
 

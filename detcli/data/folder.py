@@ -32,7 +32,9 @@ def walk(root: Path) -> Iterator[str]:
             continue
         visited.add(real)
         subfolders[:] = sorted(s for s in subfolders if not s.startswith((".", "__MACOSX")))
-        prefix = folder.rstrip(os.sep) + os.sep
+        prefix = (
+            "" if folder == "." else str(Path(folder)).rstrip(os.sep) + os.sep
+        )  # as Path spells it
         yield from (prefix + name for name in sorted(names) if not name.startswith("."))
 
 
@@ -97,6 +99,11 @@ class Folder:
         for image in self.images:
             index[stem_of(image)].append(image)
         return dict(index)
+
+    def leave_out(self, files: set[str]) -> None:
+        """For image files that are labels."""
+        self.images = [image for image in self.images if image not in files]
+        vars(self).pop("_by_stem", None)
 
     def with_stem(self, stem: str) -> list[str]:
         return self._by_stem.get(stem, [])

@@ -119,7 +119,9 @@ def write_image(path: Path, pixels: Pixels) -> None:
 
 
 def encode_image(pixels: Pixels, suffix: str) -> bytes:
-    return cv2.imencode(suffix, cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR))[1].tobytes()
+    """RGB or grey."""
+    ordered = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR) if pixels.ndim == 3 else pixels
+    return cv2.imencode(suffix, ordered)[1].tobytes()
 
 
 def image_bytes(path: Path) -> bytes:

@@ -69,6 +69,17 @@ def evaluation_set(
     return dataset
 
 
+def one_split(config: DataConfig) -> Dataset:
+    """The whole training split, with nothing held out."""
+    problems = Problems()
+    source = Source(_path(config), config, problems)
+    dataset = source.read(training_split(source, config))
+    problems.report()
+    if not len(dataset):
+        raise UsageError(f"{source.path} has no images. See what `detcli data check` finds.")
+    return dataset
+
+
 def training_split(source: Source, config: DataConfig) -> str:
     if config.train_split:
         return splits.named(config.train_split, source.splits, "data.train_split")

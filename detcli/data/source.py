@@ -7,10 +7,10 @@ from typing import Protocol
 import numpy as np
 
 from detcli.config.data import DataConfig
-from detcli.data.checks import check_split
+from detcli.data.checks import check_across, check_class_map, check_split
 from detcli.data.dataset import Dataset
 from detcli.data.folder import Folder
-from detcli.data.formats import coco, voc
+from detcli.data.formats import coco, cvat, labelme, png_masks, voc, yolo
 from detcli.data.inspection import frames_of
 from detcli.data.problems import Problems
 from detcli.data.records import Splits
@@ -27,7 +27,14 @@ class Format(Protocol):
     splits: Callable[[Folder, list[Path], DataConfig, Problems], Splits]
 
 
-FORMATS: dict[str, Format] = {"coco": coco, "voc": voc}
+FORMATS: dict[str, Format] = {
+    "coco": coco,
+    "voc": voc,
+    "yolo": yolo,
+    "labelme": labelme,
+    "cvat": cvat,
+    "masks": png_masks,
+}
 
 
 class Source:
@@ -57,6 +64,15 @@ class Source:
         if config.skip_empty_images:
             return dataset.subset(np.flatnonzero(np.diff(dataset.starts)))
         return dataset
+
+    def read_all(self) -> dict[str, Dataset]:
+        splits = {name: self.read(name) for name in self.splits}
+        if not self._problems.has_errors:  # They would make classes look absent.
+            check_class_map(self.written_names, self._config, self.path, self._problems)
+            check_across(splits, self.path, self._problems)
+            if not any(dataset.class_counts().any() for dataset in splits.values()):
+                self._problems.fail("no-objects", self.path, "has no objects to learn. Label some.")
+        return splits
 
 
 def _detect(folder: Folder, config: DataConfig) -> tuple[str, list[Path]]:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from detcli.config.model import InputConfig, ResNetConfig
+from detcli.config.model import InputConfig
 from detcli.data.dataset import Dataset
 from detcli.data.geometry import ALIGNMENT, scales_to_input
 
@@ -39,14 +39,6 @@ def object_scale(dataset: Dataset, input: InputConfig, quantile: float) -> float
 def has_only_large_objects(dataset: Dataset, input: InputConfig) -> bool:
     """Then the finest grid, which is the costliest, can go."""
     return object_scale(dataset, input, 0.1) >= LARGE_OBJECT_PIXELS
-
-
-def settle_backbone(backbone: ResNetConfig, dataset: Dataset, input: InputConfig) -> ResNetConfig:
-    """The fourth stage has most of the weights, and pays only where objects need its wide view."""
-    if backbone.stages != "auto":
-        return backbone
-    is_needed = object_scale(dataset, input, 0.5) >= 2 * LARGE_OBJECT_PIXELS
-    return backbone.model_copy(update={"stages": 4 if is_needed else 3})
 
 
 def settle_input(input: InputConfig, dataset: Dataset) -> InputConfig:

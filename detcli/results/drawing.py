@@ -39,20 +39,24 @@ def draw(pixels: Pixels, objects: Objects, classes: Sequence[str]) -> Pixels:
     colours = [_IGNORED if c else class_colour(k) for k, c in zip(labels, crowd, strict=True)]
     # Large objects go first, so that small ones lie on top.
     for row in np.argsort(-(objects.boxes[:, 2:] - objects.boxes[:, :2]).prod(1), kind="stable"):
-        if objects.masks is not None and objects.masks[row] is not None:
-            _tint(canvas, objects.masks[row], colours[row])
         x1, y1, x2, y2 = objects.boxes[row].round().astype(int).tolist()
+        if objects.masks is not None and objects.masks[row] is not None:
+            # In a mosaic a mask goes on beyond its image's part, where its box ends.
+            _tint(canvas, _within(objects.masks[row], canvas, (x1, y1, x2, y2)), colours[row])
         cv2.rectangle(canvas, (x1, y1), (max(x2 - 1, x1), max(y2 - 1, y1)), colours[row], line)
     names = ["ignored" if c else classes[k] for k, c in zip(labels, crowd, strict=True)]
     _write_captions(canvas, objects, names, colours, size=max(10, round(scale / 45)))
     return canvas
 
 
-def _tint(canvas: Pixels, mask: Any, colour: Colour) -> None:
-    encoded = mask if isinstance(mask, dict) else mask.to_rle(*canvas.shape[:2])
-    bitmap = Bitmap.from_rle(encoded)
+def _within(mask: Any, canvas: Pixels, box: tuple[int, int, int, int]) -> Bitmap:
+    bitmap = Bitmap.from_rle(mask if isinstance(mask, dict) else mask.to_rle(*canvas.shape[:2]))
+    return bitmap.clipped(bottom=box[3] + 1, right=box[2] + 1, top=box[1] - 1, left=box[0] - 1)
+
+
+def _tint(canvas: Pixels, bitmap: Bitmap, colour: Colour) -> None:
     rows, columns = bitmap.pixels.shape
-    if rows:
+    if rows and columns:
         window = canvas[bitmap.top : bitmap.top + rows, bitmap.left : bitmap.left + columns]
         blend = np.column_stack(
             [np.eye(3) * (1 - _MASK_OPACITY), np.multiply(colour, _MASK_OPACITY)]

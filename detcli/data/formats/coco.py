@@ -1,13 +1,20 @@
 """COCO: one JSON file for each split."""
 
-from collections import defaultdict
+import io
+import json
+import shutil
+import tempfile
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from detcli.config.data import DataConfig
+from detcli.data.dataset import ANY_CLASS
 from detcli.data.folder import Folder
+from detcli.data.formats.writing import Labelled, Writer, number
 from detcli.data.problems import MALFORMED, Problems, malformed
 from detcli.data.records import (
     ImageRecord,
@@ -20,6 +27,8 @@ from detcli.data.records import (
 )
 from detcli.data.splits import UNSPLIT, split_in
 from detcli.errors import UsageError, listing
+from detcli.files import replacing
+from detcli.masks import Polygons
 from detcli.parsing import FileError, read_json
 from detcli.progress import tracked
 
@@ -77,7 +86,7 @@ def _read(file: Path, config: DataConfig, problems: Problems) -> Labels:
         names = {key: str(entry["name"]) for key, entry in categories.items()}
         used = set()
         annotations = document.get("annotations") or []
-        for number, entry in enumerate(tracked(annotations, "Reading labels", len(annotations))):
+        for index, entry in enumerate(tracked(annotations, "Reading labels", len(annotations))):
             try:
                 image, category = id_text(entry["image_id"]), id_text(entry["category_id"])
                 if image in images and category in names:
@@ -88,7 +97,7 @@ def _read(file: Path, config: DataConfig, problems: Problems) -> Labels:
                     message = f"has an annotation of the {kind} {key}, which it does not list."
                     problems.fail(f"unknown-{kind}", file, f"{message} Add it, or remove those.")
             except MALFORMED as error:
-                problems.fail("malformed-labels", file, malformed(f"annotation {number}", error))
+                problems.fail("malformed-labels", file, malformed(f"annotation {index}", error))
         if _has_unused_parent(categories, used):
             message = f"category 0 ({names.pop('0')}) is only a parent of others, and was dropped."
             problems.warn("unused-parent-category", file, message)
@@ -136,3 +145,69 @@ def _has_unused_parent(categories: dict[str, Any], used: set[str]) -> bool:
         return False
     parents = [entry.get("supercategory") for key, entry in categories.items() if key != "0"]
     return categories["0"]["name"] in parents
+
+
+class CocoWriter(Writer):
+    """SPLIT/annotations.json, beside its images."""
+
+    def __init__(self, folder: Path, classes: Sequence[str]) -> None:
+        super().__init__(folder, classes)
+        self._spools: dict[tuple[str, str], IO[str]] = {}
+        self._counts = Counter[str]()
+        self._categories = dict(enumerate(classes))
+
+    def image_folder(self, split: str) -> Path:
+        return self.folder / split
+
+    def write_labels(
+        self, split: str, image: Path, size: tuple[int, int], objects: list[Labelled]
+    ) -> None:
+        image_id = self._spool(
+            split, "images", {"file_name": image.name, "height": size[0], "width": size[1]}
+        )
+        for entry in objects:
+            label = len(self.classes) if entry.label == ANY_CLASS else entry.label
+            self._categories[label] = self.name_of(entry.label)
+            x1, y1, x2, y2 = entry.box
+            annotation: dict[str, Any] = {
+                "image_id": image_id,
+                "category_id": label + 1,
+                "bbox": [number(value) for value in (x1, y1, x2 - x1, y2 - y1)],
+                "area": number(entry.area or (x2 - x1) * (y2 - y1)),
+                "iscrowd": int(entry.crowd),
+            }
+            if isinstance(entry.mask, Polygons):
+                annotation["segmentation"] = [
+                    list(map(number, ring.ravel())) for ring in entry.mask.rings
+                ]
+            elif entry.mask:
+                annotation["segmentation"] = entry.mask.to_rle(*size)
+            if entry.difficult:
+                annotation["attributes"] = {"difficult": True}
+            self._spool(split, "annotations", annotation)
+
+    def _spool(self, split: str, section: str, entry: dict[str, Any]) -> int:
+        """Add an entry to a list that waits in a temporary file, and give its id."""
+        self._counts[section] += 1
+        if spool := self._spools.get((split, section)):
+            spool.write(",\n")
+        else:
+            spool = self._spools[split, section] = tempfile.TemporaryFile("w+")  # noqa: SIM115
+        spool.write(json.dumps({"id": self._counts[section], **entry}))
+        return self._counts[section]
+
+    def close(self) -> None:
+        categories = [{"id": label + 1, "name": name} for label, name in self._categories.items()]
+        for split in {split for split, _ in self._spools}:
+            with (
+                replacing(self.folder / split / "annotations.json") as path,
+                path.open("w") as file,
+            ):
+                file.write(f'{{"info": {{}}, "categories": {json.dumps(categories)}')
+                for section in ("images", "annotations"):
+                    file.write(f',\n"{section}": [\n')
+                    with self._spools.get((split, section), io.StringIO()) as spool:
+                        spool.seek(0)
+                        shutil.copyfileobj(spool, file)
+                    file.write("\n]")
+                file.write("}\n")

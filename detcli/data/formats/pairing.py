@@ -33,6 +33,10 @@ def pair_up(folder: Folder, label_files: Iterable[Path]) -> list[Pair]:
             pairs.append(Pair(file, None))
     if folder.path.is_file() and len(pairs) == 1:
         return pairs
+    return with_unlabelled(folder, pairs)
+
+
+def with_unlabelled(folder: Folder, pairs: list[Pair]) -> list[Pair]:
     labelled = {image for _, image in pairs if image}
     places = {Path(image).parent for image in labelled}
     unlabelled = (image for image in folder.images if image not in labelled)

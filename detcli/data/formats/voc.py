@@ -1,13 +1,16 @@
 """Pascal VOC: an XML file for each image, and perhaps lists of splits in ImageSets/Main."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from xml.etree.ElementTree import Element
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from detcli.config.data import DataConfig
+from detcli.data.dataset import ANY_CLASS
 from detcli.data.folder import Folder, is_image, parts_of, stem_of
 from detcli.data.formats.pairing import Pair, by_folder, pair_up, read_pairs, warn_of_unlisted
+from detcli.data.formats.writing import Labelled, Writer, number, write_file
 from detcli.data.problems import Problems
 from detcli.data.records import ImageRecord, Labels, ObjectRecord, Splits, declared_size, flag
 from detcli.data.splits import role_of
@@ -99,3 +102,44 @@ def _required(element: Element, tag: str) -> str:
     if text := element.findtext(tag, "").strip():
         return text
     raise KeyError(tag)
+
+
+class VocWriter(Writer):
+    """JPEGImages/, Annotations/ and ImageSets/Main/."""
+
+    def __init__(self, folder: Path, classes: Sequence[str]) -> None:
+        super().__init__(folder, classes)
+        self._stems: dict[str, list[str]] = defaultdict(list)
+
+    def image_folder(self, split: str) -> Path:
+        return self.folder / "JPEGImages"
+
+    def write_labels(
+        self, split: str, image: Path, size: tuple[int, int], objects: list[Labelled]
+    ) -> None:
+        root = Element("annotation")
+        _add_tags(root, filename=image.name)
+        _add_tags(SubElement(root, "size"), width=size[1], height=size[0], depth=3)
+        for entry in objects:
+            if entry.crowd and entry.label != ANY_CLASS:
+                self.losses["crowds; they are left out"] += 1
+                continue
+            self.losses["masks; the boxes are kept"] += entry.mask is not None
+            element, (x1, y1, x2, y2) = SubElement(root, "object"), map(number, entry.box)
+            _add_tags(element, name=self.name_of(entry.label), difficult=int(entry.difficult))
+            _add_tags(SubElement(element, "bndbox"), xmin=x1, ymin=y1, xmax=x2, ymax=y2)
+        indent(root)
+        write_file(
+            self.folder / "Annotations" / f"{image.stem}.xml", tostring(root, "utf-8") + b"\n"
+        )
+        self._stems[split].append(image.stem)
+
+    def close(self) -> None:
+        for split, stems in self._stems.items():
+            write_file(self.folder / "ImageSets/Main" / f"{split}.txt", "\n".join(stems) + "\n")
+        write_file(self.folder / "labelmap.txt", "".join(f"{name}:::\n" for name in self.classes))
+
+
+def _add_tags(parent: Element, **texts: object) -> None:
+    for tag, text in texts.items():
+        SubElement(parent, tag).text = str(text)

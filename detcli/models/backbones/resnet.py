@@ -8,7 +8,6 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from detcli.config.model import ResNetConfig
-from detcli.config.section import settled
 from detcli.data.geometry import IMAGENET_MEAN, IMAGENET_STD
 from detcli.models.conv_unit import ConvUnit
 
@@ -50,7 +49,7 @@ class ResNet(nn.Module):
         self.stages = nn.ModuleList()
         self.channels: list[int] = []
         inputs = config.width
-        for stage, count in enumerate(_BLOCKS[config.depth][: settled(config.stages)]):
+        for stage, count in enumerate(_BLOCKS[config.depth][: config.stages]):
             blocks = []
             for block in range(count):
                 stride = 2 if stage and not block else 1

@@ -12,7 +12,6 @@ from detcli.models.survey import (
     has_only_large_objects,
     object_scale,
     object_sizes,
-    settle_backbone,
     settle_input,
 )
 
@@ -33,7 +32,6 @@ def settle(config: MaskRcnnConfig, dataset: Dataset) -> MaskRcnnConfig:
         log.info("The dataset has no masks, so the model learns boxes only")
     changes = {
         "input": input,
-        "backbone": settle_backbone(config.backbone, dataset, input),
         "pyramid": config.pyramid.model_copy(update={"finest_stride": stride}),
         "rpn": _settle_anchors(config.rpn, dataset, input, stride),
         "mask_head": config.mask_head.model_copy(update={"enabled": masks}),

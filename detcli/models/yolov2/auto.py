@@ -10,7 +10,7 @@ from detcli.config.section import settled
 from detcli.config.yolov2 import DarknetConfig, YoloConfig
 from detcli.data.dataset import Dataset
 from detcli.models.backbones.darknet import grid_size
-from detcli.models.survey import has_only_large_objects, object_sizes, settle_backbone, settle_input
+from detcli.models.survey import has_only_large_objects, object_sizes, settle_input
 from detcli.models.yolov2.targets import shape_iou
 
 
@@ -23,13 +23,12 @@ def settle(config: YoloConfig, dataset: Dataset) -> YoloConfig:
     else:
         if stride in ("auto", None):
             stride = 16 if has_only_large_objects(dataset, input) else 8
-        backbone = settle_backbone(backbone, dataset, input)
         cell_size = stride
     anchors = config.anchors
     if anchors == "auto":
         fitted = fit_anchors(*object_sizes(dataset, input), config.anchor_count) / cell_size
         anchors = tuple((w, h) for w, h in fitted.round(3).clip(0.001).tolist())
-    changes = {"input": input, "backbone": backbone, "stride": stride, "anchors": anchors}
+    changes = {"input": input, "stride": stride, "anchors": anchors}
     return config.model_copy(update=changes)
 
 

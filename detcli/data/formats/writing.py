@@ -1,0 +1,79 @@
+"""What the writers of all formats share. They take an image at a time, so memory stays flat."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from detcli.data.dataset import ANY_CLASS, IGNORED_REGION
+from detcli.data.images import Pixels, encode_image
+from detcli.files import UniqueNames
+from detcli.masks import Mask
+
+
+class Labelled(NamedTuple):
+    label: int
+    box: list[float]
+    mask: Mask | None = None
+    crowd: bool = False
+    difficult: bool = False
+    area: float | None = None
+
+
+class Writer(ABC):
+    """`losses` counts the objects for each thing that the format cannot hold."""
+
+    def __init__(self, folder: Path, classes: Sequence[str]) -> None:
+        self.folder, self.classes = folder, classes
+        self.losses = Counter[str]()
+        self._names = UniqueNames()
+
+    def add(
+        self,
+        split: str,
+        source: Path,
+        size: tuple[int, int],
+        objects: list[Labelled],
+        pixels: Pixels | None = None,
+    ) -> None:
+        """Copy the image at `source` or, where a copy would not do, save its `pixels`."""
+        stem = self._names.take(Path(source.stem), owner=source if pixels is None else None).name
+        image = self.image_folder(split) / (stem + (source.suffix if pixels is None else ".png"))
+        write_file(image, source.read_bytes() if pixels is None else encode_image(pixels, ".png"))
+        self.write_labels(split, image, size, objects)
+
+    def name_of(self, label: int) -> str:
+        return IGNORED_REGION if label == ANY_CLASS else self.classes[label]
+
+    def note_lost_details(self, entry: Labelled) -> None:
+        """For a format that has no `difficult`, and takes an object's box from its mask."""
+        self.losses["the flag `difficult`"] += entry.difficult
+        differs = entry.mask is not None and np.abs(entry.mask.box() - entry.box).max() > 1
+        self.losses["a box that differs from its mask's; the mask's is used"] += bool(differs)
+
+    @abstractmethod
+    def image_folder(self, split: str) -> Path: ...
+
+    @abstractmethod
+    def write_labels(
+        self, split: str, image: Path, size: tuple[int, int], objects: list[Labelled]
+    ) -> None: ...
+
+    @abstractmethod
+    def close(self) -> None:
+        """Write the files that describe the whole."""
+
+
+def write_file(path: Path, content: str | bytes) -> None:
+    """These files are new, and many, so they do without the atomic write's wait for the disk."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def number(value: float) -> float:
+    """Short, yet exact for any coordinate that a person or a tool has written."""
+    rounded = round(float(value), 6)
+    return int(rounded) if rounded.is_integer() else rounded

@@ -1,0 +1,55 @@
+"""Many labelled images in one picture."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from detcli.data.augment import move_objects
+from detcli.data.batches import Batches
+from detcli.data.dataset import Dataset
+from detcli.data.images import Pixels
+from detcli.data.preprocess import resize
+from detcli.instances import Objects
+from detcli.masks import scaling
+from detcli.results.drawing import draw
+
+_THUMBNAIL_SIDE = 480
+_GAP = 6
+
+
+def thumbnail(
+    pixels: Pixels, objects: Objects, classes: Sequence[str], side: int = _THUMBNAIL_SIDE
+) -> Pixels:
+    """The image is resized first, so that lines and captions stay legible."""
+    original = np.array(pixels.shape[:2])
+    height, width = (original * side / original.max()).round().clip(1).astype(int).tolist()
+    matrix = scaling(width / original[1], height / original[0])
+    return draw(
+        resize(pixels, height, width), move_objects(objects, matrix, (0, 0, width, height)), classes
+    )
+
+
+def labelled_images(dataset: Dataset, count: int) -> Iterator[Pixels]:
+    """Spread evenly over the dataset."""
+    for image in np.unique(np.linspace(0, len(dataset) - 1, count).round().astype(int)).tolist():
+        yield thumbnail(dataset.pixels(image), dataset.instances(image), dataset.classes)
+
+
+def network_inputs(batches: Batches, count: int) -> Iterator[Pixels]:
+    """The first images of a run, pixel for pixel."""
+    for number in range(count):
+        step, position = divmod(number, batches.batch_size)
+        (example,) = batches.examples(step, [position])
+        yield draw(example.pixels, example.objects, batches.dataset.classes)
+
+
+def contact_sheet(pictures: Sequence[Pixels]) -> Pixels:
+    height, width = np.max([picture.shape[:2] for picture in pictures], axis=0) + _GAP
+    columns = math.ceil(math.sqrt(len(pictures)))
+    rows = math.ceil(len(pictures) / columns)
+    sheet = np.full((rows * height + _GAP, columns * width + _GAP, 3), 32, np.uint8)
+    for index, picture in enumerate(pictures):
+        top, left = np.multiply(divmod(index, columns), (height, width)) + _GAP
+        sheet[top : top + picture.shape[0], left : left + picture.shape[1]] = picture
+    return sheet
