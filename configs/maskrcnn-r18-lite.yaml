@@ -12,7 +12,7 @@ model:
   pyramid:
     width: 64
     batch_norm: true
-    finest_stride: auto  # 4, or 8 where all objects are large
+    finest_stride: auto  # 8, or 4 where objects are tiny
   rpn:
     anchor_sizes: auto
     anchor_ratios: auto
@@ -47,15 +47,15 @@ train:
   batch_size: 2  # on a CPU, many small steps learn more than a few large ones
   freeze: [backbone.stem, backbone.stages.0, backbone.*.norm]
   optimizer: adamw
-  learning_rate: 0.003
+  learning_rate: 0.0025
   backbone_rate: 0.25
   weight_decay: 0.01
   warmup: 0.05
   schedule: cosine
   ema: 0.98
-  rare_class_weight: 0.3
+  rare_class_weight: 0.2
 
 predict:
-  score: 0.5
+  score: auto  # the threshold with the best F1 in validation
   nms_iou: 0.5
   max_detections: auto

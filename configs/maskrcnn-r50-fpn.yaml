@@ -43,6 +43,6 @@ train:
   checkpoint_every: 1000
 
 predict:
-  score: 0.5
+  score: auto  # the threshold with the best F1 in validation
   nms_iou: 0.5
   max_detections: auto

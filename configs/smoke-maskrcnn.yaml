@@ -28,4 +28,4 @@ train:
   learning_rate: 0.005
   validations: 2
 
-predict: {score: 0.5, nms_iou: 0.45}
+predict: {nms_iou: 0.45}

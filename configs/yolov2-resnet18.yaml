@@ -51,5 +51,6 @@ train:
   rare_class_weight: 0.5
 
 predict:
+  score: auto  # the threshold with the best F1 in validation
   nms_iou: 0.5
   max_detections: auto

@@ -66,5 +66,6 @@ train:
   clip_norm: null
 
 predict:
+  score: auto  # the threshold with the best F1 in validation
   nms_iou: 0.45
   max_detections: auto

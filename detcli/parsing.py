@@ -37,11 +37,15 @@ def read_bytes(path: Path) -> bytes:
 
 
 def read_text(path: Path) -> str:
+    return decode_text(read_bytes(path), path)
+
+
+def decode_text(content: bytes, source: Path | str) -> str:
     """UTF-8, or UTF-16 with a byte-order mark."""
     try:
-        return webencodings.decode(read_bytes(path), "utf-8", errors="strict")[0]
+        return webencodings.decode(content, "utf-8", errors="strict")[0]
     except UnicodeDecodeError as error:
-        raise FileError(path, "is not UTF-8 text. Save it as UTF-8.") from error
+        raise FileError(source, "is not UTF-8 text. Save it as UTF-8.") from error
 
 
 def read_lines(path: Path) -> list[str]:
@@ -101,9 +105,9 @@ class _TextLoader(yaml.SafeLoader):
     def __init__(self, document: bytes | str) -> None:
         super().__init__(document)
         self._depth = self._values = 0
-        self._expanded_size: dict[yaml.Node | None, int] = {}
+        self._expanded_size: dict[yaml.Node, int] = {}
 
-    def compose_node(self, parent: yaml.Node | None, index: int) -> yaml.Node | None:
+    def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
         is_alias, values_before = self.check_event(yaml.AliasEvent), self._values
         self._depth += 1
         if self._depth > YAML_MAX_DEPTH:

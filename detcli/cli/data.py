@@ -100,7 +100,9 @@ def _print_contents(splits: "dict[str, Dataset]") -> None:
     for name in all_classes(splits):
         groups = [dataset.boxes_of(name) for dataset in datasets]
         sides = np.sqrt(np.concatenate([(boxes[:, 2:] - boxes[:, :2]).prod(1) for boxes in groups]))
-        spread = np.percentile(sides, [5, 50, 95]).round().astype(int) if len(sides) else []
+        spread = (
+            np.percentile(sides, [5, 50, 95]).round().astype(int).tolist() if len(sides) else []
+        )
         rows.append([f"  {name}", *map(len, groups), *spread])
     print_table([row + [""] * (len(rows[0]) - len(row)) for row in rows])
 

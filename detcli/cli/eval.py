@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -11,6 +11,9 @@ from detcli.cli.allocator import keep_freed_memory
 from detcli.cli.console import print_table
 from detcli.errors import DetcliError, UsageError, suggestion
 from detcli.files import output_folder, refuse_to_overwrite, write_atomically
+
+if TYPE_CHECKING:
+    from detcli.evaluation.coco import Evaluation
 
 _PER_CLASS = ("AP", "AP50", "AP75", "AR100")
 
@@ -27,7 +30,9 @@ _PER_CLASS = ("AP", "AP50", "AP75", "AR100")
 @options.images
 @click.option("--split", metavar="NAME", help="Default: the validation split.")
 @options.as_json
-@click.option("--out", type=options.PATH, metavar="DIR", help="Write metrics.json here.")
+@click.option(
+    "--out", type=options.PATH, metavar="DIR", help="Write metrics.json and report.html here."
+)
 @click.option(
     "--min",
     "minimums",
@@ -35,6 +40,8 @@ _PER_CLASS = ("AP", "AP50", "AP75", "AR100")
     metavar="FIGURE=VALUE",
     help="Exit with 1 if a figure is lower, as in bbox.AP50=0.7. May be repeated.",
 )
+@click.option("--voc", is_flag=True, help="Add Pascal VOC's AP, over 11 points and over all.")
+@options.tile
 @options.assignments
 @options.device
 @options.force
@@ -48,6 +55,8 @@ def evaluate(
     as_json: bool,
     out: Path | None,
     minimums: tuple[str, ...],
+    voc: bool,
+    tile: int | None,
     assignments: tuple[str, ...],
     device: str,
     force: bool,
@@ -57,26 +66,54 @@ def evaluate(
         raise click.UsageError("Pass --model or --predictions, not both.")
     from detcli.evaluation.evaluate import match_file, match_model
     from detcli.evaluation.scoring import figures_of
+    from detcli.evaluation.voc import voc_figures
 
     gates = [_parse_minimum(minimum) for minimum in minimums]
-    settings = options.settings_of(assignments, {"data.path": data, "data.images": images})
+    settings = options.settings_of(
+        assignments, {"data.path": data, "data.images": images, "predict.tile": tile}
+    )
     if out:
         refuse_to_overwrite(out, force)
     if predictions:
-        evaluations = match_file(predictions, split, settings)
+        evaluations = match_file(predictions, split, settings, "find" if out else "ignore")
     else:
         keep_freed_memory()
         evaluations = match_model(model, split, device, settings)
-    figures = figures_of(evaluations)
+    figures = figures_of(evaluations) | ({"voc": voc_figures(evaluations[0])} if voc else {})
 
     if as_json:
         click.echo(json.dumps(figures, indent=2))
     else:
         _print_figures(figures)
+        _print_costliest_error(evaluations[-1])
     if out:
-        folder = output_folder(out, "eval", force)
-        write_atomically(folder / "metrics.json", json.dumps(figures, indent=2) + "\n")
+        title = f"{predictions or model or 'The newest run'} on {data or 'its validation images'}"
+        _write_files(output_folder(out, "eval", force), evaluations, figures, title)
     _enforce(gates, figures)
+
+
+def _print_costliest_error(evaluation: "Evaluation") -> None:
+    from detcli.evaluation.analysis import error_costs
+
+    if (error := error_costs(evaluation)[0]).cost > 0:
+        click.echo(
+            f"\nThe costliest error is {error.name} ({error.meaning}): "
+            f"{error.cost:.3f} of {evaluation.kind} AP50."
+        )
+
+
+def _write_files(
+    folder: Path, evaluations: "list[Evaluation]", figures: dict[str, Any], title: str
+) -> None:
+    from detcli.evaluation.analysis import Analysis, error_costs
+    from detcli.evaluation.report import write_report
+
+    analysis = Analysis(evaluations[0])
+    costs = {error.name: error.cost for error in error_costs(evaluations[-1])}
+    figures = {**figures, "threshold": analysis.figures(), "errors": costs}
+    write_atomically(folder / "metrics.json", json.dumps(figures, indent=2) + "\n")
+    write_report(folder / "report.html", evaluations, analysis, figures, title)
+    click.echo(f"The report is {folder / 'report.html'}", err=True)
 
 
 def _print_figures(figures: dict[str, Any]) -> None:
@@ -92,6 +129,13 @@ def _print_figures(figures: dict[str, Any]) -> None:
             [name, *map(row.get, _PER_CLASS)] for name, row in figures[kind]["per_class"].items()
         )
         print_table([[f"{kind} by class", *_PER_CLASS], *rows])
+    if voc := figures.get("voc"):
+        click.echo()
+        rows = (
+            [name, row["AP11"], row["AP"]]
+            for name, row in [("mean", voc), *voc["per_class"].items()]
+        )
+        print_table([["VOC", "AP11", "AP"], *rows])
 
 
 def _parse_minimum(minimum: str) -> tuple[str, float]:
@@ -106,7 +150,9 @@ def _parse_minimum(minimum: str) -> tuple[str, float]:
 
 
 def _enforce(gates: list[tuple[str, float]], figures: dict[str, Any]) -> None:
-    flat, missed = _flattened(figures), []
+    from detcli.config.loader import flattened
+
+    flat, missed = flattened(figures), []
     for key, least in gates:
         if key not in flat:
             raise UsageError(f"--min: there is no figure {key!r}; {suggestion(key, flat)}")
@@ -116,14 +162,3 @@ def _enforce(gates: list[tuple[str, float]], figures: dict[str, Any]) -> None:
             missed.append(f"{key} is {flat[key]:.4f}, below the minimum of {least}")
     if missed:
         raise DetcliError("; ".join(missed) + ".")
-
-
-def _flattened(figures: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
-    for name, value in figures.items():
-        flat |= (
-            _flattened(value, f"{prefix}{name}.")
-            if isinstance(value, dict)
-            else {prefix + name: value}
-        )
-    return flat

@@ -7,7 +7,7 @@ import traceback
 
 import click
 
-from detcli.cli import config, data, doctor, eval, predict, train
+from detcli.cli import compare, config, data, doctor, eval, export, import_, predict, train
 from detcli.cli.console import show_logs
 from detcli.cli.options import debug
 from detcli.errors import DetcliError
@@ -26,7 +26,10 @@ for command in (
     train.train,
     eval.evaluate,
     predict.predict,
+    compare.compare,
     data.data,
+    import_.import_,
+    export.export,
     config.config,
     doctor.doctor,
 ):

@@ -22,7 +22,13 @@ model = click.option(
     "--model",
     type=PATH,
     metavar="MODEL",
-    help="A model file or a run folder. Default: the newest under runs/.",
+    help="A model file, a run folder or a name. Default: the newest under runs/.",
+)
+tile = click.option(
+    "--tile",
+    type=int,
+    metavar="SIZE",
+    help="Look at overlapping squares of SIZE pixels, in place of the whole image.",
 )
 assignments = click.option(
     "--set",

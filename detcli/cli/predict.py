@@ -1,5 +1,6 @@
 """`detcli predict`."""
 
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import click
@@ -7,7 +8,7 @@ import click
 from detcli.cli import options
 from detcli.cli.allocator import keep_freed_memory
 from detcli.cli.console import print_table
-from detcli.errors import DetcliError
+from detcli.errors import DetcliError, UsageError
 from detcli.files import output_folder, refuse_to_overwrite
 
 
@@ -21,7 +22,30 @@ from detcli.files import output_folder, refuse_to_overwrite
     metavar="T",
     help="The score threshold. Default: the model's own.",
 )
+@click.option(
+    "--class",
+    "classes",
+    multiple=True,
+    metavar="NAME",
+    help="Keep only this class. May be repeated.",
+)
+@options.tile
 @click.option("--no-draw", is_flag=True, help="Write no pictures.")
+@click.option(
+    "--crops",
+    type=click.IntRange(1, 2048),
+    metavar="SIZE",
+    help="Also save each object, SIZE pixels square.",
+)
+@click.option(
+    "--dataset", type=options.WRITABLE_FORMATS, help="Also write the results as a dataset."
+)
+@click.option(
+    "--coco-results",
+    type=options.PATH,
+    metavar="FILE",
+    help="Also write results.json, with the ids of this COCO file.",
+)
 @options.assignments
 @options.device
 @options.force
@@ -31,37 +55,66 @@ def predict(
     model: Path | None,
     out: Path | None,
     score: float | None,
+    classes: tuple[str, ...],
+    tile: int | None,
     no_draw: bool,
+    crops: int | None,
+    dataset: str | None,
+    coco_results: Path | None,
     assignments: tuple[str, ...],
     device: str,
     force: bool,
 ) -> None:
-    """Find objects in images. A SOURCE is a file, a folder or a glob."""
-    from detcli.config.loader import with_settings
-    from detcli.config.schema import Config
+    """Find objects. A SOURCE is an image, a video, a folder, a glob, or - for paths on stdin."""
+    from detcli.config.loader import data_settings
+    from detcli.importers.catalogue import locate_model
     from detcli.inference.sources import find_sources
-    from detcli.results.runs import find_model
 
-    settings = options.settings_of(assignments, {"predict.score": score})
-    data = with_settings(
-        Config(), {k: v for k, v in settings.items() if k.startswith("data.")}
-    ).data
-    found = find_sources(sources)
-    file = find_model(model)
+    flags = {"predict.score": score, "predict.classes": classes or None, "predict.tile": tile}
+    settings, found = options.settings_of(assignments, flags), find_sources(sources)
+    max_pixels = data_settings(settings).max_pixels
     if out:
         refuse_to_overwrite(out, force)
+        if any(source.path.resolve().is_relative_to(out.resolve()) for source in found):
+            raise UsageError(
+                f"{out} holds inputs, which results could replace. Choose another --out."
+            )
+    file = locate_model(model)
 
-    from detcli.inference.detector import open_model
+    from detcli.inference.crops import Crops
     from detcli.inference.job import run_job
+    from detcli.inference.pipeline import open_pipeline
+    from detcli.results.coco_results import CocoIds, CocoResults
+    from detcli.results.outputs import AsDataset, Lines, Output, Pictures
+    from detcli.results.spreadsheets import Spreadsheets
 
     keep_freed_memory()
-    detector, card = open_model(file, device, settings)
+    pipeline = open_pipeline(file, device, settings)
+    names = pipeline.card.classes
+    ids = (
+        CocoIds.read(coco_results, [source.path for source in found], names)
+        if coco_results
+        else None
+    )
     folder = output_folder(out, "predict", force)
-    tally = run_job(detector, card, found, folder, data.max_pixels, draw=not no_draw)
+    outputs: list[Output] = [
+        Lines(folder, names),
+        Spreadsheets(folder, names),
+        *([] if no_draw else [Pictures(folder, names)]),
+        *([Crops(folder, names, crops)] if crops else []),
+        *([AsDataset(folder, names, dataset)] if dataset else []),
+        *([CocoResults(folder, names, ids)] if ids else []),
+    ]
+    with ExitStack() as held:
+        tally = run_job(
+            pipeline, found, [held.enter_context(closing(o)) for o in outputs], max_pixels
+        )
+
     if tally.objects:
         print_table([["class", "objects"], *tally.objects.most_common()])
     click.echo(
-        f"{tally.objects.total()} objects in {tally.images} images. The results are in {folder}"
+        f"{tally.objects.total()} objects in {tally.images} images, at scores above "
+        f"{pipeline.card.predict.threshold:.3g}. The results are in {folder}"
     )
     if tally.failures:
         raise DetcliError(

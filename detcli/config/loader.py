@@ -6,6 +6,7 @@ from typing import Any
 
 import yaml
 
+from detcli.config.data import DataConfig
 from detcli.config.schema import Config, validate
 from detcli.config.train import LENGTHS
 from detcli.errors import UsageError, suggestion
@@ -113,3 +114,21 @@ def with_settings(config: Config, settings: Settings, sections: Iterable[str] = 
                 raise UsageError(f"There is no setting {key!r}: set {parent} as a whole.")
         holder[name] = value
     return validate(raw, "--set")
+
+
+def data_settings(settings: Settings, base: Config | None = None) -> DataConfig:
+    """The data section of `base`, or the default one, with the `data` keys of `settings`."""
+    own = {key: value for key, value in settings.items() if key.startswith("data.")}
+    return with_settings(base or Config(), own).data
+
+
+def flattened(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """The values under their dotted keys."""
+    flat: dict[str, Any] = {}
+    for name, value in nested.items():
+        flat |= (
+            flattened(value, f"{prefix}{name}.")
+            if isinstance(value, dict)
+            else {prefix + name: value}
+        )
+    return flat

@@ -21,10 +21,14 @@ Side = Annotated[int, Field(ge=8, le=16384)]
 
 
 class InputConfig(Section):
-    """How an image becomes the network's input. `size` is width, height."""
+    """How an image becomes the network's input. `size` is width, height.
+
+    With `crop`, training sees squares of that side from each image, in place of the whole.
+    """
 
     size: Annotated[tuple[Side, Side] | Auto, BeforeValidator(_square_if_single)] = "auto"
     resize: Literal["fit", "letterbox", "stretch", "torchvision"] = "fit"
+    crop: Annotated[int, Field(ge=32, le=16384)] | None = None
     value_range: Annotated[tuple[float, float], AfterValidator(_rising)] | None = None
 
 

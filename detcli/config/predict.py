@@ -1,20 +1,45 @@
 """The `predict` section: which detections are kept. A model file stores it."""
 
-from pydantic import PositiveInt
+from typing import Annotated, Self
 
-from detcli.config.section import Auto, Fraction, Section
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+
+from detcli.config.section import Auto, Fraction, Names, Section
 
 EVALUATION_SCORE = 0.001
 DEFAULT_MAX_DETECTIONS = 100
+# For a model that has not been validated yet.
+DEFAULT_SCORE = 0.3
 
 
 class PredictConfig(Section):
-    score: Fraction = 0.3
+    score: Fraction | Auto = "auto"
     nms_iou: Fraction = 0.5
     class_agnostic: bool = False
     pre_nms_top_k: PositiveInt | None = None
     max_detections: PositiveInt | Auto = "auto"
+    classes: Names = ()
+    tile: Annotated[int, Field(ge=32, le=16384)] | Auto | None = "auto"
+    tile_overlap: NonNegativeInt | None = None
+
+    @model_validator(mode="after")
+    def _tiles_advance(self) -> Self:
+        if self.tile_side and self.overlap > 0.9 * self.tile_side:
+            raise ValueError("tile_overlap must be at most nine tenths of the tile")
+        return self
+
+    @property
+    def threshold(self) -> float:
+        return DEFAULT_SCORE if isinstance(self.score, str) else self.score
 
     @property
     def detection_cap(self) -> int:
         return DEFAULT_MAX_DETECTIONS if self.max_detections == "auto" else self.max_detections
+
+    @property
+    def tile_side(self) -> int | None:
+        return None if self.tile == "auto" else self.tile
+
+    @property
+    def overlap(self) -> int:
+        return (self.tile_side or 0) // 4 if self.tile_overlap is None else self.tile_overlap

@@ -49,4 +49,4 @@ def settled(value: Value | Auto) -> Value:
     """A setting that may be `auto` in a config, once it has been worked out from the data."""
     if value == "auto":
         raise ValueError("a setting is still `auto`")
-    return value  # type: ignore[return-value]
+    return value

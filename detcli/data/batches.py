@@ -13,13 +13,17 @@ from detcli.config.augment import AugmentConfig
 from detcli.config.model import InputConfig
 from detcli.config.section import settled
 from detcli.config.train import TrainConfig
-from detcli.data.augment import Sample, augment
+from detcli.data.augment import Sample, augment, move_objects
 from detcli.data.dataset import Dataset
-from detcli.data.geometry import ALIGNMENT, fill_colour, place, scales_to_input
+from detcli.data.geometry import ALIGNMENT, fill_colour, place, scales_to_input, square_input
 from detcli.data.images import Pixels
-from detcli.data.preprocess import resize
+from detcli.data.preprocess import padded, resize, square_of
 from detcli.instances import Objects
+from detcli.masks import translation
 from detcli.progress import tracked
+
+# Where objects are sparse, crops drawn anywhere would seldom hold one.
+_CROPS_ON_OBJECTS = 0.7
 
 
 class _Stream(IntEnum):
@@ -47,7 +51,8 @@ class Batches:
         train: TrainConfig,
         with_masks: bool,
     ) -> None:
-        self.dataset, self._input, self._augment = dataset, input, augment
+        self.dataset, self._augment = dataset, augment
+        self._input = square_input(input) if input.crop else input
         self._seed, self.batch_size = train.seed, train.batch_size
         self._with_masks = with_masks or augment.rotate > 0
         self._weights = _repeat_factors(dataset, train.repeat_rare_below)
@@ -58,7 +63,12 @@ class Batches:
         # not alias, and the cache holds no more than is needed.
         zoom = augment.scale[1] * (augment.multi_scale or (1, 1))[1]
         scales = (zoom * scales_to_input(dataset.images.sizes, input)[:, ::-1]).clip(max=1)
-        self._reduced_sizes = (dataset.images.sizes * scales).round().clip(1).astype(np.int64)
+        self._reduced_sizes = (
+            (dataset.images.sizes * (1.0 if input.crop else scales))
+            .round()
+            .clip(1)
+            .astype(np.int64)
+        )
 
     def fill_cache(self, megabytes: int) -> None:
         """Decode every image now, if all fit. Workers that are forked later share them."""
@@ -77,7 +87,8 @@ class Batches:
     def examples(self, step: int, positions: list[int]) -> list[Example]:
         """Part of a step's batch. Its canvas suits the whole batch, however that is shared out."""
         images, input = self.images(step).tolist(), self._input_at(step)
-        canvases = [place(self.dataset.size(image), input).canvas for image in images]
+        sizes = [(input.crop, input.crop) if input.crop else self.dataset.size(i) for i in images]
+        canvases = [place(size, input).canvas for size in sizes]
         height, width = np.max(canvases, axis=0).tolist()
         examples = []
         for position in positions:
@@ -85,15 +96,11 @@ class Batches:
             chosen = [images[position]]
             if random.random() < self._augment.mosaic:
                 chosen += random.integers(len(self.dataset), size=3).tolist()
-            samples = [self._sample(image, input) for image in chosen]
+            samples = [self._sample(image, input, random) for image in chosen]
             # Within its own canvas, an image is varied alike whatever else is in the batch.
             extent = (height, width) if len(chosen) > 1 else canvases[position]
             pixels, objects = augment(samples, extent, fill_colour(input), self._augment, random)
-            if extent != (height, width):
-                padded = np.empty((height, width, 3), np.uint8)
-                padded[:] = np.tile(np.multiply(fill_colour(input), 255).round(), (width, 1))
-                padded[: extent[0], : extent[1]] = pixels
-                pixels = padded
+            pixels = padded(pixels, (height, width), input)
             number = step * self.batch_size + position
             examples.append(Example(pixels, objects, extent, int(random.integers(2**63)), number))
         return examples
@@ -124,11 +131,21 @@ class Batches:
         width, height = (ALIGNMENT * cells.round().clip(1)).astype(int).tolist()
         return self._input.model_copy(update={"size": (width, height)})
 
-    def _sample(self, image: int, input: InputConfig) -> Sample:
+    def _sample(self, image: int, input: InputConfig, random: Generator) -> Sample:
+        pixels = self._cache[image] if self._cache else self._reduced(image)
+        objects, size = self.dataset.instances(image, self._with_masks), self.dataset.size(image)
+        if not (side := input.crop):
+            return Sample(pixels, objects, place(size, input))
+        room = np.subtract(size[::-1], side).clip(min=0)
+        corner = random.uniform(0, room)
+        if len(objects) and random.random() < _CROPS_ON_OBJECTS:
+            corner = objects.boxes[random.integers(len(objects))].reshape(2, 2).mean(
+                0
+            ) - random.uniform(0, side, 2)
+        left, top = corner.clip(0, room).round().astype(int).tolist()
+        objects = move_objects(objects, translation(-left, -top), (0, 0, side, side))
         return Sample(
-            self._cache[image] if self._cache else self._reduced(image),
-            self.dataset.instances(image, self._with_masks),
-            place(self.dataset.size(image), input),
+            square_of(pixels, left, top, side, input), objects, place((side, side), input)
         )
 
     def _reduced(self, image: int) -> Pixels:

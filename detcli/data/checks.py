@@ -101,7 +101,8 @@ def check_object_sizes(
         message = (
             f"{small.sum()} of {len(small)} objects have a side under {SMALLEST_SIDE} pixels in "
             f"the network's input, first in {dataset.path(dataset.owners[small][0]).name}, and "
-            "will seldom be found. If they matter, raise model.input.size."
+            "will seldom be found. If they matter, "
+            "raise model.input.size or set model.input.crop."
         )
         problems.warn("objects-too-small", place, message)
 

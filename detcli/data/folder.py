@@ -24,7 +24,7 @@ _OUTPUT_MARKERS = {"predictions.jsonl", "metrics.jsonl"}
 
 def walk(root: Path) -> Iterator[str]:
     """Every file under `root` in a steady order, but for hidden ones and detcli's own output."""
-    visited = set()
+    visited: set[str] = set()
     for folder, subfolders, names in os.walk(root, followlinks=True):
         real = os.path.realpath(folder)
         if real in visited or (visited and not _OUTPUT_MARKERS.isdisjoint(names)):

@@ -39,8 +39,8 @@ class Placement(NamedTuple):
         """(N, 4) boxes of the input, in the image's own pixels and clipped to it."""
         height, width = self.original
         scales = np.divide(self.original, self.resized, dtype=np.float32)[::-1]
-        moved = (boxes - np.float32([self.left, self.top] * 2)) * np.tile(scales, 2)
-        return moved.clip(0, np.float32([width, height] * 2))
+        moved = (boxes - np.array([self.left, self.top] * 2, np.float32)) * np.tile(scales, 2)
+        return moved.clip(0, np.array([width, height] * 2, np.float32))
 
 
 def place(size: tuple[int, int], input: InputConfig) -> Placement:
@@ -69,9 +69,18 @@ def place(size: tuple[int, int], input: InputConfig) -> Placement:
 
 def scales_to_input(sizes: NDArray[np.int64], input: InputConfig) -> NDArray[np.float64]:
     """(N, 2): the factors on x and y for images of `sizes`, (N, 2) of height and width."""
+    if input.crop:
+        sizes, input = np.full_like(sizes, input.crop), square_input(input)
     distinct, inverse = np.unique(sizes, axis=0, return_inverse=True)
     matrices = [place((height, width), input).matrix for height, width in distinct.tolist()]
     return np.array([matrix.diagonal()[:2] for matrix in matrices]).reshape(-1, 2)[inverse.ravel()]
+
+
+def square_input(input: InputConfig) -> InputConfig:
+    """The input for a tile or a crop. Under `fit`, it is scaled as a photo's long side is."""
+    if input.resize in ("letterbox", "stretch"):
+        return input
+    return input.model_copy(update={"size": (max(settled(input.size)),) * 2})
 
 
 def aligned(side: int) -> int:

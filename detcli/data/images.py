@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from detcli.config.data import MAX_PIXELS
 from detcli.errors import UsageError
@@ -151,7 +151,7 @@ def opened(content: bytes, path: Path, max_pixels: int) -> Iterator[Image.Image]
     except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
         cause = f"has more than {max_pixels:,} pixels. Shrink it, or raise data.max_pixels."
         raise FileError(path, cause, "huge-image") from error
-    except Image.UnidentifiedImageError as error:
+    except UnidentifiedImageError as error:
         cause = "is not an image of a type that can be decoded. Convert it to JPEG or PNG."
         raise FileError(path, cause, "unsupported-image") from error
     except (OSError, SyntaxError, ValueError, EOFError, TypeError, struct.error) as error:

@@ -3,7 +3,7 @@
 import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from detcli.config.data import DataConfig
 from detcli.data.folder import Folder
@@ -12,6 +12,8 @@ from detcli.data.problems import Problems
 from detcli.data.records import ImageRecord
 from detcli.parsing import FileError
 from detcli.progress import tracked
+
+ImageUse = Literal["check", "find", "ignore"]
 
 
 class Frame(NamedTuple):
@@ -28,10 +30,10 @@ def frames_of(
     folder: Folder,
     config: DataConfig,
     problems: Problems,
-    open_images: bool,
+    images: ImageUse,
 ) -> list[Frame]:
-    """Without `open_images`, a declared size is believed, and its image need not exist."""
-    believed = [not open_images and not config.rescale_labels and r.size for r in records]
+    """Unless `images` are to be checked, a declared size is believed and no file is needed."""
+    believed = [images != "check" and not config.rescale_labels and r.size for r in records]
 
     def inspect(record: ImageRecord) -> ImageFacts | FileError:
         label_file = record.label_file or folder.path
@@ -51,6 +53,8 @@ def frames_of(
         results = tracked(pool.map(inspect, to_open), "Checking images", len(to_open))
         for record, size in zip(records, believed, strict=True):
             if size:
+                if images == "find" and not record.path:
+                    record.path = folder.find_image(record.name, record.label_file or folder.path)
                 frames.append(Frame(record, size))
             elif isinstance(facts := next(results), FileError):
                 _report_bad_image(facts, config, problems)

@@ -1,5 +1,6 @@
 """The masks of a split, from the forms that readers hand over to flat, checked columns."""
 
+from array import array
 from collections.abc import Callable
 from itertools import chain
 from typing import Any, NamedTuple
@@ -66,7 +67,10 @@ def _polygons(written: list[Any], scales: NDArray[np.float64]) -> Ragged:
     if not (usable := (lengths >= 6) & (lengths % 2 == 0)).all():
         rings = [ring for ring, keep in zip(rings, usable.tolist(), strict=True) if keep]
         owners, lengths = owners[usable], lengths[usable]
-    points = np.fromiter(chain.from_iterable(rings), np.float64, lengths.sum()).reshape(-1, 2)
+    flat = array("d")
+    for ring in rings:
+        flat.extend(ring)
+    points = np.frombuffer(flat).reshape(-1, 2)
     if (scales != 1).any():
         points *= np.repeat(scales[owners], lengths // 2, axis=0)
     by_ring = Ragged(points, starts_of(lengths // 2))

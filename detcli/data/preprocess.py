@@ -21,10 +21,25 @@ def preprocess(pixels: Pixels, input: InputConfig) -> tuple[NDArray[np.float32],
     else:
         resized = _bilinear(pixels, height, width, align_corners=input.resize == "letterbox")
     canvas = np.empty((*placement.canvas, 3), np.float32)
-    canvas[:] = np.tile(np.float32(fill_colour(input)), (canvas.shape[1], 1))
+    canvas[:] = np.tile(np.array(fill_colour(input), np.float32), (canvas.shape[1], 1))
     inside = canvas[placement.top :, placement.left :][:height, :width]
     np.divide(resized, np.float32(255), out=inside)
     return canvas, placement
+
+
+def square_of(pixels: Pixels, left: int, top: int, side: int, input: InputConfig) -> Pixels:
+    """A tile or a crop, padded where the image ends, so that all have one scale."""
+    return padded(pixels[top : top + side, left : left + side], (side, side), input)
+
+
+def padded(pixels: Pixels, size: tuple[int, int], input: InputConfig) -> Pixels:
+    below, right = size[0] - pixels.shape[0], size[1] - pixels.shape[1]
+    if not below and not right:
+        return pixels
+    colour = [255 * channel for channel in fill_colour(input)]
+    return np.asarray(
+        cv2.copyMakeBorder(pixels, 0, below, 0, right, cv2.BORDER_CONSTANT, value=colour), np.uint8
+    )
 
 
 def resize(pixels: Pixels, height: int, width: int) -> Pixels:

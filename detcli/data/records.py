@@ -1,6 +1,6 @@
 """What a format's reader hands over: the labels as written, before any repair."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ from detcli.masks import Bitmap
 
 Box = tuple[float, float, float, float]
 # Rings, each a flat list of x, y; COCO's RLE in either form; or a bitmap.
-RawMask = list[list[Any]] | dict[str, Any] | Bitmap
+RawMask = list[Sequence[float]] | dict[str, Any] | Bitmap
 
 
 @dataclass(slots=True)

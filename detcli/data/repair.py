@@ -144,11 +144,11 @@ def _warn_if_corners(
     far, far_as_corners = boxes[present, 2:], boxes[present, 2:] - boxes[present, :2]
     limits, mask_far = sizes[present, ::-1] + 2, masks.boxes[present, 2:]
 
-    def misfits(corners: NDArray[np.float64]) -> NDArray[np.bool_]:
+    def misfit_share(corners: NDArray[np.float64]) -> float:
         outside = (corners > limits) | (corners <= boxes[present, :2])
-        return (outside | (np.abs(corners - mask_far) > 2)).any(1)
+        return (outside | (np.abs(corners - mask_far) > 2)).any(1).mean()
 
-    if present.any() and misfits(far).mean() > 0.1 and misfits(far_as_corners).mean() < 0.02:
+    if present.any() and misfit_share(far) > 0.1 and misfit_share(far_as_corners) < 0.02:
         message = (
             "its boxes fit their images and masks only as two corners, not as x, y, width, "
             "height. If so they were written, pass --set data.coco_boxes=xyxy."
@@ -160,7 +160,7 @@ def _mended_boxes(
     boxes: NDArray[np.float64], sizes: NDArray[np.int64], rows: _Rows
 ) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
     """The boxes, sorted and clipped, and which of them are left with an area."""
-    finite = np.isfinite(boxes).all(1)
+    finite = np.asarray(np.isfinite(boxes).all(1))
     near, far = boxes[:, :2], boxes[:, 2:]
     ordered = np.hstack([np.minimum(near, far), np.maximum(near, far)])
     clipped = ordered.clip(0, np.tile(sizes[:, ::-1], 2))

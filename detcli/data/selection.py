@@ -10,6 +10,7 @@ from detcli.config.data import DataConfig
 from detcli.data import splits
 from detcli.data.checks import check_across, check_class_map
 from detcli.data.dataset import Dataset
+from detcli.data.inspection import ImageUse
 from detcli.data.problems import Problems
 from detcli.data.source import Source
 from detcli.errors import UsageError
@@ -48,7 +49,7 @@ def training_sets(config: DataConfig) -> tuple[Dataset, Dataset]:
 
 
 def evaluation_set(
-    config: DataConfig, split: str | None, as_in_training: bool, open_images: bool = True
+    config: DataConfig, split: str | None, as_in_training: bool, images: ImageUse = "check"
 ) -> Dataset:
     """The split of that name. With no name: the one that training validates on, if
     `as_in_training`, and otherwise the validation split, the test split or the only one."""
@@ -61,7 +62,7 @@ def evaluation_set(
         source, chosen = _validation_split(source, config, problems)
     else:
         chosen = _default_split(source, ("val", "test"), "--split")
-    dataset = source.read(chosen or training_split(source, config), open_images or not chosen)
+    dataset = source.read(chosen or training_split(source, config), images if chosen else "check")
     problems.report()
     if not chosen:
         _, dataset = _hold_out(dataset, config.val_share, source.path)

@@ -1,6 +1,5 @@
 """A dataset on disk: its format, its splits, and the way from their files to a `Dataset`."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Protocol
 
@@ -11,7 +10,7 @@ from detcli.data.checks import check_across, check_class_map, check_split
 from detcli.data.dataset import Dataset
 from detcli.data.folder import Folder
 from detcli.data.formats import coco, cvat, labelme, png_masks, voc, yolo
-from detcli.data.inspection import frames_of
+from detcli.data.inspection import ImageUse, frames_of
 from detcli.data.problems import Problems
 from detcli.data.records import Splits
 from detcli.data.repair import repair
@@ -22,9 +21,13 @@ from detcli.parsing import collector_paused
 class Format(Protocol):
     """What a module under `formats/` offers."""
 
-    # The label files of this format in a folder: none, if it is not in this format.
-    find: Callable[[Folder], list[Path]]
-    splits: Callable[[Folder, list[Path], DataConfig, Problems], Splits]
+    def find(self, folder: Folder) -> list[Path]:
+        """The folder's label files: none, if it is not in this format."""
+
+    def splits(
+        self, folder: Folder, files: list[Path], config: DataConfig, problems: Problems
+    ) -> Splits:
+        """For each split, a function that parses it."""
 
 
 FORMATS: dict[str, Format] = {
@@ -47,15 +50,13 @@ class Source:
         # Every class name in the files read so far, before `data.class_map`.
         self.written_names: set[str] = set()
 
-    def read(self, split: str, open_images: bool = True) -> Dataset:
+    def read(self, split: str, images: ImageUse = "check") -> Dataset:
         """Read, repair and check a split. It is fit for use only if no error was recorded."""
         config, problems = self._config, self._problems
         with collector_paused():
             labels = self._readers[split]()
-            frames = frames_of(labels.images, self._folder, config, problems, open_images)
-            dataset = repair(labels, [], config, problems)  # What is left if the next step fails.
-            with problems.reading((frames and frames[0].record.label_file) or self.path):
-                dataset = repair(labels, frames, config, problems)
+            frames = frames_of(labels.images, self._folder, config, problems, images)
+            dataset = repair(labels, frames, config, problems)
             self.written_names.update(labels.classes)
             self.written_names.update(o.name for image in labels.images for o in image.objects)
             unlabelled = [frame.record.name for frame in frames if frame.record.label_file is None]

@@ -132,7 +132,7 @@ def kinds_of(truth: Dataset, predictions: Predictions) -> list[Kind]:
 
 def headline(figures: Figures) -> float:
     """What makes a model the best of its run: mask AP, or else box AP."""
-    return figures.get("segm", figures["bbox"])["AP"] or 0.0
+    return figures["segm" if "segm" in figures else "bbox"]["AP"] or 0.0
 
 
 def _in_classes_of(truth: Dataset, predictions: Predictions, kind: Kind) -> Predictions:

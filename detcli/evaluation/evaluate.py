@@ -4,15 +4,16 @@ import os
 from pathlib import Path
 
 from detcli.config.data import DataConfig
-from detcli.config.loader import Settings, load_config, with_settings
+from detcli.config.loader import Settings, data_settings, load_config, with_settings
 from detcli.config.schema import Config
 from detcli.data.dataset import Dataset
+from detcli.data.inspection import ImageUse
 from detcli.data.selection import evaluation_set
 from detcli.errors import UsageError
 from detcli.evaluation.coco import Evaluation, Figures
 from detcli.evaluation.scoring import check_comparable, figures_of, match
 from detcli.results.predictions import Predictions, read_predictions
-from detcli.results.runs import RunFolder, find_model
+from detcli.results.runs import RunFolder
 
 
 def evaluate(
@@ -35,21 +36,24 @@ def match_model(
     model: Path | None, split: str | None, device: str, settings: Settings
 ) -> list[Evaluation]:
     # Imported here, so that scoring a file of predictions does without PyTorch.
-    from detcli.inference.datasets import predict_dataset
-    from detcli.inference.detector import open_model
+    from detcli.importers.catalogue import locate_model
+    from detcli.inference.datasets import cap_on, predict_dataset
+    from detcli.inference.pipeline import open_pipeline
 
-    file = find_model(model)
-    detector, card = open_model(file, device, settings)
-    truth = _truth_for(file, split, settings)
-    cap = card.predict.detection_cap
-    check_comparable(truth, card.classes, cap, complete=True)
-    found = predict_dataset(detector, truth, range(len(truth)), card.model.input.value_range)
-    return match(truth, Predictions.of_images(found, card.classes), cap)
+    file = locate_model(model)
+    pipeline = open_pipeline(file, device, settings)
+    truth, classes = _truth_for(file, split, settings), pipeline.card.classes
+    cap = cap_on(truth, pipeline)
+    check_comparable(truth, classes, cap, complete=True)
+    found = predict_dataset(pipeline, truth, range(len(truth)))
+    return match(truth, Predictions.of_images(found, classes), cap)
 
 
-def match_file(file: Path, split: str | None, settings: Settings) -> list[Evaluation]:
+def match_file(
+    file: Path, split: str | None, settings: Settings, images: ImageUse
+) -> list[Evaluation]:
     config = with_settings(Config(), settings, ("data", "predict"))
-    truth = evaluation_set(config.data, split, as_in_training=False, open_images=False)
+    truth = evaluation_set(config.data, split, as_in_training=False, images=images)
     predictions, cap = read_predictions(file, truth), config.predict.detection_cap
     check_comparable(truth, predictions.classes, cap, complete=False)
     return match(truth, predictions, cap)
@@ -57,13 +61,10 @@ def match_file(file: Path, split: str | None, settings: Settings) -> list[Evalua
 
 def _truth_for(model: Path, split: str | None, settings: Settings) -> Dataset:
     """The run's own dataset is read with the run's settings, and any other with the defaults."""
-    changes = {key: value for key, value in settings.items() if key.startswith("data.")}
-    given = with_settings(Config(), changes).data
-    run = RunFolder(model.parent)
+    given, run = data_settings(settings), RunFolder(model.parent)
     trained_on = load_config(run.config) if run.config.is_file() and run.record.is_file() else None
     if trained_on and (given.path is None or _same_place(given, trained_on.data)):
-        data = with_settings(trained_on, changes).data
-        return evaluation_set(data, split, as_in_training=True)
+        return evaluation_set(data_settings(settings, trained_on), split, as_in_training=True)
     if given.path is None:
         raise UsageError(f"{model} is not in a run folder. Pass --data with a dataset to score on.")
     return evaluation_set(given, split, as_in_training=False)

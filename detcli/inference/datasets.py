@@ -1,22 +1,21 @@
-"""A detector's results on a dataset, for scoring."""
+"""A model's results on a dataset, for scoring."""
 
 from collections.abc import Sequence
 from functools import partial
 
 from detcli.config.predict import EVALUATION_SCORE
 from detcli.data.dataset import Dataset
-from detcli.data.images import ValueRange
-from detcli.inference.detector import Detector
+from detcli.inference.pipeline import Pipeline
 from detcli.inference.prefetch import prefetched
 from detcli.instances import Objects
 from detcli.progress import tracked
 
 
-def predict_dataset(
-    detector: Detector, dataset: Dataset, images: Sequence[int], value_range: ValueRange
-) -> list[Objects]:
-    decoded = prefetched(partial(dataset.pixels, value_range=value_range), images)
-    return [
-        detector.predict(pixels, EVALUATION_SCORE)
-        for pixels in tracked(decoded, "Evaluating", len(images))
-    ]
+def predict_dataset(pipeline: Pipeline, dataset: Dataset, images: Sequence[int]) -> list[Objects]:
+    decode = partial(dataset.pixels, value_range=pipeline.card.model.input.value_range)
+    decoded = tracked(prefetched(decode, images), "Evaluating", len(images))
+    return [pipeline.detect(pixels, EVALUATION_SCORE).found for pixels in decoded]
+
+
+def cap_on(dataset: Dataset, pipeline: Pipeline) -> int:
+    return pipeline.detection_cap([dataset.size(image) for image in range(len(dataset))])

@@ -1,20 +1,20 @@
 """A `predict` job: sources in, and results out as they come."""
 
-import json
 import logging
 from collections import Counter
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from detcli.data.images import Pixels, read_image, warn_of_pages, write_image
-from detcli.inference.detector import Detector
-from detcli.inference.prefetch import prefetched
-from detcli.inference.sources import Source
-from detcli.models.card import ModelCard
+from detcli.files import UniqueNames
+from detcli.inference.pipeline import Pipeline
+from detcli.inference.prefetch import read_ahead
+from detcli.inference.sources import Source, frames_of
+from detcli.instances import Objects
 from detcli.parsing import FileError
-from detcli.progress import tracked
-from detcli.results import drawing
-from detcli.results.predictions import detections_json
+from detcli.progress import Progress
+from detcli.results.outputs import Frame, Output
 
 log = logging.getLogger(__name__)
 
@@ -23,46 +23,45 @@ log = logging.getLogger(__name__)
 class Tally:
     images: int = 0
     failures: int = 0
+    capped: int = 0
     objects: Counter[str] = field(default_factory=Counter)
 
 
 def run_job(
-    detector: Detector,
-    card: ModelCard,
-    sources: list[Source],
-    folder: Path,
-    max_pixels: int,
-    draw: bool,
+    pipeline: Pipeline, sources: list[Source], outputs: Sequence[Output], max_pixels: int
 ) -> Tally:
-    def decode(source: Source) -> Pixels | FileError:
-        try:
-            warn_of_pages(source.path, max_pixels)
-            return read_image(source.path, max_pixels, card.model.input.value_range)
-        except FileError as error:
-            return error
+    """While the network runs, one thread decodes the next frames and one writes the last."""
 
-    tally = Tally()
-    with (folder / "predictions.jsonl").open("w", encoding="utf-8", buffering=1) as lines:
-        decoded = zip(sources, prefetched(decode, sources), strict=True)
-        for source, pixels in tracked(decoded, "Predicting", len(sources)):
-            if isinstance(pixels, FileError):
-                log.error("%s", pixels)
+    def write(frame: Frame, found: Objects) -> None:
+        for output in outputs:
+            output.add(frame, found)
+
+    names, tally, card = UniqueNames(), Tally(), pipeline.card
+    sources = [Source(path, names.take(Path(name.parent, name.stem))) for path, name in sources]
+    with ThreadPoolExecutor(1) as writer, Progress("Predicting") as progress:
+        writing = writer.submit(lambda: None)
+        for share, frame in read_ahead(
+            frames_of(sources, max_pixels, card.model.input.value_range)
+        ):
+            if isinstance(frame, FileError):
+                log.error("%s", frame)
                 tally.failures += 1
                 continue
-            found = detector.predict(pixels)
-            if len(found) >= card.predict.detection_cap:
+            found, reached_cap = pipeline.detect(frame.pixels)
+            writing.result()
+            writing = writer.submit(write, frame, found)
+            if reached_cap and not tally.capped:
+                cap = card.predict.detection_cap
                 log.warning(
                     "%s reached the cap of %d detections. Raise predict.max_detections.",
-                    source.path,
-                    len(found),
+                    frame.path,
+                    cap,
                 )
-            line = {"image": str(source.path), "width": pixels.shape[1], "height": pixels.shape[0]}
-            lines.write(
-                json.dumps(line | {"detections": detections_json(found, card.classes)}) + "\n"
-            )
-            if draw:
-                picture = folder / "images" / f"{tally.images}-{source.name.stem}.jpg"
-                write_image(picture, drawing.draw(pixels, found, card.classes))
             tally.images += 1
+            tally.capped += reached_cap
             tally.objects.update(card.classes[label] for label in found.labels)
+            progress.show(share, f"{tally.images} images")
+        writing.result()
+    if tally.capped > 1:
+        log.warning("In all, %d images reached the cap.", tally.capped)
     return tally

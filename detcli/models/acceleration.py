@@ -31,6 +31,7 @@ def fold_batch_norm(model: Model) -> Model:
     for unit in model.modules():
         if isinstance(unit, ConvUnit) and unit.norm is not None:
             weight, bias = unit.folded()
+            assert bias is not None
             unit.conv.weight = nn.Parameter(weight, requires_grad=False)
             unit.conv.bias = nn.Parameter(bias, requires_grad=False)
             unit.norm = None

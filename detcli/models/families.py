@@ -17,6 +17,17 @@ def settle(config: ModelConfig, dataset: Dataset) -> ModelConfig:
     return maskrcnn_auto.settle(config, dataset)
 
 
+def for_fine_tuning(config: ModelConfig) -> ModelConfig:
+    """A trained model's section, without what held only for its own data."""
+    if isinstance(config, YoloConfig):
+        return config
+    box_head = config.box_head.model_copy(update={"spare_logits": 0})
+    mask_head = config.mask_head.model_copy(
+        update={"enabled": "auto" if config.mask_head.enabled else False}
+    )
+    return config.model_copy(update={"box_head": box_head, "mask_head": mask_head})
+
+
 def build_model(config: ModelConfig, class_count: int) -> Model:
     """A model with random weights."""
     if isinstance(config, YoloConfig):

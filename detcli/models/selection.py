@@ -10,7 +10,7 @@ from detcli.ops import batched_nms, nms
 
 def select_detections(boxes: Tensor, scores: Tensor, options: PredictConfig) -> Instances[Tensor]:
     """Boxes are (N, K, 4) and scores (N, K). Every class over the threshold is a candidate."""
-    rows, labels = torch.nonzero(scores > options.score).unbind(1)
+    rows, labels = torch.nonzero(scores > options.threshold).unbind(1)
     if options.pre_nms_top_k:
         best = scores[rows, labels].argsort(descending=True)[: options.pre_nms_top_k]
         rows, labels = rows[best], labels[best]

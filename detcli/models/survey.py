@@ -7,13 +7,12 @@ from numpy.typing import NDArray
 
 from detcli.config.model import InputConfig
 from detcli.data.dataset import Dataset
-from detcli.data.geometry import ALIGNMENT, scales_to_input
+from detcli.data.geometry import ALIGNMENT, aligned, scales_to_input
 
 # The input is as small as leaves the smaller objects this many pixels across, within these bounds
 # on the root of its area. Below one a ResNet sees too little; above the other, steps are too few.
-SMALL_OBJECT_PIXELS = 16
+SMALL_OBJECT_PIXELS = 13.5
 SMALLEST_INPUT, LARGEST_INPUT = 224, 640
-LARGE_OBJECT_PIXELS = 48
 
 
 def object_sizes(dataset: Dataset, input: InputConfig) -> tuple[NDArray[Any], NDArray[Any]]:
@@ -36,15 +35,17 @@ def object_scale(dataset: Dataset, input: InputConfig, quantile: float) -> float
     return float(np.quantile(scales, quantile, weights=weights, method="inverted_cdf"))
 
 
-def has_only_large_objects(dataset: Dataset, input: InputConfig) -> bool:
-    """Then the finest grid, which is the costliest, can go."""
-    return object_scale(dataset, input, 0.1) >= LARGE_OBJECT_PIXELS
+def small_object_scale(dataset: Dataset, input: InputConfig) -> float:
+    """The size that nine objects in ten exceed, which the input and the grid must serve."""
+    return object_scale(dataset, input, 0.1)
 
 
 def settle_input(input: InputConfig, dataset: Dataset) -> InputConfig:
     """An input with the images' usual shape, and no more pixels than the objects need."""
     if input.size != "auto":
         return input
+    if input.crop:
+        return input.model_copy(update={"size": (aligned(input.crop),) * 2})
     sides = dataset.images.sizes[:, ::-1]
     if input.resize in ("fit", "torchvision"):  # These turn the input with each image.
         sides = np.sort(sides, axis=1)[:, ::-1]
@@ -57,7 +58,7 @@ def settle_input(input: InputConfig, dataset: Dataset) -> InputConfig:
         width, height = (ALIGNMENT * np.ceil(cells - 0.25)).astype(int).tolist()
         return input.model_copy(update={"size": (width, height)})
 
-    needed = 640 * SMALL_OBJECT_PIXELS / object_scale(dataset, with_side(640), 0.1)
+    needed = 640 * SMALL_OBJECT_PIXELS / small_object_scale(dataset, with_side(640))
     native = np.median(np.sqrt(sides.prod(1)))
     return with_side(
         np.clip(needed, min(SMALLEST_INPUT, 2 * native), min(LARGEST_INPUT, 2 * native))

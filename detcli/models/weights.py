@@ -30,16 +30,21 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
             return {name: file.get_tensor(name).clone() for name in names}, file.metadata() or {}
     except (SafetensorError, OSError) as error:
         start = refuse_impostor(path)
-        if start.startswith((b"PK", b"\x80")):
+        if start.startswith((b"PK", b"\x80")) and not is_safetensors(start):
             cause = (
                 "is a PyTorch pickle, which could run code and is not opened here. "
                 "Convert it with `detcli import torchvision`."
             )
-        elif start[8:9] == b"{":
+        elif is_safetensors(start):
             cause = f"is truncated or damaged ({error}). Copy or download it again."
         else:
             cause = "is not a safetensors file. Name a model that detcli trained or imported."
         raise FileError(path, cause) from error
+
+
+def is_safetensors(start: bytes) -> bool:
+    """Such a file starts with the length of its JSON header, in eight bytes."""
+    return start[5:9] == b"\0\0\0{"
 
 
 def refuse_impostor(path: Path) -> bytes:
@@ -72,5 +77,7 @@ def fill(model: nn.Module, tensors: Mapping[str, Tensor], source: Path) -> None:
     }
     if found := [f"{fault} {listing(names, 3)}" for fault, names in faults.items() if names]:
         cause = f"does not fit the network: it {'; and '.join(found)}. Check that they go together."
+        if not faults["has no use for"] and not faults["has the wrong shape for"]:
+            cause += " A backbone alone is for `detcli train --init`."
         raise FileError(source, cause)
     model.load_state_dict(given)

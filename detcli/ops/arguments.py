@@ -16,8 +16,8 @@ def check_shape(name: str, tensor: Tensor, *shape: int | str) -> None:
         raise TypeError(f"{name} must be a tensor, not {type(tensor).__name__}")
     sizes = tensor.shape
     fits = len(sizes) == len(shape)
-    for size, wanted in zip(sizes, shape, strict=False):
-        fits = fits and (isinstance(wanted, str) or size == wanted)
+    for axis, wanted in enumerate(shape):
+        fits = fits and (isinstance(wanted, str) or sizes[axis] == wanted)
     if not fits:
         raise ValueError(
             f"{name} must have shape ({', '.join(map(str, shape))}), not {tuple(sizes)}"
@@ -35,7 +35,7 @@ def check_floating(name: str, tensor: Tensor) -> None:
 
 
 def check_real(name: str, tensor: Tensor) -> None:
-    if tensor.is_complex() or tensor.dtype == torch.bool:
+    if tensor.dtype.is_complex or tensor.dtype == torch.bool:
         raise TypeError(f"{name} must hold real numbers, not {tensor.dtype}")
 
 

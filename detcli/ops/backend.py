@@ -11,7 +11,6 @@ from typing import Any, NoReturn
 
 import torch
 from torch import Tensor
-from torch.utils.dlpack import to_dlpack
 
 log = logging.getLogger(__name__)
 
@@ -27,12 +26,17 @@ class Kernels:
 
     def __getattr__(self, kernel: str) -> Callable[..., Any]:
         function = getattr(self.module, kernel)
-        return lambda *arguments: function(*map(_exported, arguments))
+
+        def call(*arguments: Any) -> Any:
+            return function(*map(_exported, arguments))
+
+        setattr(self, kernel, call)  # The next call finds it without coming here.
+        return call
 
 
 def _exported(argument: Any) -> Any:
     if isinstance(argument, Tensor):
-        return to_dlpack(argument)
+        return torch.to_dlpack(argument)
     return list(map(_exported, argument)) if isinstance(argument, list) else argument
 
 

@@ -6,6 +6,8 @@ from torch import Tensor
 from detcli.ops.backend import Kernels
 
 _LANES = 8
+# The CPU's gathers within a plane take 32-bit offsets.
+_LARGEST_PLANE = 2**31
 
 
 def is_channels_last(features: Tensor) -> bool:
@@ -29,7 +31,17 @@ def stored_type(kernels: Kernels, features: Tensor, boxes: Tensor) -> torch.dtyp
 def readable(kernels: Kernels, features: Tensor, boxes: Tensor, reads: float) -> Tensor:
     """`reads` is how many pixels the kernel will read in each channel."""
     features = features.to(stored_type(kernels, features, boxes))
-    if is_channels_last(features) or not _pays_to_transpose(kernels, list(features.shape), reads):
+    is_huge = (
+        not kernels.is_cuda
+        and sum(
+            (side - 1) * step
+            for side, step in zip(features.shape[2:], features.stride()[2:], strict=True)
+        )
+        >= _LARGEST_PLANE
+    )
+    if is_channels_last(features) or not (
+        is_huge or _pays_to_transpose(kernels, list(features.shape), reads)
+    ):
         return features
     transposed = allocate(features, list(features.shape), channels_last=True)
     kernels.transpose_planes(features.contiguous().flatten(2), transposed)
@@ -56,4 +68,5 @@ def finished(kernels: Kernels, gradient: Tensor, channels_last: bool, dtype: tor
 def _pays_to_transpose(kernels: Kernels, shape: list[int], reads: float) -> bool:
     """Moving a value costs about as much as reading one from a plane, where vectors cannot help."""
     pixels = torch.Size(shape).numel() / max(shape[1], 1)
-    return not kernels.is_cuda and shape[1] >= _LANES and reads > pixels
+    is_huge = torch.Size(shape[2:]).numel() >= _LARGEST_PLANE
+    return not kernels.is_cuda and (is_huge or (shape[1] >= _LANES and reads > pixels))

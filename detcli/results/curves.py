@@ -26,6 +26,28 @@ def plot_run(metrics: Metrics, path: Path) -> None:
     _save(figure, path)
 
 
+def plot_runs(runs: dict[str, Metrics], path: Path) -> None:
+    figure = Figure(figsize=(11, 4), layout="constrained")
+    losses, scores = figure.subplots(1, 2)
+    for index, (name, metrics) in enumerate(runs.items()):
+        # A run's colour is the same in both plots, whether or not it has a line in each.
+        rows = [
+            {
+                "minutes": row["seconds"] / 60,
+                "y": {
+                    "loss": row.get("loss"),
+                    "AP": (row.get("segm") or row.get("bbox") or {}).get("AP"),
+                },
+            }
+            for row in metrics
+        ]
+        _line(losses, rows, "minutes", ("y", "loss"), name, color=f"C{index}")
+        _line(scores, rows, "minutes", ("y", "AP"), name, color=f"C{index}", marker="o")
+    losses.set(title="Training loss", xlabel="minutes of training")
+    scores.set(title="Validation AP, of masks where there are any", xlabel="minutes of training")
+    _save(figure, path)
+
+
 def _line(
     axes: Axes, metrics: Metrics, x: str, y: tuple[str, str], label: str, **style: Any
 ) -> None:

@@ -11,7 +11,7 @@ from PIL import Image, ImageDraw
 
 from detcli.data.images import Pixels
 from detcli.instances import Objects
-from detcli.masks import Bitmap
+from detcli.masks import Bitmap, Mask
 from detcli.results.fonts import font_for
 
 Colour = tuple[int, int, int]
@@ -50,7 +50,7 @@ def draw(pixels: Pixels, objects: Objects, classes: Sequence[str]) -> Pixels:
 
 
 def _within(mask: Any, canvas: Pixels, box: tuple[int, int, int, int]) -> Bitmap:
-    bitmap = Bitmap.from_rle(mask if isinstance(mask, dict) else mask.to_rle(*canvas.shape[:2]))
+    bitmap = Bitmap.from_rle(mask.to_rle(*canvas.shape[:2]) if isinstance(mask, Mask) else mask)
     return bitmap.clipped(bottom=box[3] + 1, right=box[2] + 1, top=box[1] - 1, left=box[0] - 1)
 
 

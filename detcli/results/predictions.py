@@ -151,9 +151,8 @@ def _table(detections: list[_Detection], truth: Dataset) -> Predictions:
         object_array(masks) if any(masks) or not detections else None,
         np.array([float(e.score if e.mask_score is None else e.mask_score) for e in detections]),
     )
-    if not all(
-        np.isfinite(values).all() for values in (found.boxes, found.scores, found.mask_scores)
-    ):  # type: ignore[arg-type]
+    numbers: list[Any] = [found.boxes, found.scores, found.mask_scores]
+    if not all(np.isfinite(values).all() for values in numbers):
         raise ValueError("a box or a score is not a finite number")
     return Predictions(
         np.array([entry.image for entry in detections], np.int64), found, list(labels)

@@ -12,13 +12,13 @@ from detcli.config.model import ResNetConfig
 from detcli.config.schema import Config, ModelConfig
 from detcli.data.dataset import Dataset
 from detcli.errors import listing
+from detcli.importers.catalogue import locate_model
 from detcli.models.backbones.pretrained import load_imagenet
 from detcli.models.backbones.resnet import ResNet
 from detcli.models.card import ModelCard
-from detcli.models.families import build_model
+from detcli.models.families import build_model, for_fine_tuning
 from detcli.models.file import read_model
 from detcli.models.interface import SHARED_ROW, Model
-from detcli.results.runs import find_model
 
 log = logging.getLogger(__name__)
 
@@ -38,15 +38,15 @@ def with_initial_architecture(config: Config, settings: Settings) -> Config:
     init = settings.get("train.init", config.train.init)
     if init is None:
         return with_settings(config, settings)
-    file = find_model(Path(init))
-    config = config.model_copy(update={"model": read_model(file)[1].model})
+    file = locate_model(Path(init))
+    config = config.model_copy(update={"model": for_fine_tuning(read_model(file)[1].model)})
     return with_settings(config, {**settings, "train.init": str(file)})
 
 
 def first_model(config: Config, dataset: Dataset) -> Model:
     model = seeded_model(config.model, len(dataset.classes), config.train.seed)
     if config.train.init:
-        transfer(model, dataset.classes, *read_model(find_model(Path(config.train.init))))
+        transfer(model, dataset.classes, *read_model(locate_model(Path(config.train.init))))
     else:
         _load_backbone(model, config.model, len(dataset))
     return model
@@ -95,7 +95,13 @@ def transfer(
     def layers(names: Sequence[str]) -> str:
         return listing(dict.fromkeys(name.rpartition(".")[0] for name in names))
 
-    log.info("Kept what the model knew of %d of the %d classes", len(pairs), len(classes))
+    if not any(name.startswith(tuple(rows)) for name in tensors):  # It is a backbone.
+        labels = {}
+    log.info(
+        "Kept what the model knew of %d of the %d classes",
+        len(labels.keys() & classes),
+        len(classes),
+    )
     if new_classes := [name for name in classes if name not in labels]:
         log.info("Not loaded, as they are new: the classes %s", listing(new_classes))
     if fresh:

@@ -30,7 +30,7 @@ class Part(NamedTuple):
     details: "_Details"
 
     def to(self, device: torch.device) -> tuple[Images, list[Target]]:
-        pixels, extents, objects = (t.to(device, non_blocking=True) for t in self[:3])  # type: ignore[attr-defined]
+        pixels, extents, objects = (t.to(device, non_blocking=True) for t in self[:3])
         groups = objects.split(self.details.counts)
         targets = [
             Target(

@@ -152,7 +152,7 @@ class Trainer:
 
     def _validate(self) -> None:
         state, began = self.state, time.monotonic()
-        figures = validate(
+        figures, state.score = validate(
             self.learner.average.model, self.card, self.validation_set, self.processes
         )
         state.validated_progress = self.progress
@@ -192,4 +192,8 @@ class Trainer:
         self._write_model(self.run.last)
 
     def _write_model(self, path: Path) -> None:
-        write_model(path, self.learner.average.model, replace(self.card, step=self.state.step))
+        predict = self.card.predict
+        if predict.score == "auto" and self.state.score is not None:
+            predict = predict.model_copy(update={"score": self.state.score})
+        card = replace(self.card, predict=predict, step=self.state.step)
+        write_model(path, self.learner.average.model, card)

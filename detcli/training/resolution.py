@@ -1,11 +1,10 @@
 """From the config as given to the one that is run, with every `auto` worked out."""
 
 import logging
-from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
+from detcli.config.loader import flattened
 from detcli.config.predict import DEFAULT_MAX_DETECTIONS
 from detcli.config.schema import Config
 from detcli.data.checks import check_object_sizes
@@ -18,6 +17,8 @@ log = logging.getLogger(__name__)
 
 def resolve(config: Config, dataset: Dataset) -> Config:
     predict = config.predict
+    if predict.tile == "auto":
+        predict = predict.model_copy(update={"tile": config.model.input.crop})
     if predict.max_detections == "auto":
         most = int(np.bincount(dataset.owners[~dataset.objects.crowd]).max())
         # Room for new images that are fuller still, and for the detections that are wrong.
@@ -27,17 +28,11 @@ def resolve(config: Config, dataset: Dataset) -> Config:
         update={"model": settle(config.model, dataset), "predict": predict}
     )
 
-    for key, value in _worked_out(config.model_dump(mode="json"), resolved.model_dump(mode="json")):
-        log.info("From the data: %s = %s", key, value)
+    before, after = (flattened(each.model_dump(mode="json")) for each in (config, resolved))
+    for key in before:
+        if before[key] == "auto" and after[key] not in ("auto", None):
+            log.info("From the data: %s = %s", key, after[key])
     problems = Problems()
     check_object_sizes(dataset, resolved.model.input, config.data.path or dataset.path(0), problems)
     problems.report()
     return resolved
-
-
-def _worked_out(before: Any, after: Any, key: str = "") -> Iterator[tuple[str, Any]]:
-    if isinstance(before, dict):
-        for name in before:
-            yield from _worked_out(before[name], after[name], f"{key}.{name}".lstrip("."))
-    elif before == "auto" != after:
-        yield key, after

@@ -3,29 +3,32 @@
 import copy
 
 from detcli.data.dataset import Dataset
+from detcli.evaluation.analysis import Analysis
 from detcli.evaluation.coco import Figures
 from detcli.evaluation.scoring import figures_of, match
-from detcli.inference.datasets import predict_dataset
-from detcli.inference.detector import detector_of
+from detcli.inference.datasets import cap_on, predict_dataset
+from detcli.inference.pipeline import Pipeline
+from detcli.inference.torch_network import torch_network
 from detcli.models.card import ModelCard
 from detcli.models.interface import Model
 from detcli.results.predictions import Predictions
 from detcli.training.processes import Processes
 
 
-def validate(model: Model, card: ModelCard, dataset: Dataset, processes: Processes) -> Figures:
-    """Every process gets the figures that `detcli eval` would give for the first one's model."""
+def validate(
+    model: Model, card: ModelCard, dataset: Dataset, processes: Processes
+) -> tuple[Figures, float | None]:
+    """The figures that `detcli eval` would give, and the score with the best F1."""
     model = copy.deepcopy(model)
     processes.copy_buffers_from_first(model)
-    detector = detector_of(model, card, processes.device)
+    pipeline = Pipeline(torch_network(model, processes.device), card)
     mine = range(processes.rank, len(dataset), processes.count)
-    shares = processes.gather(
-        predict_dataset(detector, dataset, mine, card.model.input.value_range)
-    )
+    shares = processes.gather(predict_dataset(pipeline, dataset, mine))
 
-    def score() -> Figures:
+    def score() -> tuple[Figures, float | None]:
         found = [shares[i % len(shares)][i // len(shares)] for i in range(len(dataset))]
         predictions = Predictions.of_images(found, card.classes)
-        return figures_of(match(dataset, predictions, card.predict.detection_cap))
+        evaluations = match(dataset, predictions, cap_on(dataset, pipeline))
+        return figures_of(evaluations), Analysis(evaluations[0]).threshold
 
     return processes.on_first(score)

@@ -148,5 +148,5 @@ def test_doctor_fails_when_a_kernel_is_wrong(cli, monkeypatch):
     from detcli.ops.backend import kernels_for
 
     assert set(cli("doctor", "--json").json["checks"]["cpu"].values()) == {"ok"}
-    monkeypatch.setattr(kernels_for("cpu").module, "nms", lambda *_: 0)
+    monkeypatch.setattr(kernels_for("cpu"), "nms", lambda *_: 0)
     assert "  nms: differs from its reference" in cli("doctor", code=1).out

@@ -129,14 +129,13 @@ def test_a_second_derivative_is_refused():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs memory that is mapped but not reserved")
-def test_offsets_past_32_bits(device):
+@pytest.mark.parametrize("strides", [(2**31 + 9, 42, 7, 1), (400, 42, 2**29, 1)])
+def test_offsets_past_32_bits(device, strides):
     if device.type != "cpu":
         pytest.skip("16 GB would have to be real")
     no_reserve = 0x4000
     pages = mmap.mmap(-1, 2**34 + 4096, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | no_reserve)
-    far_apart = torch.frombuffer(pages, dtype=torch.float32).as_strided(
-        FEATURES.shape, (2**31 + 9, 42, 7, 1)
-    )
+    far_apart = torch.frombuffer(pages, dtype=torch.float32).as_strided(FEATURES.shape, strides)
     arguments = (ROIS, BOXES, SCORES, GRID)
     assert_close(every_op(far_apart.copy_(FEATURES), *arguments), every_op(FEATURES, *arguments))
 

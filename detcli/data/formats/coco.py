@@ -4,6 +4,7 @@ import io
 import json
 import shutil
 import tempfile
+from array import array
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import partial
@@ -56,6 +57,8 @@ def splits(folder: Folder, files: list[Path], config: DataConfig, problems: Prob
 
 def id_text(value: Any) -> str:
     """An id as text, so that 7, 7.0 and "7" are one id."""
+    if type(value) is int:
+        return str(value)
     return (
         str(int(value)) if isinstance(value, float) and value.is_integer() else str(value).strip()
     )
@@ -69,10 +72,17 @@ def read_mask(segmentation: Any) -> RawMask | None:
         raise TypeError("its segmentation is neither polygons nor an RLE")
     first = segmentation[0]
     if not isinstance(first, list):
-        return [segmentation]
-    if first and isinstance(first[0], list):
-        return [list(chain.from_iterable(ring)) for ring in segmentation]
-    return segmentation
+        segmentation = [segmentation]
+    elif first and isinstance(first[0], list):
+        segmentation = [list(chain.from_iterable(ring)) for ring in segmentation]
+    try:
+        return [array("d", ring) for ring in segmentation]
+    except TypeError:  # Numbers written as text, or null.
+        return [array("d", _floats(ring)) for ring in segmentation]
+
+
+def _floats(values: list[Any]) -> list[float]:
+    return [float("nan" if value is None else value) for value in values]
 
 
 def _read(file: Path, config: DataConfig, problems: Problems) -> Labels:
@@ -98,6 +108,7 @@ def _read(file: Path, config: DataConfig, problems: Problems) -> Labels:
                     problems.fail(f"unknown-{kind}", file, f"{message} Add it, or remove those.")
             except MALFORMED as error:
                 problems.fail("malformed-labels", file, malformed(f"annotation {index}", error))
+            annotations[index] = None  # The next records can have its memory.
         if _has_unused_parent(categories, used):
             message = f"category 0 ({names.pop('0')}) is only a parent of others, and was dropped."
             problems.warn("unused-parent-category", file, message)
@@ -129,7 +140,7 @@ def _read_object(entry: dict[str, Any], name: str, config: DataConfig) -> Object
         float(entry.get("area") or 0),
     )
     if box := entry.get("bbox"):
-        x, y, width, height = map(float, [v if v is not None else "nan" for v in box])
+        x, y, width, height = _floats(box)
         is_corners = config.coco_boxes == "xyxy"
         record.box = (x, y, width, height) if is_corners else (x, y, x + width, y + height)
     if attributes := entry.get("attributes"):

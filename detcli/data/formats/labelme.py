@@ -110,9 +110,13 @@ class LabelMeWriter(Writer):
                 IGNORED_REGION if entry.crowd else self.name_of(entry.label),
                 _shapes_of(entry),
             )
-            shared = {"label": label, "group_id": index if len(parts) > 1 else None, "flags": {}}
+            shared: dict[str, Any] = {
+                "label": label,
+                "group_id": index if len(parts) > 1 else None,
+                "flags": {},
+            }
             shapes += [shared | part for part in parts]
-        document = {
+        document: dict[str, Any] = {
             "version": "5.4.0",  # the first with mask shapes
             "flags": {},
             "shapes": shapes,

@@ -9,20 +9,23 @@ from detcli.config.model import InputConfig
 from detcli.data.dataset import Dataset
 from detcli.errors import UsageError
 from detcli.models.survey import (
-    has_only_large_objects,
     object_scale,
     object_sizes,
     settle_input,
+    small_object_scale,
 )
 
 log = logging.getLogger(__name__)
+
+# The level at stride 4 is the costliest by far, and pays only for objects smaller than this.
+_TINY_OBJECT = 11
 
 
 def settle(config: MaskRcnnConfig, dataset: Dataset) -> MaskRcnnConfig:
     input = settle_input(config.input, dataset)
     stride = config.pyramid.finest_stride
     if stride == "auto":
-        stride = 8 if has_only_large_objects(dataset, input) else 4
+        stride = 4 if small_object_scale(dataset, input) < _TINY_OBJECT else 8
     masks = config.mask_head.enabled
     if masks is True and not dataset.has_masks:
         raise UsageError(
@@ -43,7 +46,7 @@ def _settle_anchors(rpn: RpnConfig, dataset: Dataset, input: InputConfig, stride
     sizes, ratios = rpn.anchor_sizes, rpn.anchor_ratios
     if sizes == "auto":
         # An anchor much smaller than its stride would leave gaps that objects fall through.
-        smallest = np.clip(object_scale(dataset, input, 0.1), 3 * stride, 8 * stride)
+        smallest = np.clip(small_object_scale(dataset, input), 3 * stride, 8 * stride)
         largest = max(object_scale(dataset, input, 0.98), 3 * 64)
         sizes = tuple(np.geomspace(smallest, largest, 5 if stride == 4 else 4).round().tolist())
     if ratios == "auto":

@@ -10,8 +10,11 @@ from detcli.config.section import settled
 from detcli.config.yolov2 import DarknetConfig, YoloConfig
 from detcli.data.dataset import Dataset
 from detcli.models.backbones.darknet import grid_size
-from detcli.models.survey import has_only_large_objects, object_sizes, settle_input
+from detcli.models.survey import object_sizes, settle_input, small_object_scale
 from detcli.models.yolov2.targets import shape_iou
+
+# Where nearly all objects are this many pixels across, a coarser grid serves.
+_LARGE_OBJECT = 48
 
 
 def settle(config: YoloConfig, dataset: Dataset) -> YoloConfig:
@@ -22,7 +25,7 @@ def settle(config: YoloConfig, dataset: Dataset) -> YoloConfig:
         cell_size = np.divide(size, grid_size(backbone.layers, size))
     else:
         if stride in ("auto", None):
-            stride = 16 if has_only_large_objects(dataset, input) else 8
+            stride = 16 if small_object_scale(dataset, input) >= _LARGE_OBJECT else 8
         cell_size = stride
     anchors = config.anchors
     if anchors == "auto":

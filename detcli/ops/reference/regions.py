@@ -103,8 +103,10 @@ def _stencils(
             axes = []
             for axis, side in enumerate((height, width)):
                 if rule in (Rule.ALIGNED, Rule.UNALIGNED):
-                    placed = (t[chunk, axis, None, None] for t in (starts, bin_sizes, samples))
-                    at, weight = _align_samples(*placed, size[axis], count, side)  # type: ignore[call-arg]
+                    start, bin_size, number = (
+                        t[chunk, axis, None, None] for t in (starts, bin_sizes, samples)
+                    )
+                    at, weight = _align_samples(start, bin_size, number, size[axis], count, side)
                 else:
                     at, weight = _crop_samples(corners[chunk, :, axis], size[axis], side, rule)
                 axes.append(_between_pixels(at, weight, side))

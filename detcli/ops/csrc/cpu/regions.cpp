@@ -1,6 +1,7 @@
 // ROI align and resize-and-crop. Each output is a weighted sum of a few pixels. The weights are
 // worked out once for a region, with samples that share a pixel merged, and serve every channel.
 #include <algorithm>
+#include <array>
 #include <vector>
 
 #include "common/kernels.h"
@@ -64,6 +65,25 @@ struct Stencil {
   }
 };
 
+// The regions in an order in which each lies near the last, so that its pixels are still cached.
+template <class T>
+std::vector<int64_t> nearby_order(const Regions<T>& regions, int64_t count) {
+  constexpr double kStrip = 16;  // pixels of a level
+  std::vector<std::array<int64_t, 5>> keys(count);
+  for (int64_t r = 0; r < count; ++r) {
+    const int64_t level = regions.level_of ? regions.level_of[r] : 0;
+    const T* box = regions.boxes + 5 * r;
+    const auto centre = [&](int axis) {
+      return clamped((double(box[axis]) + box[axis + 2]) / 2 * regions.pyramid.scales[level], 0.0, 1e9);
+    };
+    keys[r] = {level, int64_t(box[0]), int64_t(centre(2) / kStrip), int64_t(centre(1)), r};
+  }
+  std::sort(keys.begin(), keys.end());
+  std::vector<int64_t> order(count);
+  for (int64_t i = 0; i < count; ++i) order[i] = keys[i].back();
+  return order;
+}
+
 // A few rows of one region's output: the unit of work, small enough to stay in the cache.
 template <class T>
 class Band {
@@ -71,10 +91,11 @@ class Band {
   static int64_t rows_in(const Array& sampled) { return ceil_div(256, sampled.shape[3]); }
   static int64_t per_region(const Array& sampled) { return ceil_div(sampled.shape[2], rows_in(sampled)); }
 
-  Band(const Regions<T>& regions, const Array& sampled) : regions_(regions), sampled_(sampled) {}
+  Band(const Regions<T>& regions, const std::vector<int64_t>& order, const Array& sampled)
+      : regions_(regions), order_(order), sampled_(sampled) {}
 
   void move_to(int64_t index) {
-    const int64_t number = index / per_region(sampled_);
+    const int64_t number = order_[index / per_region(sampled_)];
     const int64_t top = index % per_region(sampled_) * rows_in(sampled_);
     const Region<T> region = regions_[number];
     const Array& level = region.features;
@@ -94,6 +115,7 @@ class Band {
 
  private:
   const Regions<T>& regions_;
+  const std::vector<int64_t>& order_;
   const Array& sampled_;
   Stencil<T> rows_, columns_;
 };
@@ -114,8 +136,9 @@ void forward(const Regions<T>& regions, T fill, const Array& sampled) {
   const int64_t channels = sampled.shape[1], bands = sampled.shape[0] * Band<T>::per_region(sampled);
   const int64_t outputs = lesser(regions.height, Band<T>::rows_in(sampled)) * regions.width;
   const Steps steps(sampled);
+  const auto order = nearby_order(regions, sampled.shape[0]);
   parallel_for(bands, outputs * (channels + 32), [&](int64_t begin, int64_t end) {
-    Band<T> band(regions, sampled);
+    Band<T> band(regions, order, sampled);
     const Stencil<T>& stencil = band.stencil;
     std::vector<T> scratch(steps.channel == 1 ? 0 : outputs * channels);
     for (int64_t index = begin; index < end; ++index) {
@@ -149,9 +172,10 @@ template <class T>
 void backward(const Regions<T>& regions, const Array& sampled_grad) {
   const int64_t bands = sampled_grad.shape[0] * Band<T>::per_region(sampled_grad);
   const Steps steps(sampled_grad);
+  const auto order = nearby_order(regions, sampled_grad.shape[0]);
   const int64_t cost = sampled_grad.shape[0] * regions.height * regions.width;
   share_channels(regions.pyramid.levels[0], cost, [&](int64_t first, int64_t channels) {
-    Band<T> band(regions, sampled_grad);
+    Band<T> band(regions, order, sampled_grad);
     const Stencil<T>& stencil = band.stencil;
     std::vector<T> scratch;
     for (int64_t index = 0; index < bands; ++index) {

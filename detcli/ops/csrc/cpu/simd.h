@@ -26,6 +26,10 @@ struct Vec {
   Vec() = default;
   explicit Vec(T value) { *this = of([&](int) { return value; }); }
   static Vec load(const T* from) { return of([&](int i) { return from[i]; }); }
+  // 0 where the offset is negative.
+  static Vec gather(const T* from, const int* offsets) {
+    return of([&](int i) { return offsets[i] < 0 ? T(0) : from[offsets[i]]; });
+  }
   void store(T* to) const {
     for (int i = 0; i < kLanes; ++i) to[i] = lanes[i];
   }
@@ -78,6 +82,11 @@ struct Vec<float> {
   Vec(__m256 values) : lanes(values) {}
   explicit Vec(float value) : lanes(_mm256_set1_ps(value)) {}
   static Vec load(const float* from) { return _mm256_loadu_ps(from); }
+  static Vec gather(const float* from, const int* offsets) {
+    const __m256i at = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(offsets));
+    const __m256 wanted = _mm256_castsi256_ps(_mm256_cmpgt_epi32(at, _mm256_set1_epi32(-1)));
+    return _mm256_mask_i32gather_ps(_mm256_setzero_ps(), from, at, wanted, sizeof(float));
+  }
   void store(float* to) const { _mm256_storeu_ps(to, lanes); }
 
   friend Vec operator+(Vec a, Vec b) { return _mm256_add_ps(a.lanes, b.lanes); }

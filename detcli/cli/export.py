@@ -1,0 +1,37 @@
+"""`detcli export`."""
+
+from importlib.util import find_spec
+from pathlib import Path
+
+import click
+
+from detcli.cli import options
+from detcli.errors import UsageError
+from detcli.files import refuse_to_overwrite
+
+
+@click.command()
+@options.model
+@click.option("--out", type=options.PATH, required=True, metavar="FILE.onnx")
+@options.assignments
+@options.force
+@options.debug
+def export(model: Path | None, out: Path, assignments: tuple[str, ...], force: bool) -> None:
+    """Write a model as an ONNX file, with decoding and NMS, and check it against PyTorch."""
+    if out.suffix.lower() != ".onnx":
+        raise UsageError(f"--out {out}: the name must end in .onnx, by which it is recognised.")
+    refuse_to_overwrite(out, force)
+    from detcli.importers.catalogue import locate_model
+    from detcli.inference.onnx_network import MISSING_EXTRA
+    from detcli.inference.pipeline import with_card_settings
+    from detcli.models.file import read_model, restore_model
+
+    if not all(map(find_spec, ("onnx", "onnxscript", "onnxruntime"))):
+        raise UsageError(MISSING_EXTRA)
+    from detcli.export.graph import export_onnx
+
+    file = locate_model(model)
+    tensors, card = read_model(file)
+    card = with_card_settings(card, options.settings_of(assignments, {}))
+    export_onnx(restore_model(tensors, card, file), card, out)
+    click.echo(out)

@@ -1,0 +1,78 @@
+"""`detcli import`."""
+
+from pathlib import Path
+
+import click
+
+from detcli.cli import options
+from detcli.files import refuse_to_overwrite
+
+_names = click.option(
+    "--names", type=options.PATH, metavar="FILE", help="The class names, one to a line."
+)
+_out = click.option(
+    "--out",
+    type=options.PATH,
+    required=True,
+    metavar="MODEL",
+    help="The .safetensors file to write.",
+)
+
+
+@click.group("import")
+def import_() -> None:
+    """Convert another program's weights to a model file."""
+
+
+@import_.command()
+@click.argument("cfg", type=options.PATH)
+@click.argument("weights", type=options.PATH)
+@_names
+@click.option(
+    "--resize",
+    type=click.Choice(["letterbox", "stretch"]),
+    help="Default: letterbox, as the original Darknet does. Its main fork stretches.",
+)
+@click.option(
+    "--backbone-only",
+    is_flag=True,
+    help="The weights cover the first layers only, for `train --init`.",
+)
+@_out
+@options.force
+@options.debug
+def darknet(
+    cfg: Path,
+    weights: Path,
+    names: Path | None,
+    resize: str | None,
+    backbone_only: bool,
+    out: Path,
+    force: bool,
+) -> None:
+    """Any network made of YOLOv2's layers."""
+    refuse_to_overwrite(out, force)
+    from detcli.importers.darknet import import_darknet
+    from detcli.models.weights import write_tensors
+
+    tensors, card = import_darknet(cfg, weights, names, resize, backbone_only)
+    write_tensors(out, tensors, card.to_metadata())
+    hint = "" if resize else " (for weights from AlexeyAB's fork, pass --resize stretch)"
+    click.echo(f"{out}: {len(card.classes)} classes, resized by {card.model.input.resize}{hint}")
+
+
+@import_.command()
+@click.argument("file", type=options.PATH)
+@_names
+@_out
+@options.force
+@options.debug
+def torchvision(file: Path, names: Path | None, out: Path, force: bool) -> None:
+    """Mask R-CNN or Faster R-CNN on ResNet-50 with FPN, v1 or v2: a state dict or a checkpoint."""
+    refuse_to_overwrite(out, force)
+    from detcli.importers.torchvision_rcnn import import_torchvision
+    from detcli.models.weights import write_tensors
+
+    tensors, card = import_torchvision(file, names)
+    write_tensors(out, tensors, card.to_metadata())
+    click.echo(f"{out}: {len(card.classes)} classes")

@@ -1,0 +1,1 @@
+"""Models as ONNX files that run without detcli."""

@@ -1,0 +1,95 @@
+"""A model's detection stage as an ONNX graph."""
+
+import json
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from detcli.config.predict import PredictConfig
+from detcli.config.section import settled
+from detcli.data.geometry import ALIGNMENT, fill_colour, place
+from detcli.export.translations import OPSET, TRANSLATIONS
+from detcli.export.verification import verify
+from detcli.files import replacing
+from detcli.inference.onnx_network import INPUTS, OUTPUTS
+from detcli.models.acceleration import fold_batch_norm
+from detcli.models.card import ModelCard
+from detcli.models.interface import Images, Model
+
+
+class _Stage(nn.Module):
+    def __init__(self, model: Model, options: PredictConfig) -> None:
+        super().__init__()
+        self.model, self.options = model, options
+
+    def forward(self, image: Tensor, extent: Tensor, score_threshold: Tensor) -> tuple[Tensor, ...]:
+        options = self.options.model_copy(update={"score": score_threshold})
+        (found,) = self.model.detect(Images(image, extent[None]), options)
+        return tuple(values for name in OUTPUTS if (values := getattr(found, name)) is not None)
+
+
+def export_onnx(model: Model, card: ModelCard, path: Path) -> None:
+    """Write `path` only if ONNX Runtime gives PyTorch's detections from it. Takes `model` over."""
+    model = fold_batch_norm(model)
+    width, height = settled(card.model.input.size)
+    canvas = place((height, width), card.model.input).canvas
+    example = (torch.rand(1, 3, *canvas), torch.tensor(canvas), torch.tensor(0.0))
+    free = torch.export.Dim.DYNAMIC
+    with _quiet():
+        program = torch.onnx.export(
+            _Stage(model, card.predict).eval(),
+            example,
+            input_names=INPUTS,
+            output_names=OUTPUTS[: 5 if model.predicts_masks else 3],
+            dynamic_shapes=({2: free, 3: free}, None, None),
+            custom_translation_table=TRANSLATIONS,
+            opset_version=OPSET,
+            verbose=False,
+        )
+    assert program is not None
+    graph = program.model.graph
+    for node in graph.all_nodes():
+        node.metadata_props.clear()  # They hold stack traces, with the paths of this machine.
+    for value, axes in [
+        (graph.inputs[0], {2: "height", 3: "width"}),
+        *((v, {0: "detections"}) for v in graph.outputs),
+    ]:
+        assert value.shape is not None
+        value.shape = type(value.shape)(
+            [axes.get(axis, side) for axis, side in enumerate(value.shape)]
+        )
+    preprocessing = {
+        **card.model.input.model_dump(),
+        "pad_value": fill_colour(card.model.input),
+        "pad_multiple": ALIGNMENT,
+    }
+    program.model.metadata_props.update(
+        card.to_metadata(),
+        preprocessing=json.dumps(preprocessing),
+        score_threshold=str(card.predict.threshold),
+    )
+    with replacing(path) as scratch:
+        program.save(scratch, external_data=False)
+        verify(scratch, model, card)
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """The exporter talks of its own internals. Whether it did its job is checked afterwards."""
+    loggers = {
+        logger: logger.level
+        for logger in map(logging.getLogger, ("torch.onnx", "onnxscript", "onnx_ir"))
+    }
+    try:
+        for logger in loggers:
+            logger.setLevel(logging.ERROR)
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        for logger, level in loggers.items():
+            logger.setLevel(level)

@@ -1,0 +1,82 @@
+"""detcli's two custom ops in the detection stage, as standard ONNX operators."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from onnx import TensorProto
+from onnxscript import opset18
+
+from detcli.ops.reference.regions import Rule
+
+OPSET = 18
+op: Any = opset18
+
+
+def _ints(*values: int) -> Any:
+    return op.Constant(value_ints=list(values))
+
+
+def _float(value: float) -> Any:
+    return op.Constant(value_floats=[value])
+
+
+def nms(boxes: Any, scores: Any, groups: Any, iou_threshold: float) -> Any:
+    """Each group is one of ONNX's classes, in which the other groups' boxes score -infinity."""
+    count, by_group = op.Shape(scores), op.Unsqueeze(scores, _ints(0))
+    if groups is not None:
+        last = op.ReduceMax(op.Concat(groups, _ints(0), axis=0), keepdims=0)
+        zero, one = op.Constant(value_int=0), op.Constant(value_int=1)
+        ids = op.Unsqueeze(op.Range(zero, op.Add(last, one), one), _ints(1))
+        by_group = op.Where(op.Equal(ids, groups), by_group, _float(-torch.inf))
+    chosen = op.NonMaxSuppression(
+        op.Unsqueeze(boxes, _ints(0)),
+        op.Unsqueeze(by_group, _ints(0)),
+        count,
+        _float(iou_threshold),
+        _float(torch.finfo(torch.float32).min),
+    )
+    kept = op.Gather(chosen, op.Constant(value_int=2), axis=1)
+    # By index first, so that among equal scores the lower one leads.
+    kept, _ = op.TopK(kept, op.Shape(kept), largest=0)
+    _, order = op.TopK(op.Gather(scores, kept), op.Shape(kept))
+    return op.Gather(kept, order)
+
+
+def sample_regions(
+    levels: Sequence[Any],
+    rois: Any,
+    level_of: Any,
+    scales: Sequence[float],
+    rule: int,
+    ratio: int,
+    size: Sequence[int],
+    fill: float,
+    channels_last: bool,
+) -> Any:
+    """RoiAlign on each level for its own boxes, and then the boxes' order again."""
+    rows, pooled = [], []
+    for index, (level, scale) in enumerate(zip(levels, scales, strict=True)):
+        rows.append(op.Squeeze(op.NonZero(op.Equal(level_of, _ints(index))), _ints(0)))
+        own = op.Gather(rois, rows[-1], axis=0)
+        aligned = op.RoiAlign(
+            level,
+            op.Gather(own, _ints(1, 2, 3, 4), axis=1),
+            op.Cast(op.Gather(own, op.Constant(value_int=0), axis=1), to=TensorProto.INT64),
+            coordinate_transformation_mode="half_pixel"
+            if rule == Rule.ALIGNED
+            else "output_half_pixel",
+            output_height=size[0],
+            output_width=size[1],
+            sampling_ratio=max(ratio, 0),
+            spatial_scale=scale,
+        )
+        pooled.append(aligned)
+    _, order = op.TopK(op.Concat(*rows, axis=0), op.Shape(level_of), largest=0)
+    return op.Gather(op.Concat(*pooled, axis=0), order, axis=0)
+
+
+TRANSLATIONS: dict[Callable[..., Any], Callable[..., Any]] = {
+    torch.ops.detcli.nms.default: nms,
+    torch.ops.detcli.sample_regions.default: sample_regions,
+}

@@ -1,0 +1,86 @@
+"""Checks an exported file against the model that it came from."""
+
+from pathlib import Path
+
+import cv2
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from detcli.config.section import settled
+from detcli.data.geometry import ALIGNMENT, Placement
+from detcli.data.preprocess import preprocess
+from detcli.errors import DetcliError
+from detcli.inference.onnx_network import open_onnx
+from detcli.inference.torch_network import torch_network
+from detcli.instances import Objects
+from detcli.models.card import ModelCard
+from detcli.models.interface import Model
+
+# Rounding may tip a suppression or the cap, so a few detections may differ.
+_AGREEING_SHARE = 0.8
+
+
+def verify(file: Path, model: Model, card: ModelCard) -> None:
+    """On images of two sizes with every detection let through, and on one with none."""
+    exported, _ = open_onnx(file, "cpu")
+    original = torch_network(model, torch.device("cpu"))
+    width, height = settled(card.model.input.size)
+    usual = card.model.input
+    larger = usual.model_copy(update={"size": (width + 2 * ALIGNMENT, height + 4 * ALIGNMENT)})
+    for input, score in ((usual, 0.0), (larger, 0.0), (usual, 1.0)):
+        canvas, placement = preprocess(_patches(*settled(input.size)[::-1]), input)
+        options = card.predict.model_copy(update={"score": score})
+        if not _agree(exported(canvas, placement, options), original(canvas, placement, options)):
+            raise DetcliError(
+                f"ONNX Runtime's detections differ from PyTorch's at {_sides(placement)}, so no "
+                "file was written. Upgrade onnxscript and onnxruntime, and try again."
+            )
+
+
+def _sides(placement: Placement) -> str:
+    return f"{placement.canvas[1]}x{placement.canvas[0]}"
+
+
+def _patches(height: int, width: int) -> NDArray[np.uint8]:
+    """Noise at several scales, so that no two places score alike."""
+    random = np.random.default_rng(0)
+    layers = [
+        cv2.resize(random.random((n, n, 3)), (width, height), interpolation=cv2.INTER_NEAREST)
+        for n in (3, 7, 23, 200)
+    ]
+    return (255 * np.average(layers, axis=0, weights=(4, 3, 2, 1))).astype(np.uint8)
+
+
+def _agree(found: Objects, wanted: Objects) -> bool:
+    assert found.scores is not None and wanted.scores is not None
+    shared = min(len(found), len(wanted))
+    if shared < _AGREEING_SHARE * max(len(found), len(wanted)):
+        return False
+    if not shared:
+        return True
+    if (
+        np.isclose(found.scores[:shared], wanted.scores[:shared], rtol=0.1, atol=1e-4).mean()
+        < _AGREEING_SHARE
+    ):
+        return False
+    # Where scores tie, rounding decides which boxes are kept, and only the scores can be compared.
+    gaps = np.abs(wanted.scores[:, None] - wanted.scores) > 1e-4 * wanted.scores
+    distinct = np.flatnonzero(gaps.sum(1) == len(wanted) - 1).tolist()
+    return sum(_has_twin(found, wanted, row) for row in distinct) >= int(
+        _AGREEING_SHARE * len(distinct)
+    )
+
+
+def _has_twin(found: Objects, wanted: Objects, row: int) -> bool:
+    alike = found.labels == wanted.labels[row]
+    for name, tolerance in (
+        ("boxes", 0.1),
+        ("scores", 1e-3),
+        ("masks", 0.02),
+        ("mask_scores", 1e-2),
+    ):
+        if (values := getattr(wanted, name)) is not None:
+            close = np.isclose(getattr(found, name), values[row], rtol=1e-3, atol=tolerance)
+            alike &= close.reshape(len(found), -1).all(1)
+    return bool(alike.any())

@@ -1,0 +1,92 @@
+"""Models that can be asked for by name: downloaded once, checked, converted and cached."""
+
+import hashlib
+import http.client
+import logging
+import os
+import tempfile
+import urllib.request
+from pathlib import Path
+
+import filelock
+
+from detcli.errors import DetcliError, UsageError
+from detcli.progress import Progress
+from detcli.results.runs import find_model
+
+log = logging.getLogger(__name__)
+
+# torchvision's own addresses. A file's name ends in the start of its SHA-256.
+ADDRESSES = {
+    "maskrcnn-r50-coco": "https://download.pytorch.org/models/maskrcnn_resnet50_fpn_v2_coco-73cbd019.pth",
+    "maskrcnn-r50-coco-v1": "https://download.pytorch.org/models/maskrcnn_resnet50_fpn_coco-bf2d0c1e.pth",
+}
+_TIMEOUT_SECONDS = 30
+
+
+def locate_model(given: Path | None) -> Path:
+    """The file for a MODEL: a file, a run folder, a name, or with None the newest run."""
+    if str(given) in ADDRESSES and not Path(str(given)).exists():
+        return _cached(str(given))
+    try:
+        return find_model(given)
+    except UsageError as error:
+        if given and given.exists():
+            raise
+        raise UsageError(
+            f"{error} These names download a model of COCO's 80 classes: {', '.join(ADDRESSES)}."
+        ) from None
+
+
+def cache_folder() -> Path:
+    if chosen := os.environ.get("DETCLI_CACHE"):
+        return Path(chosen)
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "detcli"
+
+
+def _cached(name: str) -> Path:
+    file = cache_folder() / f"{name}.safetensors"
+    if file.exists():
+        return file
+    from detcli.importers.torchvision_rcnn import import_torchvision
+    from detcli.models.weights import write_tensors
+
+    file.parent.mkdir(parents=True, exist_ok=True)
+    # Of several processes one downloads, and the others find its result.
+    with (
+        filelock.FileLock(file.with_suffix(".lock")),
+        tempfile.TemporaryDirectory(dir=file.parent) as scratch,
+    ):
+        if not file.exists():
+            _download(ADDRESSES[name], download := Path(scratch, "weights.pth"), file)
+            tensors, card = import_torchvision(download, None)
+            write_tensors(file, tensors, card.to_metadata())
+    return file
+
+
+def _download(address: str, target: Path, cached: Path) -> None:
+    log.info("Downloading %s", address)
+    digest, by_hand = (
+        hashlib.sha256(),
+        (
+            f"Fetch it elsewhere, then run: "
+            f"detcli import torchvision {address.rpartition('/')[2]} --out {cached}"
+        ),
+    )
+    try:
+        with (
+            urllib.request.urlopen(address, timeout=_TIMEOUT_SECONDS) as response,
+            target.open("wb") as file,
+            Progress("Downloading") as progress,
+        ):
+            size = int(response.headers.get("Content-Length") or 0)
+            while chunk := response.read(1 << 20):
+                digest.update(chunk)
+                file.write(chunk)
+                progress.show(file.tell() / size if size else 0, f"{file.tell() / 1e6:.0f} MB")
+    except (OSError, http.client.HTTPException) as error:
+        raise DetcliError(f"Could not download {address} ({error}). {by_hand}") from error
+    if not digest.hexdigest().startswith(Path(address).stem.rpartition("-")[2]):
+        raise DetcliError(
+            f"The download of {address} has the wrong hash: it was cut or changed. {by_hand}"
+        )

@@ -1,0 +1,87 @@
+"""Darknet's `.weights` files."""
+
+import logging
+import struct
+from collections.abc import Iterator
+from itertools import accumulate
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from detcli.config.predict import PredictConfig
+from detcli.importers.darknet_cfg import read_cfg
+from detcli.importers.names import read_names
+from detcli.models.card import ModelCard
+from detcli.models.conv_unit import ConvUnit
+from detcli.models.families import build_model
+from detcli.models.weights import refuse_impostor
+from detcli.parsing import FileError, read_bytes
+
+log = logging.getLogger(__name__)
+
+_WITH_NORM = ("norm.bias", "norm.weight", "norm.running_mean", "norm.running_var", "conv.weight")
+_WITHOUT_NORM = ("conv.bias", "conv.weight")
+
+
+def import_darknet(
+    cfg: Path, weights: Path, names: Path | None, resize: str | None, backbone_only: bool
+) -> tuple[dict[str, Tensor], ModelCard]:
+    config, class_count = read_cfg(cfg, resize)
+    classes = read_names(names, [class_count]) if names else list(map(str, range(class_count)))
+    with torch.device(
+        "meta"
+    ):  # Only shapes are needed, and a wrong cfg may describe a huge network.
+        model = build_model(config, class_count)
+    layers = [
+        {
+            f"{name}.{part}": unit.state_dict()[part].shape
+            for part in (_WITH_NORM if unit.norm else _WITHOUT_NORM)
+        }
+        for name, unit in model.named_modules()
+        if isinstance(unit, ConvUnit)
+    ]
+    ends = list(accumulate(sum(shape.numel() for shape in layer.values()) for layer in layers))
+    values = _read_values(weights)
+
+    if len(values) not in ends or not (backbone_only or len(values) == ends[-1]):
+        remedy = "It is truncated, or belongs to another cfg."
+        if len(values) in ends:
+            remedy = "If it is a backbone to start a training from, pass --backbone-only."
+        cause = f"holds {len(values):,} values, but {cfg} has {ends[-1]:,}. {remedy}"
+        raise FileError(weights, cause)
+    filled = layers[: ends.index(len(values)) + 1]
+    if len(filled) < len(layers):
+        log.info(
+            "Read %d of %d convolutions. Pass the model to `detcli train --init`.",
+            len(filled),
+            len(layers),
+        )
+    card = ModelCard(config, tuple(classes), PredictConfig(score=0.25, nms_iou=0.45))
+    return dict(_cut(values, filled)), card
+
+
+def _read_values(file: Path) -> Tensor:
+    refuse_impostor(file)
+    content = read_bytes(file)
+    major, minor = struct.unpack_from("<2i", content.ljust(8, b"\0"))
+    # The count of images seen, after the three parts of the version, grew to 8 bytes in 0.2.
+    start = 20 if 10 * major + minor >= 2 else 16
+    if not (0 <= major < 1000 and 0 <= minor < 1000):
+        raise FileError(file, "does not start as Darknet's weights do. Name a .weights file.")
+    if len(content) < start or len(content) % 4:
+        raise FileError(file, "is truncated: it ends within a number. Copy or download it again.")
+    values = torch.from_numpy(np.frombuffer(content, "<f4", offset=start).astype(np.float32))
+    if not values.isfinite().all():
+        raise FileError(
+            file, "holds NaN or infinity: its training diverged. Use an earlier backup."
+        )
+    return values
+
+
+def _cut(values: Tensor, layers: list[dict[str, torch.Size]]) -> Iterator[tuple[str, Tensor]]:
+    shapes = {name: shape for layer in layers for name, shape in layer.items()}
+    pieces = values.split([shape.numel() for shape in shapes.values()])
+    for (name, shape), piece in zip(shapes.items(), pieces, strict=True):
+        yield name, piece.view(shape).clone()

@@ -1,0 +1,175 @@
+"""torchvision's Mask R-CNN and Faster R-CNN on ResNet-50 with FPN, in their v1 and v2."""
+
+import argparse
+import hashlib
+import logging
+import pickle
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from detcli.config.maskrcnn import (
+    BoxHeadConfig,
+    MaskHeadConfig,
+    MaskRcnnConfig,
+    PyramidConfig,
+    RpnConfig,
+)
+from detcli.config.model import InputConfig, ResNetConfig
+from detcli.config.predict import PredictConfig
+from detcli.importers.names import COCO_NAMES, UNUSED, read_names
+from detcli.models.backbones.resnet import our_name
+from detcli.models.card import ModelCard
+from detcli.models.file import restore_model
+from detcli.models.weights import is_safetensors, read_tensors, refuse_impostor
+from detcli.parsing import FileError
+
+log = logging.getLogger(__name__)
+
+# The published COCO files, by the start of their SHA-256, with the eps of their batch norm. Neither
+# that nor the class names are in a state dict, so only these very files are given them.
+PUBLISHED = {"bf2d0c1e": 0.0, "258fb6c6": 0.0, "73cbd019": 1e-5, "dd69338a": 1e-5}
+
+_FIRST_KEY = "backbone.body.conv1.weight"
+# A convolution is `N` in old files and `N.0` in new ones, where `N.1` is its batch norm.
+_RENAMES = {
+    r"backbone\.fpn\.inner_blocks\.(\d)": r"pyramid.top_down.laterals.\1",
+    r"backbone\.fpn\.layer_blocks\.(\d)": r"pyramid.outputs.\1",
+    r"rpn\.head\.conv\.(\d)": r"rpn.convs.\1",
+    r"rpn\.head\.conv": r"rpn.convs.0",
+    r"roi_heads\.box_head\.([0-3])": r"box_head.convs.\1",
+    r"roi_heads\.mask_head\.(\d)": r"mask_branch.head.convs.\1",
+    **{rf"roi_heads\.mask_head\.mask_fcn{i + 1}": f"mask_branch.head.convs.{i}" for i in range(4)},
+}
+
+
+def import_torchvision(file: Path, names_file: Path | None) -> tuple[dict[str, Tensor], ModelCard]:
+    state = _read_state_dict(file)
+    with file.open("rb") as stream:
+        published_eps = PUBLISHED.get(hashlib.file_digest(stream, "sha256").hexdigest()[:8])
+    try:
+        names = [
+            str(label) for label in range(1, len(state["roi_heads.box_predictor.cls_score.bias"]))
+        ]
+        if names_file:  # It may start with the background.
+            names = read_names(names_file, [len(names), len(names) + 1])[-len(names) :]
+        elif published_eps is not None:
+            names = COCO_NAMES
+        else:
+            log.warning("%s holds no class names, so numbers stand for them. See --names.", file)
+        used = [label for label, name in enumerate(names, start=1) if name != UNUSED]
+        spare = [label for label, name in enumerate(names, start=1) if name == UNUSED]
+        config = _config(state, len(spare), 1e-5 if published_eps is None else published_eps)
+        tensors = _translate(state, used, spare)
+    except (KeyError, IndexError, RuntimeError) as error:
+        cause = f"is not one of the R-CNNs that can be imported ({type(error).__name__}: {error})."
+        raise FileError(file, f"{cause} See `detcli import torchvision --help`.") from error
+    card = ModelCard(config, tuple(names[label - 1] for label in used), PredictConfig(score=0.5))
+    return restore_model(tensors, card, file).state_dict(), card
+
+
+def _read_state_dict(file: Path) -> dict[str, Tensor]:
+    start = refuse_impostor(file)
+    try:
+        # torchvision's training script stores its arguments beside the weights.
+        with torch.serialization.safe_globals([argparse.Namespace]):
+            loaded = (
+                read_tensors(file)[0]
+                if is_safetensors(start)
+                else torch.load(file, "cpu", weights_only=True)
+            )
+    except (
+        pickle.UnpicklingError,
+        RuntimeError,
+        EOFError,
+        ValueError,
+        IndexError,
+        KeyError,
+        OSError,
+    ) as error:
+        if not start.startswith((b"PK", b"\x80")):
+            cause = "is not a PyTorch file. Name a .pth or .pt file."
+        elif isinstance(error, pickle.UnpicklingError):
+            cause = "is a pickle with code in it, which was not run. Save only model.state_dict()."
+        else:
+            cause = "is truncated or damaged. Copy or download it again."
+        raise FileError(file, cause) from error
+    # A checkpoint holds the state dict under some key, and a wrapper such as DDP adds a prefix.
+    for holder in [loaded, *loaded.values()] if isinstance(loaded, Mapping) else []:
+        for key in holder if isinstance(holder, Mapping) else []:
+            if str(key).endswith(_FIRST_KEY):
+                prefix = key.removesuffix(_FIRST_KEY)
+                return {
+                    k.removeprefix(prefix): v
+                    for k, v in holder.items()
+                    if k.startswith(prefix) and isinstance(v, Tensor)
+                }
+    raise FileError(file, "holds no state dict of torchvision's Mask R-CNN or Faster R-CNN.")
+
+
+def _config(state: dict[str, Tensor], spare_logits: int, eps: float) -> MaskRcnnConfig:
+    is_v2 = "rpn.head.conv.1.0.weight" in state
+    box_head: dict[str, Any] = {"convs": 4, "batch_norm": True, "hidden": (1024,)} if is_v2 else {}
+    return MaskRcnnConfig(
+        input=InputConfig(size=(1333, 800), resize="torchvision"),
+        convention="torchvision",
+        backbone=ResNetConfig(depth=50, norm_eps=eps),
+        pyramid=PyramidConfig(batch_norm=is_v2),
+        rpn=RpnConfig(convs=2 if is_v2 else 1, train_proposals=2000),
+        box_head=BoxHeadConfig(spare_logits=spare_logits, **box_head),
+        mask_head=MaskHeadConfig(
+            enabled="roi_heads.mask_predictor.conv5_mask.bias" in state, batch_norm=is_v2
+        ),
+    )
+
+
+def _translate(state: dict[str, Tensor], used: list[int], spare: list[int]) -> dict[str, Tensor]:
+    """`used` and `spare` are torchvision's labels, in which 0 is the background."""
+    state, tensors = dict(state), {}
+    for part in ("weight", "bias"):
+
+        def take(layer: str, part: str = part) -> Tensor:
+            return state.pop(f"{layer}.{part}")
+
+        # One output with five values for each anchor, in place of two.
+        logits, deltas = (take(f"rpn.head.{name}") for name in ("cls_logits", "bbox_pred"))
+        joined = torch.cat([logits[:, None], deltas.unflatten(0, (-1, 4))], 1).flatten(0, 1)
+        tensors[f"rpn.output.{part}"] = joined.flatten(1) if part == "weight" else joined
+
+        first, *others = ["5"] if f"roi_heads.box_head.5.{part}" in state else ["fc6", "fc7"]
+        hidden = take(f"roi_heads.box_head.{first}")
+        if part == "weight":  # Ours have the channel last.
+            hidden = hidden.unflatten(1, (-1, 49)).mT.flatten(1)
+        for index, layer in enumerate([hidden, *(take(f"roi_heads.box_head.{n}") for n in others)]):
+            tensors[f"box_head.hidden.{index}.{part}"] = layer
+        tensors[f"box_head.logits.{part}"] = take("roi_heads.box_predictor.cls_score")[
+            [0, *used, *spare]
+        ]
+        by_class = take("roi_heads.box_predictor.bbox_pred").unflatten(0, (-1, 4))
+        tensors[f"box_head.deltas.{part}"] = by_class[used].flatten(0, 1)
+
+        if f"roi_heads.mask_predictor.conv5_mask.{part}" in state:
+            upsample, output = (
+                take(f"roi_heads.mask_predictor.{n}") for n in ("conv5_mask", "mask_fcn_logits")
+            )
+            is_weight = part == "weight"
+            tensors[f"mask_branch.head.upsample.{part}"] = (
+                upsample.permute(2, 3, 1, 0).flatten(0, 2) if is_weight else upsample.repeat(4)
+            )
+            tensors[f"mask_branch.head.output.{part}"] = (
+                output[used].flatten(1) if is_weight else output[used]
+            )
+    return tensors | {_renamed(name): tensor for name, tensor in state.items()}
+
+
+def _renamed(name: str) -> str:
+    if name.startswith("backbone.body."):
+        return "backbone." + our_name(name.removeprefix("backbone.body."))
+    for pattern, unit in _RENAMES.items():
+        if found := re.fullmatch(rf"{pattern}(?P<norm>\.[01])?\.(?P<part>[a-z_]+)", name):
+            return f"{found.expand(unit)}.{'norm' if found['norm'] == '.1' else 'conv'}.{found['part']}"
+    return name

@@ -1,0 +1,92 @@
+"""Large images as overlapping tiles, and their detections as those of one image."""
+
+from dataclasses import replace
+from itertools import pairwise, product
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from detcli.config.predict import PredictConfig
+from detcli.instances import Objects, concatenate
+from detcli.ops import batched_nms
+from detcli.ops.reference.overlap import box_area, intersection
+
+# A box that ends within this share of the tile's side from an inner edge may have been cut by it.
+_EDGE = 0.01
+# A cut box with this share of its area inside another tile's box is a piece of that one.
+_PIECE = 0.6
+
+
+class Tile(NamedTuple):
+    """Each is x1, y1, x2, y2 in the image."""
+
+    window: tuple[int, int, int, int]
+    core: tuple[float, float, float, float]  # Cores meet in the middle of each overlap.
+
+
+def tiles_of(size: tuple[int, int], side: int, overlap: int) -> list[Tile]:
+    """Tiles spread evenly over an image of height by width, overlapping by at least `overlap`."""
+
+    def along(length: int) -> list[tuple[int, float, float]]:
+        count = max(-(-(length - overlap) // (side - overlap)), 1)
+        starts = [i * max(length - side, 0) // max(count - 1, 1) for i in range(count)]
+        borders = [-np.inf, *((a + b + side) / 2 for a, b in pairwise(starts)), np.inf]
+        return list(zip(starts, borders, borders[1:], strict=False))
+
+    return [
+        Tile((left, top, left + side, top + side), (x1, y1, x2, y2))
+        for (top, y1, y2), (left, x1, x2) in product(*map(along, size))
+    ]
+
+
+def merge_tiles(tiles: list[Tile], found: list[Objects], options: PredictConfig) -> Objects:
+    """`found` has each tile's detections, in the image's pixels.
+
+    An object no larger than the overlap lies whole in the tile whose core holds its centre, and
+    any piece of it in another tile has its centre outside that tile's core. So a tile answers for
+    its core, and for uncut boxes a little beyond, since two tiles never quite agree on a centre.
+    """
+    merged = concatenate(found)
+    owners = np.repeat(np.arange(len(tiles)), [len(own) for own in found])
+    windows, cores = (np.array(column)[owners] for column in zip(*tiles, strict=True))
+    boxes, side = merged.boxes, options.tile_side or 0
+    is_cut = ((np.abs(boxes - windows) < _EDGE * side) & np.isfinite(cores)).any(1)
+    centres, slack = (
+        (boxes[:, :2] + boxes[:, 2:]) / 2,
+        np.where(is_cut, 0, options.overlap / 4)[:, None],
+    )
+    rows = np.flatnonzero(
+        ((centres >= cores[:, :2] - slack) & (centres < cores[:, 2:] + slack)).all(1)
+    )
+
+    assert merged.scores is not None
+    groups = merged.labels * (not options.class_agnostic)
+    ranks = merged.scores.astype(np.float64) + ~is_cut  # Whole boxes win over cut ones.
+    own_boxes, own_ranks, own_groups = (torch.from_numpy(v[rows]) for v in (boxes, ranks, groups))
+    rows = rows[batched_nms(own_boxes, own_ranks, own_groups, options.nms_iou).numpy()]
+    rows = rows[~_are_pieces(merged[rows], groups[rows], owners[rows], is_cut[rows])]
+    return merged[rows[np.argsort(-merged.scores[rows], kind="stable")]]
+
+
+def _are_pieces(
+    found: Objects, groups: NDArray[Any], owners: NDArray[Any], is_cut: NDArray[Any]
+) -> NDArray[np.bool_]:
+    """Of an object larger than the overlap, one tile may see a piece and another the whole."""
+    assert found.scores is not None
+    boxes, pieces = torch.from_numpy(found.boxes), np.zeros(len(found), np.bool_)
+    areas = box_area(boxes).numpy()
+    for row in np.flatnonzero(is_cut):
+        rivals = (groups == groups[row]) & (owners != owners[row]) & (areas > areas[row])
+        rivals &= found.scores > found.scores[row] / 2
+        pieces[row] = (intersection(boxes[row], boxes[rivals]) > _PIECE * areas[row]).any()
+    return pieces
+
+
+def in_image(found: Objects, tile: Tile, size: tuple[int, int]) -> Objects:
+    """A tile's detections in the image's pixels. A tile may reach beyond a small image."""
+    boxes = (found.boxes + np.array(tile.window[:2] * 2, np.float32)).clip(
+        0, np.array(size[::-1] * 2, np.float32)
+    )
+    return replace(found, boxes=boxes)

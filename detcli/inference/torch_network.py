@@ -1,0 +1,29 @@
+"""Runs a model's detection stage with PyTorch."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from detcli.config.predict import PredictConfig
+from detcli.data.geometry import Placement
+from detcli.instances import Objects, to_numpy
+from detcli.models.acceleration import for_inference
+from detcli.models.interface import Images, Model
+
+# From one preprocessed image (H, W, 3) to the detections in its pixels.
+Network = Callable[[NDArray[np.float32], Placement, PredictConfig], Objects]
+
+
+def torch_network(model: Model, device: torch.device) -> Network:
+    """The network takes `model` over."""
+    model = for_inference(model, device)
+
+    @torch.inference_mode()
+    def run(canvas: NDArray[np.float32], placement: Placement, options: PredictConfig) -> Objects:
+        pixels = torch.from_numpy(canvas[None]).to(device).permute(0, 3, 1, 2)
+        extents = torch.tensor([placement.extent], device=device)
+        return to_numpy(model.detect(Images(pixels, extents), options)[0])
+
+    return run

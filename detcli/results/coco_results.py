@@ -1,0 +1,82 @@
+"""Results for an evaluation server, with the ids of its COCO file."""
+
+import json
+import logging
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from detcli.data.folder import parts_of
+from detcli.data.problems import MALFORMED, malformed
+from detcli.errors import listing
+from detcli.instances import Objects
+from detcli.parsing import FileError, read_json
+from detcli.results.outputs import Frame, Output
+from detcli.results.predictions import detections_json
+
+log = logging.getLogger(__name__)
+
+
+class CocoIds(NamedTuple):
+    images: dict[str, int | str]  # by base name
+    categories: dict[str, int | str]
+
+    @classmethod
+    def read(cls, file: Path, sources: Sequence[Path], classes: Sequence[str]) -> "CocoIds":
+        """Every source must be in the file, so that no job fails halfway."""
+        document = read_json(file)
+        try:
+            names = [parts_of(entry["file_name"])[-1] for entry in document["images"]]
+            images = {
+                name: entry["id"] for name, entry in zip(names, document["images"], strict=True)
+            }
+            categories = {str(entry["name"]): entry["id"] for entry in document["categories"]}
+        except MALFORMED as error:
+            raise FileError(file, malformed("an entry", error)) from error
+        counts = Counter(names)
+        if unknown := [source for source in sources if counts[parts_of(source.name)[0]] != 1]:
+            raise FileError(
+                file, f"has no id, or several, for {listing(unknown)}. Predict on its images."
+            )
+        if categories.keys().isdisjoint(classes):
+            raise FileError(
+                file, f"has none of the model's classes ({listing(classes)}). Check it."
+            )
+        if absent := [name for name in classes if name not in categories]:
+            log.warning(
+                "%s has no id for %s, which results.json leaves out.", file, listing(absent)
+            )
+        return cls(images, categories)
+
+
+class CocoResults(Output):
+    """results.json, in COCO's format."""
+
+    def __init__(self, folder: Path, classes: Sequence[str], ids: CocoIds) -> None:
+        self._file, self._classes, self._ids = (folder / "results.json").open("w"), classes, ids
+        self._file.write("[")
+        self._separator = "\n"
+
+    def add(self, frame: Frame, found: Objects) -> None:
+        for entry in detections_json(found, self._classes):
+            if entry["label"] not in self._ids.categories:
+                continue
+            x1, y1, x2, y2 = entry["box"]
+            result = {
+                "image_id": self._ids.images[parts_of(frame.path.name)[0]],
+                "category_id": self._ids.categories[entry["label"]],
+                "bbox": [x1, y1, round(x2 - x1, 5), round(y2 - y1, 5)],
+                "score": entry["score"],
+                **(
+                    {"segmentation": entry["mask"], "mask_score": entry["mask_score"]}
+                    if entry["mask"]
+                    else {}
+                ),
+            }
+            self._file.write(self._separator + json.dumps(result))
+            self._separator = ",\n"
+
+    def close(self) -> None:
+        self._file.write("\n]\n")
+        self._file.close()

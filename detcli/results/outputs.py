@@ -1,0 +1,119 @@
+"""The files that `predict` writes. They grow frame by frame, so an interruption loses little."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import cv2
+
+from detcli import rle
+from detcli.data.convert import WRITERS, finish
+from detcli.data.formats.writing import Labelled, write_file
+from detcli.data.images import Pixels, encode_image
+from detcli.data.splits import UNSPLIT
+from detcli.errors import DetcliError
+from detcli.instances import Objects
+from detcli.masks import Bitmap
+from detcli.results.drawing import draw
+from detcli.results.predictions import detections_json
+
+
+class Frame(NamedTuple):
+    """An image, or a frame of a video."""
+
+    path: Path
+    name: Path  # for its outputs: relative, without a suffix, and no other source's
+    pixels: Pixels
+    number: int | None = None  # in its video, from 0
+    seconds: float | None = None
+    rate: float | None = None
+
+    @property
+    def stem(self) -> str:
+        return str(self.name) if self.number is None else f"{self.name}/{self.number:06}"
+
+
+class Output(ABC):
+    @abstractmethod
+    def add(self, frame: Frame, found: Objects) -> None: ...
+
+    def close(self) -> None:  # noqa: B027 - Not every output holds something open.
+        """Finish the files."""
+
+
+class Lines(Output):
+    def __init__(self, folder: Path, classes: Sequence[str]) -> None:
+        self._file, self._classes = (folder / "predictions.jsonl").open("w", buffering=1), classes
+
+    def add(self, frame: Frame, found: Objects) -> None:
+        line = {
+            "image": str(frame.path),
+            **({} if frame.number is None else {"frame": frame.number, "time": frame.seconds}),
+            "width": frame.pixels.shape[1],
+            "height": frame.pixels.shape[0],
+            "detections": detections_json(found, self._classes),
+        }
+        self._file.write(json.dumps(line) + "\n")
+
+    def close(self) -> None:
+        self._file.close()
+
+
+class Pictures(Output):
+    """images/NAME.jpg, and videos/NAME.mp4 at the source's rate."""
+
+    def __init__(self, folder: Path, classes: Sequence[str]) -> None:
+        self._folder, self._classes = folder, classes
+        self._video = cv2.VideoWriter()
+
+    def add(self, frame: Frame, found: Objects) -> None:
+        picture = draw(frame.pixels, found, self._classes)
+        if frame.rate is None:
+            write_file(self._folder / "images" / f"{frame.name}.jpg", encode_image(picture, ".jpg"))
+            return
+        if frame.number == 0:
+            file = (self._folder / "videos" / f"{frame.name}.mp4").absolute()
+            file.parent.mkdir(parents=True, exist_ok=True)
+            self._video.release()
+            if not self._video.open(
+                str(file), cv2.VideoWriter.fourcc(*"mp4v"), frame.rate, picture.shape[1::-1]
+            ):
+                raise DetcliError(f"Could not write {file}. To do without it, pass --no-draw.")
+        self._video.write(cv2.cvtColor(picture, cv2.COLOR_RGB2BGR))
+
+    def close(self) -> None:
+        self._video.release()
+
+
+class AsDataset(Output):
+    """dataset/, to correct in a labelling tool and train on again."""
+
+    def __init__(self, folder: Path, classes: Sequence[str], format: str) -> None:
+        self._writer, self._format = WRITERS[format](folder / "dataset", classes), format
+
+    def add(self, frame: Frame, found: Objects) -> None:
+        objects = []
+        for row, (label, box) in enumerate(
+            zip(found.labels.tolist(), found.boxes.tolist(), strict=True)
+        ):
+            area = 0 if found.masks is None else rle.area(found.masks[row])
+            mask = Bitmap.from_rle(found.masks[row]) if found.masks is not None and area else None
+            objects.append(
+                Labelled(label, mask.box().tolist() if mask else box, mask, area=area or None)
+            )
+        size = (frame.pixels.shape[0], frame.pixels.shape[1])
+        if frame.number is None:
+            self._writer.add(UNSPLIT, frame.path, size, objects)
+        else:
+            self._writer.add(
+                UNSPLIT,
+                Path(f"{frame.path.stem}-{frame.number:06}.png"),
+                size,
+                objects,
+                frame.pixels,
+            )
+
+    def close(self) -> None:
+        finish(self._writer, self._format)

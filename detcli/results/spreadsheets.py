@@ -1,0 +1,81 @@
+"""Counts and areas, for a spreadsheet."""
+
+import csv
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from detcli.instances import Objects
+from detcli.masks import Bitmap
+from detcli.results.outputs import Frame, Output
+
+_OBJECT_COLUMNS = ("class", "score", "x1", "y1", "x2", "y2", "area", "centroid_x", "centroid_y")
+
+
+class Spreadsheets(Output):
+    """objects.csv has a row for each detection, and images.csv one for each image."""
+
+    def __init__(self, folder: Path, classes: Sequence[str]) -> None:
+        self._classes = classes
+        # Excel takes a file for UTF-8 only if it has a byte-order mark.
+        self._files = [
+            (folder / name).open("w", 1, "utf-8-sig", errors="backslashreplace", newline="")
+            for name in ("objects.csv", "images.csv")
+        ]
+        self._objects, self._images = map(csv.writer, self._files)
+        self._objects.writerow(["image", "frame", *_OBJECT_COLUMNS])
+        by_class = [f"{figure} {name}" for name in classes for figure in ("count", "area")]
+        self._images.writerow(["image", "frame", "width", "height", "objects", *by_class])
+
+    def add(self, frame: Frame, found: Objects) -> None:
+        assert found.scores is not None
+        place, (areas, centroids) = (
+            [as_text(str(frame.path)), frame.number],
+            areas_and_centroids(found),
+        )
+        for row, label in enumerate(found.labels):
+            figures = np.round(
+                [*found.boxes[row].tolist(), areas[row], *centroids[row]], 2
+            ).tolist()
+            self._objects.writerow(
+                [
+                    *place,
+                    as_text(self._classes[label]),
+                    round(float(found.scores[row]), 4),
+                    *figures,
+                ]
+            )
+        counts, totals = (
+            np.bincount(found.labels, weights, len(self._classes)) for weights in (None, areas)
+        )
+        by_class = [
+            figure
+            for pair in zip(counts.tolist(), totals.round(2).tolist(), strict=True)
+            for figure in pair
+        ]
+        self._images.writerow([*place, *frame.pixels.shape[1::-1], len(found), *by_class])
+
+    def close(self) -> None:
+        for file in self._files:
+            file.close()
+
+
+def areas_and_centroids(found: Objects) -> tuple[NDArray[Any], NDArray[Any]]:
+    """(N,) in pixels and (N, 2) of x, y: of the masks if there are any, and else of the boxes."""
+    boxes = found.boxes.astype(np.float64)
+    areas, centroids = (boxes[:, 2:] - boxes[:, :2]).prod(1), (boxes[:, :2] + boxes[:, 2:]) / 2
+    for row, mask in enumerate([] if found.masks is None else found.masks):
+        bitmap = Bitmap.from_rle(mask)
+        areas[row] = area = bitmap.pixels.sum()
+        for axis, start in enumerate((bitmap.left, bitmap.top) if area else ()):
+            counts = bitmap.pixels.sum(axis)
+            centroids[row, axis] = start + 0.5 + counts @ np.arange(len(counts)) / area
+    return areas, centroids
+
+
+def as_text(text: str) -> str:
+    """A spreadsheet would run a cell that starts like a formula. An apostrophe keeps it text."""
+    return f"'{text}" if text.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r")) else text

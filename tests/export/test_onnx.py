@@ -1,0 +1,99 @@
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from PIL import Image
+
+import detcli
+from detcli.cli.main import run
+from detcli.export import translations
+
+
+@pytest.fixture(scope="module")
+def exported(tmp_path_factory):
+    files = {}
+
+    def export(folder):
+        if folder not in files:
+            files[folder] = tmp_path_factory.mktemp("onnx") / "model.onnx"
+            assert run(["export", "--model", str(folder), "--out", str(files[folder])]) == 0
+        return files[folder]
+
+    return export
+
+
+@pytest.fixture(params=["yolo_run", "mask_run"])
+def trained(request):
+    return request.getfixturevalue(request.param)
+
+
+def test_the_exported_file_scores_as_its_source(exported, trained, shapes):
+    source, copy = (detcli.evaluate(model, shapes) for model in (trained, exported(trained)))
+    for kind in source.keys() - {"max_detections"}:
+        assert source[kind]["AP"] > 0.01
+        assert copy[kind]["AP"] == pytest.approx(source[kind]["AP"], abs=0.002)
+
+
+def test_it_takes_other_sizes_and_images_with_no_detections(exported, trained, shapes):
+    wide = Image.open(shapes / "val/val-0002.png").crop((0, 20, 128, 90))
+    source, copy = detcli.load(trained), detcli.load(exported(trained))
+    wanted = source.predict(wide, score=0.05)
+    assert len(wanted)
+    np.testing.assert_allclose(copy.predict(wide, score=0.05).boxes, wanted.boxes, atol=0.05)
+    assert len(copy.predict(wide, score=1)) == 0
+
+
+def test_it_holds_standard_operators_the_metadata_and_no_local_paths(exported, trained):
+    model = onnx.load(file := exported(trained))
+    assert {node.domain for node in model.graph.node} == {""}
+    metadata = {entry.key: entry.value for entry in model.metadata_props}
+    assert json.loads(metadata["classes"]) == ["circle", "square", "triangle"]
+    assert float(metadata["score_threshold"]) == json.loads(metadata["predict"])["score"]
+    assert str(Path(detcli.__file__).parent).encode() not in file.read_bytes()
+
+
+def test_a_wrong_translation_leaves_no_file(cli, yolo_run, monkeypatch):
+    def never_suppress(boxes, scores, groups, iou_threshold):
+        return translations.nms(boxes, scores, groups, 1.0)
+
+    monkeypatch.setitem(
+        translations.TRANSLATIONS, next(iter(translations.TRANSLATIONS)), never_suppress
+    )
+    assert (
+        "differ from PyTorch's" in cli("export", "--model", yolo_run, "--out", "m.onnx", code=1).err
+    )
+    assert not list(Path().iterdir())
+
+
+def test_a_setting_that_is_part_of_the_graph_is_refused(cli, exported, yolo_run, shapes):
+    assert (
+        "Export it again"
+        in cli(
+            "predict", shapes, "--model", exported(yolo_run), "--set", "predict.nms_iou=0.1", code=2
+        ).err
+    )
+
+
+def test_the_manuals_example_gives_detclis_boxes_and_masks(
+    exported, mask_run, few_shapes, tmp_path
+):
+    page = (Path(__file__).parents[2] / "docs/import-export.md").read_text()
+    (program,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    Image.open(few_shapes / "train/train-0001.png").resize((300, 270)).save(
+        photo := tmp_path / "a.png"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", program, exported(mask_run), photo])
+    found, wanted = (
+        [json.loads(line) for line in printed.splitlines()],
+        detcli.load(mask_run).predict(photo),
+    )
+    assert found
+    np.testing.assert_allclose([entry["box"] for entry in found], wanted.boxes, atol=0.1)
+    np.testing.assert_allclose(
+        [entry["area"] for entry in found], wanted.dense_masks().sum((1, 2)), rtol=0.01
+    )

@@ -1,0 +1,183 @@
+import csv
+import io
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+from pycocotools import mask as coco_mask
+from safetensors import safe_open
+from safetensors.torch import load_file, save_file
+
+from detcli.data.convert import WRITERS
+from detcli.data.images import read_image
+from detcli.inference.crops import crop
+from detcli.inference.pipeline import Pipeline
+from detcli.instances import Instances
+from detcli.results.drawing import class_colour, draw
+from tests.cli.test_commands import lines_of
+from tests.data.files import write
+
+
+def rows_of(file):
+    with Path(file).open(encoding="utf-8-sig", newline="") as stream:
+        return list(csv.DictReader(stream))
+
+
+def write_video(name, shapes, count=24):
+    video = cv2.VideoWriter(name, cv2.VideoWriter.fourcc(*"MJPG"), 8, (128, 128))
+    for file in sorted((shapes / "val").glob("*.png"))[:count]:
+        video.write(cv2.imread(file))
+    video.release()
+
+
+def test_a_video_gives_a_line_for_each_frame_and_a_video_at_its_rate(cli, yolo_run, shapes):
+    write_video("clip.avi", shapes, 5)
+    cli("predict", "clip.avi", "--model", yolo_run, "--out", "p")
+    assert [(line["frame"], line["time"]) for line in lines_of("p")] == [
+        (i, i / 8) for i in range(5)
+    ]
+    assert all(line["detections"] for line in lines_of("p"))
+    video = cv2.VideoCapture("p/videos/clip.mp4")
+    assert (video.get(cv2.CAP_PROP_FPS), video.get(cv2.CAP_PROP_FRAME_COUNT)) == (8, 5)
+
+
+def test_damaged_inputs_are_named_and_the_others_are_done(cli, yolo_run, shapes):
+    good = (shapes / "val/val-0001.png").read_bytes()
+    write_video("whole.avi", shapes)
+    whole = Path("whole.avi").read_bytes()
+    files = {
+        "a.png": good[:500],
+        "b.mp4": b"no video",
+        "c.avi": whole[: len(whole) // 2],
+        "d.heic": b"x",
+        "z.png": good,
+    }
+    for name, content in files.items():
+        write(f"in/{name}", content)
+    messages = cli("predict", "in", "gone.jpg", "--model", yolo_run, "--out", "p", code=1).err
+    assert all(
+        f"{name}: " in messages for name in ("a.png", "b.mp4", "c.avi", "d.heic", "gone.jpg")
+    )
+    assert Path(lines_of("p")[-1]["image"]).name == "z.png"
+
+
+def test_nested_folders_paths_on_stdin_and_namesakes(cli, yolo_run, shapes, monkeypatch):
+    for name in ("in/x/a.png", "in/y/a.png", "one/a.png", "two/a.png"):
+        write(name, (shapes / "val/val-0001.png").read_bytes())
+    monkeypatch.setattr(
+        sys,
+        "stdin",
+        io.TextIOWrapper(io.BytesIO("one/a.png\r\n\r\ntwo/a.png\r\n".encode("utf-16"))),
+    )
+    cli("predict", "in", "-", "--model", yolo_run, "--out", "p")
+    pictures = sorted(file.relative_to("p/images").as_posix() for file in Path("p").rglob("*.jpg"))
+    assert pictures == ["a-2.jpg", "a.jpg", "x/a.jpg", "y/a.jpg"]
+    assert (
+        "holds inputs"
+        in cli("predict", "in", "--model", yolo_run, "--out", "in", "--force", code=2).err
+    )
+
+
+def test_an_interrupted_job_keeps_what_it_did(cli, yolo_run, shapes, monkeypatch):
+    real, calls = Pipeline.detect, iter(range(99))
+
+    def detect(*arguments):
+        if next(calls) == 3:
+            raise KeyboardInterrupt
+        return real(*arguments)
+
+    monkeypatch.setattr(Pipeline, "detect", detect)
+    cli("predict", shapes / "val", "--model", yolo_run, "--out", "p", "--dataset", "coco", code=130)
+    assert len(lines_of("p")) == len(rows_of("p/images.csv")) == 3
+    assert cli("data", "check", "p/dataset", "--json").json["splits"]["all"]["images"] == 3
+
+
+def test_the_spreadsheets_hold_the_masks_areas_and_names_stay_text(cli, mask_run, few_shapes):
+    names = ["=1+1", "../a", "<b>$x$"]
+    with safe_open(mask_run / "best.safetensors", "pt") as file:
+        save_file(
+            load_file(mask_run / "best.safetensors"),
+            "m.safetensors",
+            file.metadata() | {"classes": json.dumps(names)},
+        )
+    shutil.copytree(few_shapes / "train", "in")
+    cv2.imwrite("in/zero.png", np.zeros((64, 64, 3), np.uint8))
+    cli("predict", "in", "--model", "m.safetensors", "--out", "p", "--crops", 16)
+    detections = [entry for line in lines_of("p") for entry in line["detections"]]
+    for row, entry in zip(rows_of("p/objects.csv"), detections, strict=True):
+        pixels = np.argwhere(coco_mask.decode(entry["mask"]))
+        assert float(row["area"]) == len(pixels)
+        assert [float(row["centroid_y"]), float(row["centroid_x"])] == pytest.approx(
+            pixels.mean(0) + 0.5, abs=0.01
+        )
+    assert {row["class"] for row in rows_of("p/objects.csv")} == {"'=1+1", "../a", "<b>$x$"}
+    images = rows_of("p/images.csv")
+    assert (len(images), images[-1]["objects"], images[-1]["count ../a"]) == (11, "0", "0")
+    areas = [coco_mask.area(entry["mask"]) for entry in detections if entry["label"] == "../a"]
+    assert sum(float(row["area ../a"]) for row in images) == sum(areas)
+    crops = list(Path("p/crops").glob("*/*.png"))
+    assert (len(crops), read_image(crops[0]).shape) == (len(detections), (16, 16, 3))
+
+
+def test_a_crop_of_a_boxs_own_size_is_its_pixels_and_a_smaller_one_their_means():
+    pixels = np.random.default_rng(0).integers(0, 256, (30, 40, 3), np.uint8)
+    box, window = np.float32([32, 0, 40, 8]), pixels[:8, 32:]
+    assert np.array_equal(crop(pixels, box, 8), window)
+    assert np.abs(crop(pixels, box, 4) - window.reshape(4, 2, 4, 2, 3).mean((1, 3))).max() <= 0.51
+
+
+def test_filtering_by_class_and_the_cap(cli, yolo_run, shapes):
+    predict = ("predict", shapes / "val", "--model", yolo_run, "--no-draw")
+    cli(*predict, "--class", "square", "--out", "p")
+    assert {row["class"] for row in rows_of("p/objects.csv")} == {"square"}
+    assert "did you mean 'square'" in cli(*predict, "--class", "squares", code=2).err
+    assert "reached the cap of 1" in cli(*predict, "--set", "predict.max_detections=1").err
+
+
+def test_coco_results_score_as_the_model_does(cli, mask_run, few_shapes):
+    truth = few_shapes / "train/annotations.json"
+    cli(
+        "predict",
+        truth.parent,
+        "--model",
+        mask_run,
+        "--score",
+        0.001,
+        "--coco-results",
+        truth,
+        "--out",
+        "p",
+    )
+    from_file = cli("eval", "--predictions", "p/results.json", "--data", truth, "--json").json
+    direct = cli("eval", "--model", mask_run, "--json").json
+    assert [from_file[kind]["AP"] for kind in ("bbox", "segm")] == pytest.approx(
+        [direct[kind]["AP"] for kind in ("bbox", "segm")]
+    )
+    assert (
+        "has no id"
+        in cli("predict", few_shapes, "--model", mask_run, "--coco-results", truth, code=2).err
+    )
+
+
+@pytest.mark.parametrize("format", WRITERS)
+def test_predictions_as_a_dataset_pass_the_check_and_train(cli, mask_run, few_shapes, format):
+    cli("predict", few_shapes / "train", "--model", mask_run, "--dataset", format, "--out", "p")
+    report = cli("data", "check", "p/dataset", "--json").json
+    assert (report["format"], report["splits"]) == (
+        format,
+        {"all": {"images": 10, "objects": len(rows_of("p/objects.csv"))}},
+    )
+    cli("train", "--config", "smoke-maskrcnn", "--data", "p/dataset", "--set", "train.steps=1")
+
+
+@pytest.mark.parametrize("side", [24, 3000])
+def test_a_drawing_has_the_classs_colour_and_lines_that_grow_with_the_image(side):
+    found = Instances(np.array([[0.25, 0.5, 0.75, 0.9]]) * side, np.array([7]), np.array([0.5]))
+    picture = draw(np.zeros((side, side, 3), np.uint8), found, ["кошка"] * 8)
+    line = (picture[int(0.8 * side), : side // 2] == class_colour(7)).all(1).sum()
+    assert max(side / 500, 1) <= line <= max(side / 200, 1)
+    assert len({class_colour(label) for label in range(80)}) == 80
