@@ -1,4 +1,4 @@
-"""detcli's two custom ops in the detection stage, as standard ONNX operators."""
+"""The ops of the detection stage that the exporter does not know, as standard ONNX operators."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -43,6 +43,11 @@ def nms(boxes: Any, scores: Any, groups: Any, iou_threshold: float) -> Any:
     return op.Gather(kept, order)
 
 
+def stable_sort(values: Any, *, stable: bool, dim: int = -1, descending: bool = False) -> Any:
+    """Of a vector. ONNX's TopK puts the lower index first among equals."""
+    return op.TopK(values, op.Shape(values), largest=int(descending))
+
+
 def sample_regions(
     levels: Sequence[Any],
     rois: Any,
@@ -79,4 +84,5 @@ def sample_regions(
 TRANSLATIONS: dict[Callable[..., Any], Callable[..., Any]] = {
     torch.ops.detcli.nms.default: nms,
     torch.ops.detcli.sample_regions.default: sample_regions,
+    torch.ops.aten.sort.stable: stable_sort,
 }

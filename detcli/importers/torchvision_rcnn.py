@@ -171,5 +171,6 @@ def _renamed(name: str) -> str:
         return "backbone." + our_name(name.removeprefix("backbone.body."))
     for pattern, unit in _RENAMES.items():
         if found := re.fullmatch(rf"{pattern}(?P<norm>\.[01])?\.(?P<part>[a-z_]+)", name):
-            return f"{found.expand(unit)}.{'norm' if found['norm'] == '.1' else 'conv'}.{found['part']}"
+            layer = "norm" if found["norm"] == ".1" else "conv"
+            return f"{found.expand(unit)}.{layer}.{found['part']}"
     return name

@@ -12,7 +12,7 @@ def select_detections(boxes: Tensor, scores: Tensor, options: PredictConfig) -> 
     """Boxes are (N, K, 4) and scores (N, K). Every class over the threshold is a candidate."""
     rows, labels = torch.nonzero(scores > options.threshold).unbind(1)
     if options.pre_nms_top_k:
-        best = scores[rows, labels].argsort(descending=True)[: options.pre_nms_top_k]
+        best = scores[rows, labels].argsort(descending=True, stable=True)[: options.pre_nms_top_k]
         rows, labels = rows[best], labels[best]
     boxes, scores = boxes[rows, labels], scores[rows, labels]
     if options.class_agnostic:

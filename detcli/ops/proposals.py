@@ -40,9 +40,9 @@ def generate_proposals(
         count = level_scores.shape[0]
         check_shape("deltas", level_deltas, count, 4)
         check_shape("anchors", level_anchors, count, 4)
-        # topk would rank NaN first, where it would crowd out real proposals.
+        # NaN would rank first. A stable sort settles ties alike on every device and in ONNX.
         ranked = level_scores.masked_fill(level_scores.isnan(), -torch.inf)
-        best.append(ranked.topk(torch.sym_min(pre_nms, count)).indices + first)
+        best.append(ranked.argsort(descending=True, stable=True)[:pre_nms] + first)
         levels.append(torch.full_like(best[-1], level))
         first += count
     chosen = torch.cat(best)
