@@ -4,7 +4,8 @@ BIN := $(VENV)/bin
 # Every run of the demo gets a folder of its own, since detcli overwrites nothing.
 DEMO := runs/demo-$(shell date +%Y%m%d-%H%M%S)
 
-BUILD_INPUTS := pyproject.toml CMakeLists.txt $(shell find detcli/ops/csrc tests/ops/emulation -type f)
+CXX_SOURCES := $(shell find detcli/ops/csrc tests/ops/emulation -type f)
+BUILD_INPUTS := pyproject.toml CMakeLists.txt $(CXX_SOURCES)
 # Without isolation the build folder stays valid, so only changed kernels are compiled again.
 INSTALL := $(BIN)/pip install --no-build-isolation --config-settings=build-dir=build/dev
 
@@ -36,7 +37,7 @@ demo: $(VENV)/.product
 	@echo "The pictures are in $(DEMO)/boxes-pictures/images and $(DEMO)/masks-pictures/images"
 
 test: setup
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist worksteal
 
 test-gpu: setup
 	$(BIN)/pytest --gpu tests/ops
@@ -67,3 +68,5 @@ smoke-wheel: setup
 
 bench: setup
 	$(BIN)/python scripts/bench_ops.py
+	$(BIN)/python scripts/bench_data.py
+	$(BIN)/python scripts/bench_memory.py

@@ -38,8 +38,8 @@ def write_atomically(path: Path, content: str | bytes) -> None:
 
 
 def refuse_to_overwrite(path: Path, force: bool) -> None:
-    """Stop if `path` is a file, or a folder with something in it."""
-    if not force and path.exists() and (path.is_file() or any(path.iterdir())):
+    """Stop if `path` is a file, or a folder with something in it besides hidden files."""
+    if not force and (path.is_file() or any(path.glob("[!.]*"))):
         raise UsageError(f"{path} already exists. Choose another path, or pass --force.")
 
 

@@ -3,13 +3,11 @@
 Prints a Markdown table. It runs on the GPU if there is one. A word as the argument picks rows.
 """
 
-import os
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
-from unittest import mock
 
 import numpy as np
 import torch
@@ -22,6 +20,7 @@ from torchvision.models.detection.roi_heads import paste_masks_in_image
 
 from detcli import ops
 from detcli.models.maskrcnn.anchors import anchor_grid
+from detcli.ops.backend import references_only
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 HEIGHT, WIDTH = 800, 1216
@@ -189,7 +188,7 @@ def paste_cases() -> Iterator[Case]:
 def report(case: Case) -> None:
     case.check(case.ours(), wanted := case.peer())
     ours, peer = in_turns([case.ours, case.peer])
-    with mock.patch.dict(os.environ, DETCLI_OPS="reference"):
+    with references_only():
         case.check(case.ours(), wanted)
         (reference,) = in_turns([case.ours], rounds=1)
     goal = ""
@@ -209,6 +208,7 @@ def report(case: Case) -> None:
 _NMS_MEMORY = """
 import resource, torch
 from detcli import ops
+from detcli.ops.backend import references_only
 corners, scores = torch.rand(300_000, 2) * 1000, torch.rand(300_000)
 boxes = torch.cat([corners, corners + 16 + 100 * torch.rand(300_000, 2)], 1)
 before = int(open("/proc/self/statm").read().split()[1]) * resource.getpagesize()

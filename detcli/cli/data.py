@@ -194,11 +194,14 @@ def _configure(
     from detcli.config.schema import Config
 
     settings = options.settings_of(assignments, {"data.path": path, "data.images": images})
-    return (
-        with_settings(load_config(config), settings)
-        if config
-        else with_settings(Config(), settings, ["data"])
-    )
+    if config is None:
+        return with_settings(Config(), settings, ["data"])
+    if not (chosen := with_settings(load_config(config), settings)).train.init:
+        return chosen
+    # The initial model says how images are sized, and reading it takes PyTorch.
+    from detcli.training.first_weights import with_initial_architecture
+
+    return with_initial_architecture(load_config(config), settings)
 
 
 @data.command()

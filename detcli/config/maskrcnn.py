@@ -39,6 +39,7 @@ class BoxHeadConfig(Section):
     samples: PositiveInt = 512
     positive_share: Fraction = 0.25
     box_weight: NonNegativeFloat = 1.0
+    per_class: bool = True
     spare_logits: NonNegativeInt = 0  # of imported weights: in the softmax, but of no class
 
 
@@ -48,6 +49,7 @@ class MaskHeadConfig(Section):
     width: PositiveInt = 256
     batch_norm: bool = False
     samples: PositiveInt = 128
+    per_class: bool = True
 
 
 class MaskIouConfig(Section):

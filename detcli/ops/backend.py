@@ -4,7 +4,8 @@ import importlib
 import importlib.util
 import logging
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from types import ModuleType
 from typing import Any, NoReturn
@@ -58,6 +59,17 @@ def _best_for(device_type: str) -> Kernels | None:
 def kernels_for(device_type: str) -> Kernels | None:
     """None where the reference ops run."""
     return None if os.environ.get("DETCLI_OPS") == "reference" else _best_for(device_type)
+
+
+@contextmanager
+def references_only() -> Iterator[None]:
+    """As `DETCLI_OPS=reference`, for a while."""
+    before = os.environ.get("DETCLI_OPS", "")
+    os.environ["DETCLI_OPS"] = "reference"
+    try:
+        yield
+    finally:
+        os.environ["DETCLI_OPS"] = before
 
 
 @cache

@@ -1,13 +1,12 @@
 """Each op's compiled kernels against its reference, on a small input."""
 
-import os
 from collections.abc import Callable
-from unittest import mock
 
 import torch
 from torch import Tensor
 
 from detcli import ops, rle
+from detcli.ops.backend import references_only
 
 
 def check_ops(device: torch.device) -> dict[str, str]:
@@ -50,7 +49,7 @@ def check_ops(device: torch.device) -> dict[str, str]:
 def _outcome(call: Callable[[], object]) -> str:
     try:
         result = call()
-        with mock.patch.dict(os.environ, DETCLI_OPS="reference"):
+        with references_only():
             torch.testing.assert_close(result, call(), atol=1e-3, rtol=1e-3)
     except AssertionError:
         return "differs from its reference"

@@ -77,10 +77,10 @@ def transfer(
     fresh = []
     for name, weight in weights.items():
         old = tensors.get(name)
-        layer = next((layer for layer in rows if name.startswith(f"{layer}.")), None)
+        layer = next((layer for layer in rows if name.startswith(f"{layer}.")), "")
         if old is None or old.shape[1:] != weight.shape[1:]:
             fresh.append(name)
-        elif layer and weight.dim():
+        elif layer in source_rows and weight.dim():
             for new_label, old_label in [(SHARED_ROW, SHARED_ROW), *pairs]:
                 to, of = rows[layer] == new_label, source_rows[layer] == old_label
                 if to.sum() != of.sum():  # Another number of anchors.

@@ -56,13 +56,12 @@ class Steps(Dataset[list[Part] | DetcliError]):
     """Item i is this process's share of step i, in as many parts as it accumulates."""
 
     def __init__(self, batches: Batches, config: TrainConfig, processes: Processes) -> None:
-        parts = processes.count * config.accumulate
-        if config.batch_size < parts:
+        if config.batch_size < processes.count:
             raise UsageError(
                 f"train.batch_size is {config.batch_size}, which cannot be shared among "
-                f"{processes.count} processes times train.accumulate={config.accumulate}. "
-                f"Raise it to {parts} or more."
+                f"{processes.count} processes. Raise it to {processes.count} or more."
             )
+        parts = processes.count * min(config.accumulate, config.batch_size // processes.count)
         shares = np.array_split(np.arange(config.batch_size), parts)
         self._positions = [share.tolist() for share in shares[processes.rank :: processes.count]]
         self.batches = batches

@@ -100,12 +100,12 @@ class Trainer:
         self._seconds_waiting += time.monotonic() - began
         losses, norm = self.learner.backward(parts)
 
-        # All that the processes must agree on goes in one message, and one wait for the device.
-        # With float16, a gradient that overflows is the scaler's business.
-        norm = norm * 0 if not self.learner.scaler.is_enabled() else torch.zeros_like(norm)
+        if self.learner.scaler.is_enabled():  # It skips the steps whose float16 gradient overflows.
+            norm = torch.zeros_like(norm)
+        # The losses and the wish to stop go in one message, and take one wait for the device.
         news = torch.stack([*losses.values(), norm, norm.new_full((), stop_requested())])
-        *values, norm_check, stop_requests = self.processes.total(news).tolist()
-        if not math.isfinite(sum(values) + norm_check):
+        *values, total_norm, stop_requests = self.processes.total(news).tolist()
+        if not math.isfinite(sum(values) + total_norm):
             paths = map(
                 self.steps.batches.dataset.path, self.steps.batches.images(state.step).tolist()
             )
@@ -117,8 +117,11 @@ class Trainer:
         state.loss_sums = {
             k: state.loss_sums.get(k, 0) + v for k, v in zip(losses, values, strict=True)
         }
-        self._loss = sum(state.loss_sums.values()) / state.summed_steps
-        state.seconds += self.processes.on_first(lambda: time.monotonic() - began)
+        self._loss += (sum(values) - self._loss) * (0.05 if self._loss else 1)  # smoothed, to show
+        seconds = time.monotonic() - began
+        state.seconds += (
+            self.processes.on_first(lambda: seconds) if self.config.minutes else seconds
+        )
         return stop_requests > 0
 
     def _status(self) -> str:

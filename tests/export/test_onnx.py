@@ -12,6 +12,7 @@ from PIL import Image
 import detcli
 from detcli.cli.main import run
 from detcli.export import translations
+from tests.importers.test_darknet import IMPORT, NETWORKS, conv, pool, write_darknet
 
 
 @pytest.fixture(scope="module")
@@ -55,6 +56,29 @@ def test_it_holds_standard_operators_the_metadata_and_no_local_paths(exported, t
     assert json.loads(metadata["classes"]) == ["circle", "square", "triangle"]
     assert float(metadata["score_threshold"]) == json.loads(metadata["predict"])["score"]
     assert str(Path(detcli.__file__).parent).encode() not in file.read_bytes()
+
+
+@pytest.mark.parametrize("size", [(64, 64), (118, 86)])
+def test_an_imported_network_with_a_passthrough_layer_or_odd_sizes_exports(cli, few_shapes, size):
+    passthrough = [
+        ("route", {"layers": -3}),
+        ("reorg", {"stride": 2}),
+        ("route", {"layers": "-1,-3"}),
+    ]
+    write_darknet(
+        [conv(8), pool(), conv(8), pool(), conv(16), *passthrough]
+        if size == (64, 64)
+        else NETWORKS["odd sizes"][0],
+        size,
+    )
+    cli(*IMPORT)
+    cli("export", "--model", "net.safetensors", "--out", "net.onnx")
+    source, copy = (
+        detcli.load(model).predict(few_shapes / "val/val-0001.png", score=0.01)
+        for model in ("net.safetensors", "net.onnx")
+    )
+    assert len(source) > 20
+    np.testing.assert_allclose(copy.scores, source.scores, atol=1e-4)
 
 
 def test_a_wrong_translation_leaves_no_file(cli, yolo_run, monkeypatch):

@@ -19,6 +19,15 @@ def load_build(name):
     return backend.Kernels(importlib.util.module_from_spec(spec))
 
 
+@pytest.fixture(autouse=True)
+def several_threads():
+    """Whatever the suite runs with, the kernels must be tested as they share out their work."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(max(threads, 2))
+    yield
+    torch.set_num_threads(threads)
+
+
 @pytest.fixture(scope="session")
 def builds():
     return functools.cache(load_build)

@@ -1,10 +1,9 @@
 """Seeded inputs for the tests of the ops."""
 
-import os
-from unittest import mock
-
 import torch
 from hypothesis import strategies as st
+
+from detcli.ops.backend import references_only
 
 seeds = st.integers(0, 2**31)
 dtypes = st.sampled_from([torch.float32, torch.float64])
@@ -62,5 +61,5 @@ def output_and_gradients(op, *inputs, device="cpu"):
 
 
 def by_reference(op, *inputs):
-    with mock.patch.dict(os.environ, DETCLI_OPS="reference"):
+    with references_only():
         return output_and_gradients(op, *inputs)

@@ -40,7 +40,7 @@ class BoxHead(nn.Module):
         self.hidden = nn.ModuleList(nn.Linear(*pair) for pair in pairwise(widths))
         # Background comes first, and has no deltas.
         self.logits = nn.Linear(widths[-1], 1 + class_count + config.spare_logits)
-        self.deltas = nn.Linear(widths[-1], 4 * class_count)
+        self.deltas = nn.Linear(widths[-1], 4 * class_count if config.per_class else 4)
         for layer, spread in ((self.logits, 0.01), (self.deltas, 0.001)):
             nn.init.normal_(layer.weight, std=spread)
             nn.init.zeros_(layer.bias)
@@ -51,7 +51,8 @@ class BoxHead(nn.Module):
         features = self.convs(pyramid.pool(boxes, POOLED_SIZE)).permute(0, 2, 3, 1).flatten(1)
         for layer in self.hidden:
             features = layer(features).relu_()
-        deltas = self.deltas(features).unflatten(1, (self.class_count, 4))
+        deltas = self.deltas(features).unflatten(1, (self.deltas.out_features // 4, 4))
+        deltas = deltas.expand(-1, self.class_count, -1)
         return self.logits(features).float(), deltas.float()
 
     def sample(self, proposals: Tensor, target: Target, random: torch.Generator) -> Regions:

@@ -23,7 +23,8 @@ class MaskBranch(nn.Module):
         self, width: int, class_count: int, config: MaskHeadConfig, scoring: MaskIouConfig
     ) -> None:
         super().__init__()
-        self.samples = config.samples
+        self.samples, self.per_class = config.samples, config.per_class
+        class_count = class_count if config.per_class else 1
         self.head = MaskHead(width, class_count, config)
         self.iou_head = MaskIouHead(width, class_count, scoring) if scoring.enabled else None
 
@@ -32,7 +33,7 @@ class MaskBranch(nn.Module):
     ) -> dict[str, Tensor]:
         chosen = [self._with_masks(*pair) for pair in zip(regions, targets, strict=True)]
         boxes, counts = [own.boxes for own, _ in chosen], [len(own) for own, _ in chosen]
-        labels = torch.cat([own.labels for own, _ in chosen])
+        labels = torch.cat([own.labels for own, _ in chosen]) * self.per_class
         masks, frames = (
             [mask for _, own in chosen for mask in own],
             torch.cat(boxes).cpu().double().numpy(),
@@ -63,7 +64,8 @@ class MaskBranch(nn.Module):
         """Add masks (D, 28, 28) and their scores to the detections of a pyramid of one image."""
         assert found.scores is not None
         pooled = pyramid.pool([found.boxes], POOLED_SIZE)
-        logits, mask_scores = self.head(pooled, found.labels), found.scores
+        labels = found.labels if self.per_class else torch.zeros_like(found.labels)
+        logits, mask_scores = self.head(pooled, labels), found.scores
         if self.iou_head is not None:
-            mask_scores = mask_scores * self.iou_head(pooled, logits, found.labels).clamp(0, 1)
+            mask_scores = mask_scores * self.iou_head(pooled, logits, labels).clamp(0, 1)
         return replace(found, masks=logits.sigmoid(), mask_scores=mask_scores)

@@ -63,9 +63,11 @@ class MaskRcnn(Model):
 
     def class_rows(self) -> dict[str, Tensor]:
         labels, spare = torch.arange(self.box_head.class_count), self.box_head.config.spare_logits
-        return {
-            "box_head.logits": torch.tensor([SHARED_ROW, *labels.tolist(), *[SPARE_ROW] * spare]),
-            "box_head.deltas": labels.repeat_interleave(4),
-            "mask_branch.head.output": labels,
-            "mask_branch.iou_head.output": labels,
+        rows = {
+            "box_head.logits": torch.tensor([SHARED_ROW, *labels.tolist(), *[SPARE_ROW] * spare])
         }
+        if self.box_head.config.per_class:
+            rows["box_head.deltas"] = labels.repeat_interleave(4)
+        if self.mask_branch and self.mask_branch.per_class:
+            rows["mask_branch.head.output"] = rows["mask_branch.iou_head.output"] = labels
+        return rows

@@ -51,7 +51,9 @@ def region_loss(
     else:
         box = _box_squares(region, matches) * (2 - box_area(matches.boxes) / (rows * columns))
     iou = paired_iou(predicted.detach(), matches.boxes)
-    found = _objectness(region.objectness[slots], iou if config.rescore else iou * 0 + 1, config)
+    found = _objectness(
+        region.objectness[slots], iou if config.rescore else torch.ones_like(iou), config
+    )
     background = _objectness(region.objectness, torch.zeros_like(unmatched), config)
     counted = unmatched * ~_ignored(region.boxes.detach() * cell_size, targets, config.ignore_iou)
     label = F.cross_entropy(region.classes[slots], matches.labels, reduction="none")

@@ -34,8 +34,9 @@ inline void select_stream(int device, uintptr_t stream) {
   current_stream = reinterpret_cast<cudaStream_t>(stream);
 }
 
+// Without __grid_constant__, each thread that indexes a captured pyramid would get its own copy.
 template <class Work>
-__global__ void run_all(int64_t count, Work work) {
+__global__ void run_all(int64_t count, const __grid_constant__ Work work) {
   const int64_t threads = int64_t(gridDim.x) * blockDim.x;
   for (int64_t i = int64_t(blockIdx.x) * blockDim.x + threadIdx.x; i < count; i += threads) work(i);
 }

@@ -1,0 +1,99 @@
+"""Memory of real commands over time, as the proportional set size, which counts shared pages once.
+
+Linux only. It shows a training over 2,000 steps, loader workers on a COCO-sized set, and a
+prediction over 10,000 images.
+"""
+
+import multiprocessing
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import torch
+from coco_sized import write_annotations
+
+from detcli.config.loader import load_config, with_settings
+from detcli.data.batches import Batches
+from detcli.data.images import write_image
+from detcli.data.selection import evaluation_set
+from detcli.training.loading import Steps, loading
+from detcli.training.processes import Processes
+
+
+def megabytes(process: int | None, kind: str = "Pss:") -> float:
+    lines = Path(f"/proc/{process}/smaps_rollup").read_text().splitlines()
+    return sum(int(line.split()[1]) for line in lines if line.startswith(kind)) / 1000
+
+
+def watch(
+    arguments: list[str | Path], done: Callable[[], int], marks: list[int], unit: str
+) -> None:
+    """Run a command, and print its memory as `done` passes each mark."""
+    command = [sys.executable, "-m", "detcli", *arguments]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        for mark in marks:
+            while done() < mark:
+                if process.poll() is not None:
+                    raise RuntimeError(f"{command} ended before {mark} {unit}")
+                time.sleep(0.1)
+            print(
+                f"| `{arguments[0]}` | {mark:,} {unit} | {megabytes(process.pid):,.0f} |",
+                flush=True,
+            )
+
+
+def line_count(file: Path) -> int:
+    return file.read_bytes().count(b"\n") if file.exists() else 0
+
+
+def training_and_prediction(folder: Path) -> None:
+    run, out, photos = folder / "run", folder / "out", folder / "photos"
+    settings = ["train.steps=2100", "train.batch_size=2", "train.log_every=1"]
+    train: list[str | Path] = ["train", "--config", "smoke-maskrcnn", "--out", run]
+    train += [word for setting in settings for word in ("--set", setting)]
+    watch(train, lambda: line_count(run / "metrics.jsonl"), [300, 1000, 2000], "steps")
+
+    photos.mkdir()
+    for number in range(10_200):
+        (photos / f"{number}.png").symlink_to(run / f"data/train/train-{number % 200 + 1:04}.png")
+    predict: list[str | Path] = ["predict", photos, "--model", run, "--out", out]
+    watch(predict, lambda: line_count(out / "images.csv"), [500, 5000, 10_000], "images")
+
+
+def workers(folder: Path) -> None:
+    """Every entry names one image file, so that the annotations are all that is large."""
+    write_annotations(folder / "coco.json", file_name="one.jpg")
+    write_image(folder / "one.jpg", np.zeros((480, 640, 3), np.uint8))
+    config = with_settings(
+        load_config("smoke-maskrcnn"), {"data.path": folder / "coco.json", "train.workers": 4}
+    )
+    dataset = evaluation_set(config.data, None, as_in_training=False, images="find")
+    batches = Batches(dataset, config.model.input, config.augment, config.train, with_masks=True)
+    alone = Processes(torch.device("cpu"))
+    with loading(Steps(batches, config.train, alone), 0, config.train, alone) as stream:
+        for done, count in ((100, 100), (2000, 1900)):
+            for _ in islice(stream, count):
+                pass
+            own = sum(
+                megabytes(child.pid, "Private") for child in multiprocessing.active_children()
+            )
+            print(
+                f"| 4 workers on 860,000 objects, unshared | {done:,} steps | {own:,.0f} |",
+                flush=True,
+            )
+
+
+def main() -> None:
+    print("| Process | After | MB |\n|---|--:|--:|")
+    for benchmark in (training_and_prediction, workers):
+        with tempfile.TemporaryDirectory() as folder:
+            benchmark(Path(folder))
+
+
+if __name__ == "__main__":
+    main()

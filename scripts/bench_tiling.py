@@ -1,0 +1,57 @@
+"""Scores a model on a split's images, and on mosaics of them with and without tiles.
+
+Usage: bench_tiling.py MODEL DATA SPLIT. The images must all have one size.
+"""
+
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+import detcli
+from detcli.config.data import DataConfig
+from detcli.data.formats.coco import CocoWriter
+from detcli.data.formats.writing import Labelled
+from detcli.data.selection import evaluation_set
+
+ROWS, COLUMNS = 6, 4
+
+
+def main(model: str, data: str, split: str) -> None:
+    dataset = evaluation_set(DataConfig(path=Path(data)), split, as_in_training=False)
+    height, width = dataset.size(0)
+    with tempfile.TemporaryDirectory() as folder:
+        writer = CocoWriter(Path(folder), dataset.classes)
+        for first in range(0, len(dataset), ROWS * COLUMNS):
+            mosaic, objects = np.zeros((ROWS * height, COLUMNS * width, 3), np.uint8), []
+            for place, image in enumerate(range(first, min(first + ROWS * COLUMNS, len(dataset)))):
+                top, left = place // COLUMNS * height, place % COLUMNS * width
+                mosaic[top : top + height, left : left + width] = dataset.pixels(image)
+                own = dataset.instances(image)
+                boxes = (own.boxes + np.array([left, top] * 2)).tolist()
+                objects += map(Labelled, own.labels.tolist(), boxes)
+            writer.add(
+                "all", Path(f"{first}.png"), (ROWS * height, COLUMNS * width), objects, mosaic
+            )
+        writer.close()
+
+        tile = max(height, width)
+        cases = {
+            "The separate images": detcli.evaluate(model, data, split),
+            f"Mosaics, `--tile {tile}`": detcli.evaluate(
+                model, folder, settings={"predict.tile": tile}
+            ),
+            "Mosaics, whole": detcli.evaluate(
+                model, folder, settings={"predict.max_detections": 1000}
+            ),
+        }
+    print("| Input | AP50 | AP |\n|---|--:|--:|")
+    for name, figures in cases.items():
+        print(
+            f"| {name} | {100 * figures['bbox']['AP50']:.1f} | {100 * figures['bbox']['AP']:.1f} |"
+        )
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
