@@ -37,7 +37,7 @@ class Kernels:
 
 def _exported(argument: Any) -> Any:
     if isinstance(argument, Tensor):
-        return torch.to_dlpack(argument)
+        return torch.to_dlpack(argument)  # type: ignore[attr-defined]
     return list(map(_exported, argument)) if isinstance(argument, list) else argument
 
 
