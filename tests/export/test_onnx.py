@@ -61,7 +61,7 @@ def test_it_holds_standard_operators_the_metadata_and_no_local_paths(exported, t
 @pytest.mark.parametrize("size", [(64, 64), (118, 86)])
 def test_an_imported_network_with_a_passthrough_layer_or_odd_sizes_exports(cli, few_shapes, size):
     passthrough = [
-        ("route", {"layers": -3}),
+        ("route", {"layers": "-3"}),
         ("reorg", {"stride": 2}),
         ("route", {"layers": "-1,-3"}),
     ]
