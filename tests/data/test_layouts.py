@@ -1,5 +1,7 @@
 """The folders that tools export and that people make."""
 
+from pathlib import Path
+
 import pytest
 
 from detcli.config.data import DataConfig
@@ -186,7 +188,7 @@ def test_an_annotation_file_finds_images_beside_its_folder_or_at_the_option(tmp_
     assert Read(tmp_path / "far/y.json", images=tmp_path / "set").objects() == OBJECTS
 
 
-def test_a_data_yaml_may_point_outside_its_folder(tmp_path):
+def test_a_data_yaml_may_point_outside_its_folder(tmp_path, monkeypatch):
     description = "path: ../sets/pets\ntrain: images/train\nnames: [cat, dög]"
     lay_out(
         tmp_path,
@@ -197,6 +199,8 @@ def test_a_data_yaml_may_point_outside_its_folder(tmp_path):
         },
     )
     assert Read(tmp_path / "cfg/d.yaml").objects() == OBJECTS
+    monkeypatch.chdir(tmp_path / "cfg")
+    assert Read(Path("d.yaml")).objects() == OBJECTS
 
 
 def test_a_base_name_that_two_images_have_is_an_error(tmp_path):

@@ -31,7 +31,7 @@ def label_files(folder: Folder) -> list[Path]:
 class Layout:
     def __init__(self, folder: Folder, problems: Problems) -> None:
         self._problems = problems
-        self._folder = Folder(folder.root, folder.image_root)
+        self._folder = folder if folder.path.is_dir() else Folder(folder.root, folder.image_root)
         self._description: dict[str, Any] = {}
         self._file = folder.path
         if found := descriptions(folder):
@@ -129,7 +129,7 @@ class Layout:
         images = []
         for place in places:
             if place.is_dir():
-                prefix = os.path.join(place.absolute(), "")  # noqa: PTH118
+                prefix = os.path.join(os.path.abspath(place), "")  # noqa: PTH100, PTH118
                 images += [i for i in folder.images if os.path.abspath(i).startswith(prefix)]  # noqa: PTH100
             for line in read_lines(place) if place.is_file() else ():
                 with self._problems.reading(place):
@@ -161,7 +161,9 @@ def _read_description(file: Path) -> dict[str, Any]:
 
 def _home_of(place: Path, root: Path) -> Path:
     """The folder that holds both the images at `place` and their labels."""
-    if place.resolve().is_relative_to(root.resolve()) or place.is_relative_to(root):
+    # As written, too, since a split's folder may be a link. To pathlib, `../x` lies within `.`.
+    written_inside = place.is_relative_to(root) and ".." not in place.relative_to(root).parts
+    if written_inside or place.resolve().is_relative_to(root.resolve()):
         return root
     above_images = [folder.parent for folder in (place, *place.parents) if folder.name == "images"]
     return above_images[0] if above_images else place if place.is_dir() else place.parent
