@@ -89,7 +89,7 @@ def yolo_run(shapes, tmp_path_factory):
 def mask_run(few_shapes, tmp_path_factory):
     """Overfitted: it is validated on its training images."""
     settings = {
-        "train.steps": 250,
+        "train.steps": 450,
         "train.batch_size": 2,
         "data.val_split": "train",
         "augment.flip": 0,
