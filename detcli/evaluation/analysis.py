@@ -37,7 +37,7 @@ class Counts(NamedTuple):
 
 def error_costs(evaluation: Evaluation) -> list[ErrorCost]:
     """The costliest first."""
-    tide = evaluation.matched.tide_errors(pos_thr=0.5, bg_thr=0.1)
+    tide = evaluation.tide
     costs = [
         ErrorCost(*words, tide["delta_ap"][key], tide["counts"][key])
         for key, words in ERROR_KINDS.items()

@@ -1,6 +1,7 @@
 """The twelve COCO figures, for all classes and for each, computed by hotcoco."""
 
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, Literal
 
 import hotcoco
@@ -45,6 +46,11 @@ class Evaluation:
         self.matched.evaluate()
         self.matched.accumulate()
         self.curves: dict[str, Any] = self.matched.eval or {}
+
+    @cached_property
+    def tide(self) -> dict[str, Any]:
+        """The errors by kind, at IoU 0.5."""
+        return self.matched.tide_errors(pos_thr=0.5, bg_thr=0.1)
 
     def figures(self) -> Figures:
         """Fractions from 0 to 1, and None where there is no object to score."""
@@ -128,11 +134,6 @@ class Evaluation:
 
 def kinds_of(truth: Dataset, predictions: Predictions) -> list[Kind]:
     return ["bbox", "segm"] if truth.has_masks and predictions.found.masks is not None else ["bbox"]
-
-
-def headline(figures: Figures) -> float:
-    """What makes a model the best of its run: mask AP, or else box AP."""
-    return figures["segm" if "segm" in figures else "bbox"]["AP"] or 0.0
 
 
 def _in_classes_of(truth: Dataset, predictions: Predictions, kind: Kind) -> Predictions:

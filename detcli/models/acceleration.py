@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from detcli.models.conv_unit import ConvUnit, convolve
 from detcli.models.interface import Model
 from detcli.ops import winograd
+from detcli.ops.backend import Kernels
 
 # With fewer tiles than these, moving the fourfold weights costs more than the arithmetic saved.
 _LEAST_TILES_IN_TRAINING, _LEAST_TILES_IN_INFERENCE = 32, 12
@@ -55,15 +56,17 @@ def _units_for_winograd(model: Model, device: torch.device) -> list[ConvUnit]:
     return [unit for unit in units if suits(unit.conv)] if device.type == "cpu" else []
 
 
+def _winograd_kernels(features: Tensor, least_tiles: int) -> Kernels | None:
+    """None where the direct convolution is the one to use."""
+    if winograd.tile_count(features) < least_tiles or torch.is_autocast_enabled("cpu"):
+        return None
+    return winograd.available()
+
+
 def _trainable_winograd(
     conv: nn.Conv2d, features: Tensor, weight: Tensor, bias: Tensor | None
 ) -> Tensor:
-    kernels = winograd.available()
-    if (
-        not kernels
-        or winograd.tile_count(features) < _LEAST_TILES_IN_TRAINING
-        or torch.is_autocast_enabled("cpu")
-    ):
+    if not (kernels := _winograd_kernels(features, _LEAST_TILES_IN_TRAINING)):
         return convolve(conv, features, weight, bias)
     return winograd.Convolution.apply(kernels, features, weight, bias)
 
@@ -76,12 +79,7 @@ class _FixedWinograd:
     def __call__(
         self, conv: nn.Conv2d, features: Tensor, weight: Tensor, bias: Tensor | None
     ) -> Tensor:
-        kernels = winograd.available()
-        if (
-            not kernels
-            or winograd.tile_count(features) < _LEAST_TILES_IN_INFERENCE
-            or torch.is_autocast_enabled("cpu")
-        ):
+        if not (kernels := _winograd_kernels(features, _LEAST_TILES_IN_INFERENCE)):
             return convolve(conv, features, weight, bias)
         if self.transformed is None:
             self.transformed = winograd.transform(kernels, weight)

@@ -6,7 +6,7 @@ from typing import Any
 
 from detcli.config.loader import flattened, load_config
 from detcli.errors import UsageError
-from detcli.results.runs import RunFolder
+from detcli.results.runs import RunFolder, headline
 
 Rows = list[list[object]]
 
@@ -29,7 +29,7 @@ def figure_rows(runs: Sequence[RunFolder]) -> Rows:
         last = metrics[-1] if metrics else {"step": 0, "seconds": 0}
         best: dict[str, Any] = max(
             (row for row in metrics if "bbox" in row),
-            key=lambda row: row.get("segm", row["bbox"])["AP"] or 0,
+            key=headline,
             default={},
         )
         scores = {

@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from detcli.files import replacing
+from detcli.results.runs import headline
 
 Metrics = list[dict[str, Any]]
 
@@ -36,7 +37,7 @@ def plot_runs(runs: dict[str, Metrics], path: Path) -> None:
                 "minutes": row["seconds"] / 60,
                 "y": {
                     "loss": row.get("loss"),
-                    "AP": (row.get("segm") or row.get("bbox") or {}).get("AP"),
+                    "AP": headline(row) if "bbox" in row else None,
                 },
             }
             for row in metrics

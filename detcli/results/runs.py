@@ -54,6 +54,11 @@ class RunFolder:
         return [parse_json(line, self.metrics) for line in lines]
 
 
+def headline(figures: dict[str, Any]) -> float:
+    """What makes a validation the best of its run: mask AP, or else box AP."""
+    return figures["segm" if "segm" in figures else "bbox"]["AP"] or 0.0
+
+
 def find_model(given: Path | None) -> Path:
     """The model file for a file, a run folder, or with neither the newest run."""
     if given is None:

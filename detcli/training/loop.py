@@ -13,11 +13,10 @@ import torch
 from detcli.config.train import TrainConfig
 from detcli.data.dataset import Dataset
 from detcli.errors import Interrupted
-from detcli.evaluation.coco import headline
 from detcli.models.card import ModelCard
 from detcli.models.file import write_model
 from detcli.progress import Progress
-from detcli.results.runs import RunFolder
+from detcli.results.runs import RunFolder, headline
 from detcli.training import faults
 from detcli.training.journal import Journal
 from detcli.training.learner import Learner

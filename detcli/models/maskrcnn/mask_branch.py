@@ -33,7 +33,7 @@ class MaskBranch(nn.Module):
     ) -> dict[str, Tensor]:
         chosen = [self._with_masks(*pair) for pair in zip(regions, targets, strict=True)]
         boxes, counts = [own.boxes for own, _ in chosen], [len(own) for own, _ in chosen]
-        labels = torch.cat([own.labels for own, _ in chosen]) * self.per_class
+        labels = self._outputs_for(torch.cat([own.labels for own, _ in chosen]))
         masks, frames = (
             [mask for _, own in chosen for mask in own],
             torch.cat(boxes).cpu().double().numpy(),
@@ -52,6 +52,10 @@ class MaskBranch(nn.Module):
             losses["mask_iou"] = mean_over_images(squares[ious > 0], overlapping)
         return losses
 
+    def _outputs_for(self, labels: Tensor) -> Tensor:
+        """Which of the heads' outputs answers for each label."""
+        return labels if self.per_class else torch.zeros_like(labels)
+
     def _with_masks(self, regions: Regions, target: Target) -> tuple[Instances[Tensor], list[Mask]]:
         """The positive regions whose object has a mask, and those masks."""
         objects = regions.objects.tolist() if target.masks else []
@@ -64,7 +68,7 @@ class MaskBranch(nn.Module):
         """Add masks (D, 28, 28) and their scores to the detections of a pyramid of one image."""
         assert found.scores is not None
         pooled = pyramid.pool([found.boxes], POOLED_SIZE)
-        labels = found.labels if self.per_class else torch.zeros_like(found.labels)
+        labels = self._outputs_for(found.labels)
         logits, mask_scores = self.head(pooled, labels), found.scores
         if self.iou_head is not None:
             mask_scores = mask_scores * self.iou_head(pooled, logits, labels).clamp(0, 1)
