@@ -3,27 +3,29 @@
 import torch
 from torch import Tensor, nn
 
-from detcli.models.conv_unit import ConvUnit, convolve
+from detcli.models.conv_unit import LEAKY_SLOPE, ConvUnit
 from detcli.models.interface import Model
-from detcli.ops import winograd
+from detcli.ops import backend, convolution
 from detcli.ops.backend import Kernels
 
-# With fewer tiles than these, moving the fourfold weights costs more than the arithmetic saved.
-_LEAST_TILES_IN_TRAINING, _LEAST_TILES_IN_INFERENCE = 32, 12
+_SLOPES = {"linear": 1.0, "relu": 0.0, "leaky": LEAKY_SLOPE}
 
 
 def for_training(model: Model, device: torch.device) -> Model:
     model.to(device=device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    for unit in _units_for_winograd(model, device):
-        unit.convolve = _trainable_winograd
+    kernels = backend.kernels_for(device.type)
+    if kernels and kernels.name == "_cpu_avx2":
+        for unit in model.modules():
+            if type(unit) is ConvUnit and _gains(unit):
+                unit.__class__ = _FastUnit  # Its weights and their names stay as they are.
     return model
 
 
 def for_inference(model: Model, device: torch.device) -> Model:
     """Change `model` in place. It can no longer be trained or saved."""
-    for_training(fold_batch_norm(model), device)
-    for unit in _units_for_winograd(model, device):
-        unit.convolve = _FixedWinograd()
+    for unit in for_training(fold_batch_norm(model), device).modules():
+        if isinstance(unit, _FastUnit):
+            unit.pack_for_good()
     return model
 
 
@@ -39,48 +41,55 @@ def fold_batch_norm(model: Model) -> Model:
     return model
 
 
-def _units_for_winograd(model: Model, device: torch.device) -> list[ConvUnit]:
-    def suits(conv: nn.Conv2d) -> bool:
-        shape = (conv.kernel_size, conv.stride, conv.padding, conv.groups)
-        spare = (
-            conv.in_channels % winograd.CHANNEL_MULTIPLE
-            + conv.out_channels % winograd.CHANNEL_MULTIPLE
+def _gains(unit: ConvUnit) -> bool:
+    conv = unit.conv
+    if conv.groups > 1 or conv.out_channels % convolution.PANEL or unit.activation not in _SLOPES:
+        return False
+    # With AVX-512, PyTorch's vectors are twice as wide as ours, and only less arithmetic can win.
+    is_avx2 = torch.backends.cpu.get_cpu_capability() == "AVX2"
+    return conv.weight.dtype == torch.float32 and (is_avx2 or _suits_winograd(conv))
+
+
+def _suits_winograd(conv: nn.Conv2d) -> bool:
+    shape = (conv.kernel_size, conv.stride, conv.padding, conv.in_channels % convolution.PANEL)
+    return shape == ((3, 3), (1, 1), (1, 1), 0)
+
+
+def _kernels() -> Kernels:
+    kernels = backend.built("_cpu_avx2")
+    assert kernels
+    return kernels
+
+
+class _FastUnit(ConvUnit):
+    """One pass where no gradient is wanted, and Winograd's 3x3 convolution with or without."""
+
+    _packed: convolution.Layer | None = None
+
+    def pack_for_good(self) -> None:
+        self._packed = self._pack()
+        del self.conv.weight
+
+    def forward(self, features: Tensor, shortcut: Tensor | None = None) -> Tensor:
+        if not self._packed and not self._is_fixed(features, shortcut):
+            return super().forward(features, shortcut)
+        conv, layer = self.conv, self._packed or self._pack()
+        if _suits_winograd(conv):
+            return convolution.winograd(_kernels(), features, layer, shortcut)
+        stride, padding = conv.stride[0], int(conv.padding[0])
+        return convolution.direct(_kernels(), features, layer, stride, padding, shortcut)
+
+    def convolve(self, features: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        if not _suits_winograd(self.conv) or torch.is_autocast_enabled("cpu"):
+            return super().convolve(features, weight, bias)
+        return convolution.TrainableWinograd.apply(_kernels(), features, weight, bias)
+
+    def _is_fixed(self, *inputs: Tensor | None) -> bool:
+        learns = any(t is not None and t.requires_grad for t in (*inputs, *self.parameters()))
+        return not learns and not (self.norm and self.norm.training)
+
+    def _pack(self) -> convolution.Layer:
+        weight, bias = self.folded()
+        return convolution.Layer(
+            convolution.pack(_kernels(), weight), bias, _SLOPES[self.activation]
         )
-        return (
-            shape == ((3, 3), (1, 1), (1, 1), 1)
-            and not spare
-            and conv.weight.dtype == torch.float32
-        )
-
-    units = [unit for unit in model.modules() if isinstance(unit, ConvUnit)]
-    return [unit for unit in units if suits(unit.conv)] if device.type == "cpu" else []
-
-
-def _winograd_kernels(features: Tensor, least_tiles: int) -> Kernels | None:
-    """None where the direct convolution is the one to use."""
-    if winograd.tile_count(features) < least_tiles or torch.is_autocast_enabled("cpu"):
-        return None
-    return winograd.available()
-
-
-def _trainable_winograd(
-    conv: nn.Conv2d, features: Tensor, weight: Tensor, bias: Tensor | None
-) -> Tensor:
-    if not (kernels := _winograd_kernels(features, _LEAST_TILES_IN_TRAINING)):
-        return convolve(conv, features, weight, bias)
-    return winograd.Convolution.apply(kernels, features, weight, bias)
-
-
-class _FixedWinograd:
-    """Transforms its weight once, when it is first needed."""
-
-    transformed: Tensor | None = None
-
-    def __call__(
-        self, conv: nn.Conv2d, features: Tensor, weight: Tensor, bias: Tensor | None
-    ) -> Tensor:
-        if not (kernels := _winograd_kernels(features, _LEAST_TILES_IN_INFERENCE)):
-            return convolve(conv, features, weight, bias)
-        if self.transformed is None:
-            self.transformed = winograd.transform(kernels, weight)
-        return winograd.convolve(kernels, features, self.transformed, len(weight), bias)

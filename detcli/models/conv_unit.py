@@ -9,17 +9,14 @@ from torch import Tensor, nn
 
 from detcli.config.yolov2 import Activation
 
+LEAKY_SLOPE = 0.1
 ACTIVATIONS: dict[Activation, Callable[[Tensor], Tensor]] = {
     "linear": nn.Identity(),
     "relu": torch.relu_,
-    "leaky": partial(F.leaky_relu_, negative_slope=0.1),
+    "leaky": partial(F.leaky_relu_, negative_slope=LEAKY_SLOPE),
     "logistic": torch.sigmoid_,
     "tanh": torch.tanh_,
 }
-
-
-def convolve(conv: nn.Conv2d, features: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    return F.conv2d(features, weight, bias, conv.stride, conv.padding, 1, conv.groups)
 
 
 class ConvUnit(nn.Module):
@@ -43,19 +40,25 @@ class ConvUnit(nn.Module):
         self.conv = nn.Conv2d(inputs, outputs, size, stride, padding, 1, groups, not batch_norm)
         self.norm = nn.BatchNorm2d(outputs, eps) if batch_norm else None
         self.activation = activation
-        self.convolve = convolve  # `acceleration` may put a faster one here.
         if not batch_norm:
             # Nothing will rescale the outputs, so they must start at the inputs' scale.
             gain = "linear" if activation == "linear" else "relu"
             nn.init.kaiming_uniform_(self.conv.weight, nonlinearity=gain)  # type: ignore[arg-type]
             nn.init.zeros_(self.conv.get_parameter("bias"))
 
-    def forward(self, features: Tensor) -> Tensor:
+    def forward(self, features: Tensor, shortcut: Tensor | None = None) -> Tensor:
+        """A `shortcut` is added before the activation."""
         if self.norm is not None and self.norm.training:
-            features = self.norm(self.convolve(self.conv, features, self.conv.weight, None))
+            features = self.norm(self.convolve(features, self.conv.weight, None))
         else:
-            features = self.convolve(self.conv, features, *self.folded())
-        return ACTIVATIONS[self.activation](features)
+            features = self.convolve(features, *self.folded())
+        return ACTIVATIONS[self.activation](
+            features if shortcut is None else features.add_(shortcut)
+        )
+
+    def convolve(self, features: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        conv = self.conv
+        return F.conv2d(features, weight, bias, conv.stride, conv.padding, 1, conv.groups)
 
     def folded(self) -> tuple[Tensor, Tensor | None]:
         """The weight and bias with fixed batch norm inside them, which saves a pass over the

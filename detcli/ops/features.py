@@ -31,17 +31,10 @@ def stored_type(kernels: Kernels, features: Tensor, boxes: Tensor) -> torch.dtyp
 def readable(kernels: Kernels, features: Tensor, boxes: Tensor, reads: float) -> Tensor:
     """`reads` is how many pixels the kernel will read in each channel."""
     features = features.to(stored_type(kernels, features, boxes))
-    is_huge = (
-        not kernels.is_cuda
-        and sum(
-            (side - 1) * step
-            for side, step in zip(features.shape[2:], features.stride()[2:], strict=True)
-        )
-        >= _LARGEST_PLANE
-    )
-    if is_channels_last(features) or not (
-        is_huge or _pays_to_transpose(kernels, list(features.shape), reads)
-    ):
+    if kernels.is_cuda or is_channels_last(features):
+        return features
+    span = sum((features.shape[i] - 1) * features.stride(i) for i in range(2, features.dim()))
+    if span < _LARGEST_PLANE and not _pays_to_transpose(kernels, list(features.shape), reads):
         return features
     transposed = allocate(features, list(features.shape), channels_last=True)
     kernels.transpose_planes(features.contiguous().flatten(2), transposed)
@@ -52,9 +45,8 @@ def zero_gradient(
     kernels: Kernels, boxes: Tensor, shape: list[int], channels_last: bool, reads: float
 ) -> Tensor:
     """Where a kernel sums the gradient of features. Pass it to `finished` afterwards."""
-    return allocate(
-        boxes, shape, channels_last or _pays_to_transpose(kernels, shape, reads / 2)
-    ).zero_()
+    channels_last = channels_last or _pays_to_transpose(kernels, shape, reads / 2)
+    return allocate(boxes, shape, channels_last).zero_()
 
 
 def finished(kernels: Kernels, gradient: Tensor, channels_last: bool, dtype: torch.dtype) -> Tensor:

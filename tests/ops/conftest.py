@@ -16,7 +16,9 @@ def load_build(name):
     if not (folder := os.environ.get("DETCLI_TEST_BUILDS")):
         return backend.built(name)
     spec = importlib.util.spec_from_file_location(name, next(Path(folder).glob(f"{name}.*")))
-    return backend.Kernels(importlib.util.module_from_spec(spec))
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return backend.Kernels(module)
 
 
 @pytest.fixture(autouse=True)

@@ -20,21 +20,25 @@ class ResidualBlock(nn.Module):
         unit = partial(ConvUnit, eps=config.norm_eps)
         if config.depth == 18:
             self.outputs = width
-            units = [unit(inputs, width, 3, stride), unit(width, width, activation="linear")]
+            units = [unit(inputs, width, 3, stride), unit(width, width)]
         else:
             self.outputs = 4 * width
             units = [
                 unit(inputs, width, 1),
                 unit(width, width, 3, stride),
-                unit(width, self.outputs, 1, activation="linear"),
+                unit(width, self.outputs, 1),
             ]
-        self.units = nn.Sequential(*units)
+        self.units = nn.ModuleList(units)
         self.shortcut: nn.Module = nn.Identity()
         if stride != 1 or inputs != self.outputs:
             self.shortcut = unit(inputs, self.outputs, 1, stride, activation="linear")
 
     def forward(self, features: Tensor) -> Tensor:
-        return self.units(features).add_(self.shortcut(features)).relu_()
+        *first, last = self.units
+        shortcut = self.shortcut(features)
+        for unit in first:
+            features = unit(features)
+        return last(features, shortcut)
 
 
 class ResNet(nn.Module):

@@ -17,15 +17,17 @@ struct Float16 {
     const float size = std::fabs(value);
     const int exponent = greater(size > 0 ? std::ilogb(size) : -14, -14);
     bits = std::isnan(value) ? 0x7E00
-           : size >= 65520   ? 0x7C00
-                             : ((exponent + 14) << 10) + int(std::nearbyint(std::ldexp(size, 10 - exponent)));
+           : size >= 65520
+               ? 0x7C00
+               : ((exponent + 14) << 10) + int(std::nearbyint(std::ldexp(size, 10 - exponent)));
     bits |= std::signbit(value) << 15;
   }
 
   explicit operator float() const {
     const int exponent = bits >> 10 & 31, fraction = bits & 1023;
     const float size = exponent == 31 ? (fraction ? NAN : INFINITY)
-                                      : std::ldexp(float(fraction + (exponent ? 1024 : 0)), greater(exponent, 1) - 25);
+                                      : std::ldexp(float(fraction + (exponent ? 1024 : 0)),
+                                                   greater(exponent, 1) - 25);
     return bits >> 15 ? -size : size;
   }
 };

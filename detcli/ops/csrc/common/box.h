@@ -32,7 +32,8 @@ HOST_DEVICE T iou(const Box<T>& a, T area_a, const Box<T>& b, T area_b) {
 // The area to pass to `iou`: NaN for a box that is not finite, which makes its IoU 0.
 template <class T>
 HOST_DEVICE T checked_area(const Box<T>& box) {
-  return box.area() + ((box.x1 - box.x1) + (box.y1 - box.y1) + (box.x2 - box.x2) + (box.y2 - box.y2));
+  return box.area() +
+         ((box.x1 - box.x1) + (box.y1 - box.y1) + (box.x2 - box.x2) + (box.y2 - box.y2));
 }
 
 // The largest T not above `threshold`. A T exceeds the one exactly when it exceeds the other.

@@ -1,4 +1,5 @@
-// Where grid_sample reads its input. It has D = 2 or 3 spatial axes, here in the grid's order: x first.
+// Where grid_sample reads its input. It has D = 2 or 3 spatial axes, here in the grid's order: x
+// first.
 #pragma once
 
 #include <cmath>

@@ -30,8 +30,13 @@ struct RegionOptions {
   // `sampled` is (R, C, height, width).
   template <class T>
   Regions<T> over(const std::vector<Array>& levels, const Array& sampled) const {
-    Regions<T> regions{{}, boxes.data<T>(), level_of ? level_of->data<int64_t>() : nullptr,
-                       Rule(rule), ratio, sampled.shape[2], sampled.shape[3]};
+    Regions<T> regions{{},
+                       boxes.data<T>(),
+                       level_of ? level_of->data<int64_t>() : nullptr,
+                       Rule(rule),
+                       ratio,
+                       sampled.shape[2],
+                       sampled.shape[3]};
     for (size_t i = 0; i < levels.size(); ++i) {
       regions.pyramid.levels[i] = levels[i];
       regions.pyramid.scales[i] = scales[i];

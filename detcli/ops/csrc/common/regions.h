@@ -53,7 +53,8 @@ class Axis {
     at = clamped(at, T(0), last);
     const int64_t low = lesser(int64_t(at), size_ - 1);
     const T share = at - T(low);
-    return {low, lesser(low + (share > 0), size_ - 1), (1 - share) / samples, share / samples, true};
+    return {low, lesser(low + (share > 0), size_ - 1), (1 - share) / samples, share / samples,
+            true};
   }
 
   int samples = 1;

@@ -10,8 +10,7 @@ void bind_backend(nanobind::module_& module) {
   module.def("nms", &nms, WithoutGil());
   module.def("paste_to_rle", &paste_to_rle, WithoutGil());
   module.def("transpose_planes", &transpose_planes, WithoutGil());
-  module.def("winograd_stack_size", &winograd_stack_size);
-  module.def("winograd_kernels", &winograd_kernels, WithoutGil());
+  module.def("direct_conv", &direct_conv, WithoutGil());
   module.def("winograd_conv", &winograd_conv, WithoutGil());
   module.def("winograd_weight_grad", &winograd_weight_grad, WithoutGil());
 }

@@ -74,7 +74,8 @@ void transpose(const T* from, int64_t from_step, int64_t rows, int64_t columns, 
                int64_t to_step) {
   if (rows < kLanes || columns < kLanes) {
     for (int64_t column = 0; column < columns; ++column) {
-      for (int64_t row = 0; row < rows; ++row) to[column * to_step + row] = from[row * from_step + column];
+      for (int64_t row = 0; row < rows; ++row)
+        to[column * to_step + row] = from[row * from_step + column];
     }
     return;
   }
@@ -83,7 +84,8 @@ void transpose(const T* from, int64_t from_step, int64_t rows, int64_t columns, 
     for (int64_t r = 0; r < rows; r += kLanes) {
       const int64_t row = lesser(r, rows - kLanes), column = lesser(c, columns - kLanes);
       Vec<T> tile[kLanes];
-      for (int i = 0; i < kLanes; ++i) tile[i] = Vec<T>::load(from + (row + i) * from_step + column);
+      for (int i = 0; i < kLanes; ++i)
+        tile[i] = Vec<T>::load(from + (row + i) * from_step + column);
       Vec<T>::transpose(tile);
       for (int i = 0; i < kLanes; ++i) tile[i].store(to + (column + i) * to_step + row);
     }
@@ -101,9 +103,10 @@ template <class Body>
 void share_channels(const Array& array, int64_t cost_per_channel, Body body) {
   const int64_t channels = array.shape[1], unit = array.strides[1] == 1 ? 2 * kLanes : 1;
   const int64_t share = unit * ceil_div(ceil_div(channels, unit), thread_count());
-  parallel_for(ceil_div(channels, share), share * cost_per_channel, [&](int64_t begin, int64_t end) {
-    body(begin * share, lesser(end * share, channels) - begin * share);
-  });
+  parallel_for(ceil_div(channels, share), share * cost_per_channel,
+               [&](int64_t begin, int64_t end) {
+                 body(begin * share, lesser(end * share, channels) - begin * share);
+               });
 }
 
 }  // namespace detcli

@@ -1,11 +1,16 @@
 // A block of a grid's points, located in the input with vectors over the points.
 #pragma once
 
+#include <algorithm>
+
 #include "common/grid.h"
 
 namespace detcli {
 
 constexpr int64_t kBlock = 64;
+
+template <int D, class T>
+class Planes;
 
 // Up to kBlock consecutive points of one image, with the offset and weight of each corner.
 template <int D, class T>
@@ -22,19 +27,31 @@ class Block {
         space(input),
         nearest_(mode.nearest) {
     const T* coordinates = grid.data<T>() + (image * grid.shape[1] + first) * D;
+    T filled[kBlock * D];
+    if (count < kBlock) {
+      std::fill(std::copy_n(coordinates, count * D, filled), filled + kBlock * D, T(0));
+      coordinates = filled;
+    }
     switch (mode.padding) {
-      case Padding::Zeros: locate_all<Padding::Zeros>(coordinates, mode.align_corners); break;
-      case Padding::Border: locate_all<Padding::Border>(coordinates, mode.align_corners); break;
-      default: locate_all<Padding::Reflection>(coordinates, mode.align_corners);
+      case Padding::Zeros:
+        locate_all<Padding::Zeros>(coordinates, mode.align_corners);
+        break;
+      case Padding::Border:
+        locate_all<Padding::Border>(coordinates, mode.align_corners);
+        break;
+      default:
+        locate_all<Padding::Reflection>(coordinates, mode.align_corners);
     }
     for (int corner = 0; corner < kCorners; ++corner) {
       steps_[corner] = 0;
-      for (int axis = 0; axis < D; ++axis) steps_[corner] += (corner >> axis & 1) * space.strides[axis];
+      for (int axis = 0; axis < D; ++axis)
+        steps_[corner] += (corner >> axis & 1) * space.strides[axis];
     }
   }
 
   HOST_DEVICE void position(int64_t p, Position<T> (&point)[D]) const {
-    for (int axis = 0; axis < D; ++axis) point[axis] = {lows_[axis][p], shares_[axis][p], slopes_[axis][p]};
+    for (int axis = 0; axis < D; ++axis)
+      point[axis] = {lows_[axis][p], shares_[axis][p], slopes_[axis][p]};
   }
 
   // Calls use(offset, more offsets, weights, corners) for point p. Nearly all points have every
@@ -52,7 +69,8 @@ class Block {
         weights[corner] *= 1 - shares_[axis][p];
       }
     }
-    if (interior) return nearest_ ? use(offset, steps_, weights, 1) : use(offset, steps_, weights, kCorners);
+    if (interior)
+      return nearest_ ? use(offset, steps_, weights, 1) : use(offset, steps_, weights, kCorners);
     Position<T> point[D];
     position(p, point);
     int64_t offsets[kCorners];
@@ -65,39 +83,27 @@ class Block {
     use(0, offsets, edge_weights, corners);
   }
 
-  // For planar features: one corner of every point, as an offset that is -1 outside, and a weight.
-  void corner_table(int corner, int (&offsets)[kBlock], T (&weights)[kBlock]) const {
-    for (int p = 0; p < kBlock; ++p) offsets[p] = 0, weights[p] = 1;
-    for (int axis = 0; axis < D; ++axis) {
-      const int higher = corner >> axis & 1;
-      const unsigned size = unsigned(space.sizes[axis]), stride = unsigned(space.strides[axis]);
-      const T base = higher ? 0 : 1, sign = higher ? 1 : -1;
-      for (int p = 0; p < kBlock; ++p) {
-        const unsigned index = lows_[axis][p] + higher;
-        offsets[p] = (index < size) & (offsets[p] >= 0) ? int(offsets[p] + index * stride) : -1;
-        weights[p] *= base + sign * shares_[axis][p];
-      }
-    }
-  }
-
   const int64_t image, first, count;
   const Space<D> space;
 
  private:
+  friend class Planes<D, T>;
+
   template <Padding kPadding>
   void locate_all(const T* coordinates, bool align_corners) {
-    if (nearest_) locate_all<kPadding, true>(coordinates, align_corners);
-    else locate_all<kPadding, false>(coordinates, align_corners);
+    if (nearest_)
+      locate_all<kPadding, true>(coordinates, align_corners);
+    else
+      locate_all<kPadding, false>(coordinates, align_corners);
   }
 
   template <Padding kPadding, bool kNearest>
-  void locate_all(const T* coordinates, bool align_corners) {
+  void locate_all(const T* __restrict coordinates, bool align_corners) {
     for (int axis = 0; axis < D; ++axis) {
       const T size = T(space.sizes[axis]);
-      T along[kBlock] = {};
-      for (int64_t p = 0; p < count; ++p) along[p] = coordinates[p * D + axis];
       for (int p = 0; p < kBlock; ++p) {
-        const Position<T> at = locate(along[p], size, {kNearest, kPadding, align_corners});
+        const T along = coordinates[p * D + axis];
+        const Position<T> at = locate(along, size, {kNearest, kPadding, align_corners});
         lows_[axis][p] = at.low;
         shares_[axis][p] = at.share;
         slopes_[axis][p] = at.slope;

@@ -21,12 +21,22 @@ std::vector<std::string> paste_to_rle(const Array& masks, const Array& boxes, in
 // (N, A, B) to (N, B, A), both contiguous: between planes and channels-last, quicker than PyTorch.
 void transpose_planes(const Array& from, const Array& to);
 
-// 3x3 convolution with stride 1 and padding 1, in float32. Features are channels-last and not empty,
-// and channels come in multiples of 16. `kernels` has `winograd_stack_size(C, K)` values, made from
-// a weight (K, C, 3, 3) whose K axis is dense. The weight's gradient is channels-last.
-int64_t winograd_stack_size(int64_t rows, int64_t columns);
-void winograd_kernels(const Array& weight, bool flip, const Array& kernels);
-void winograd_conv(const Array& input, const Array& kernels, const std::optional<Array>& bias, const Array& output);
+// Convolutions in float32, with a bias (K,) and a shortcut added and an activation of `slope` below
+// zero. `panels` is the weight as (K / 16, height, width, C, 16). Outputs are channels-last.
+
+// With no padding.
+void direct_conv(const Array& input, const Array& panels, int64_t stride,
+                 const std::optional<Array>& bias, const std::optional<Array>& shortcut,
+                 float slope, const Array& output);
+
+// 3x3 with stride 1 and padding 1. All is channels-last, and C is a multiple of 16 too.
+void winograd_conv(const Array& input, const Array& panels, const std::optional<Array>& bias,
+                   const std::optional<Array>& shortcut, float slope, const Array& output);
+// Adds to `weight_grad` (K, C, 3, 3).
 void winograd_weight_grad(const Array& input, const Array& output_grad, const Array& weight_grad);
+
+inline const float* data_or_null(const std::optional<Array>& array) {
+  return array ? array->data<float>() : nullptr;
+}
 
 }  // namespace detcli

@@ -15,8 +15,9 @@ void transpose_planes(const Array& from, const Array& to) {
         const int64_t plane = i / tiles * rows * columns, tile = i % tiles, down = tiles / across;
         const int64_t row = kTile * (rows < columns ? tile % down : tile / across);
         const int64_t column = kTile * (rows < columns ? tile / down : tile % across);
-        transpose(from.data<T>() + plane + row * columns + column, columns, lesser(kTile, rows - row),
-                  lesser(kTile, columns - column), to.data<T>() + plane + column * rows + row, rows);
+        transpose(from.data<T>() + plane + row * columns + column, columns,
+                  lesser(kTile, rows - row), lesser(kTile, columns - column),
+                  to.data<T>() + plane + column * rows + row, rows);
       }
     });
   });

@@ -50,7 +50,8 @@ void match(const Array& anchors, const Box<T>* objects, int64_t object_count, T*
         V peak(0);
         for (int i = 0; i < kBlock; i += kLanes) {
           const V overlap = probe.iou_with(block.groups[i / kLanes]), so_far = V::load(best + i);
-          where_above(overlap, so_far, V(T(object)), V::load(best_object + i)).store(best_object + i);
+          where_above(overlap, so_far, V(T(object)), V::load(best_object + i))
+              .store(best_object + i);
           greater(overlap, so_far).store(best + i);
           peak = greater(overlap, peak);
         }
@@ -76,7 +77,8 @@ void match(const Array& anchors, const Box<T>* objects, int64_t object_count, T*
         if (!block) block.emplace(anchors, b);
         const Probe<T> probe(objects[object]);
         T overlaps[kBlock];
-        for (int g = 0; g < kGroups; ++g) probe.iou_with(block->groups[g]).store(overlaps + g * kLanes);
+        for (int g = 0; g < kGroups; ++g)
+          probe.iou_with(block->groups[g]).store(overlaps + g * kLanes);
         for (int i = 0; i < block->count; ++i) is_best[block->first + i] |= overlaps[i] == wanted;
       }
     }

@@ -60,7 +60,8 @@ class KeptBoxes {
     const double t = threshold * 0.999;  // A margin for rounding.
     reach_ = t > 0 ? (1 - t) * greater(1.0, 0.5 / t) : 0;
     constexpr double kBoxesPerCell = 64;
-    const int side = t > 0 ? int(clamped(std::sqrt(candidates.size() / kBoxesPerCell), 1.0, 256.0)) : 1;
+    const int side =
+        t > 0 ? int(clamped(std::sqrt(candidates.size() / kBoxesPerCell), 1.0, 256.0)) : 1;
     Box<double> range{INFINITY, INFINITY, -INFINITY, -INFINITY};
     for (const Box<T>& box : candidates) {
       range = {lesser(range.x1, x_of(box)), lesser(range.y1, y_of(box)),
@@ -141,7 +142,8 @@ int64_t greedy_nms(const Box<T>* boxes, const T* scores, const int64_t* groups, 
   std::vector<Keyed> ranking;
   ranking.reserve(count);
   for (int64_t i = 0; i < count; ++i) {
-    if (boxes[i].finite() && !std::isnan(scores[i])) ranking.push_back({descending_key(scores[i]), i});
+    if (boxes[i].finite() && !std::isnan(scores[i]))
+      ranking.push_back({descending_key(scores[i]), i});
   }
   sort_by_key(ranking);
 

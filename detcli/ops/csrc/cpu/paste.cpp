@@ -74,10 +74,12 @@ std::string paste(const float* mask, int64_t rows, int64_t columns, const Box<fl
 
   for (size_t x = 0; x < across.cells.size(); ++x) {
     const float *left = &by_column[across.cells[x] * (rows + 2)], *right = left + rows + 2;
-    for (int64_t i = 0; i < rows + 2; ++i) line[i] = left[i] + across.shares[x] * (right[i] - left[i]);
+    for (int64_t i = 0; i < rows + 2; ++i)
+      line[i] = left[i] + across.shares[x] * (right[i] - left[i]);
     const int64_t top = (across.first + x) * height + down.first;
     for (size_t s = 0; s + 1 < stretches.size(); ++s) {
-      const float above = line[down.cells[stretches[s]]], below = line[down.cells[stretches[s]] + 1];
+      const float above = line[down.cells[stretches[s]]],
+                  below = line[down.cells[stretches[s]] + 1];
       const bool crosses = (above >= kThreshold) != (below >= kThreshold);
       for (int64_t y = stretches[s]; y < (crosses ? stretches[s + 1] : stretches[s] + 1); ++y) {
         rle.set(top + y, above + down.shares[y] * (below - above) >= kThreshold);

@@ -74,7 +74,8 @@ std::vector<int64_t> nearby_order(const Regions<T>& regions, int64_t count) {
     const int64_t level = regions.level_of ? regions.level_of[r] : 0;
     const T* box = regions.boxes + 5 * r;
     const auto centre = [&](int axis) {
-      return clamped((double(box[axis]) + box[axis + 2]) / 2 * regions.pyramid.scales[level], 0.0, 1e9);
+      return clamped((double(box[axis]) + box[axis + 2]) / 2 * regions.pyramid.scales[level], 0.0,
+                     1e9);
     };
     keys[r] = {level, int64_t(box[0]), int64_t(centre(2) / kStrip), int64_t(centre(1)), r};
   }
@@ -89,7 +90,9 @@ template <class T>
 class Band {
  public:
   static int64_t rows_in(const Array& sampled) { return ceil_div(256, sampled.shape[3]); }
-  static int64_t per_region(const Array& sampled) { return ceil_div(sampled.shape[2], rows_in(sampled)); }
+  static int64_t per_region(const Array& sampled) {
+    return ceil_div(sampled.shape[2], rows_in(sampled));
+  }
 
   Band(const Regions<T>& regions, const std::vector<int64_t>& order, const Array& sampled)
       : regions_(regions), order_(order), sampled_(sampled) {}
@@ -99,7 +102,8 @@ class Band {
     const int64_t top = index % per_region(sampled_) * rows_in(sampled_);
     const Region<T> region = regions_[number];
     const Array& level = region.features;
-    rows_.along(region.rows, top, lesser(rows_in(sampled_), regions_.height - top), level.strides[2]);
+    rows_.along(region.rows, top, lesser(rows_in(sampled_), regions_.height - top),
+                level.strides[2]);
     columns_.along(region.columns, 0, regions_.width, level.strides[3]);
     stencil.cross(rows_, columns_);
     features = level.data<T>() + region.image_offset;
@@ -133,7 +137,8 @@ struct Steps {
 
 template <class T>
 void forward(const Regions<T>& regions, T fill, const Array& sampled) {
-  const int64_t channels = sampled.shape[1], bands = sampled.shape[0] * Band<T>::per_region(sampled);
+  const int64_t channels = sampled.shape[1],
+                bands = sampled.shape[0] * Band<T>::per_region(sampled);
   const int64_t outputs = lesser(regions.height, Band<T>::rows_in(sampled)) * regions.width;
   const Steps steps(sampled);
   const auto order = nearby_order(regions, sampled.shape[0]);
@@ -149,11 +154,14 @@ void forward(const Regions<T>& regions, T fill, const Array& sampled) {
         T* out = scratch.empty() ? band.values : scratch.data();
         for (int64_t o = 0; o < stencil.outputs(); ++o, out += channels) {
           const int64_t first = stencil.starts[o], taps = stencil.taps(o);
-          if (taps) blend(band.features, offsets + first, weights + first, taps, channels, out);
-          else std::fill_n(out, channels, fill);
+          if (taps)
+            blend(band.features, offsets + first, weights + first, taps, channels, out);
+          else
+            std::fill_n(out, channels, fill);
         }
         if (scratch.empty()) continue;
-        transpose(scratch.data(), channels, stencil.outputs(), channels, band.values, steps.channel);
+        transpose(scratch.data(), channels, stencil.outputs(), channels, band.values,
+                  steps.channel);
         continue;
       }
       for (int64_t c = 0; c < channels; ++c) {
@@ -191,7 +199,8 @@ void backward(const Regions<T>& regions, const Array& sampled_grad) {
         }
         for (int64_t o = 0; o < stencil.outputs(); ++o) {
           for (int64_t tap = stencil.starts[o]; tap < stencil.starts[o + 1]; ++tap) {
-            add_scaled(grads + o * step, stencil.weights[tap], channels, features + stencil.offsets[tap]);
+            add_scaled(grads + o * step, stencil.weights[tap], channels,
+                       features + stencil.offsets[tap]);
           }
         }
         continue;
@@ -219,7 +228,8 @@ void sample_regions(const RegionOptions& options, const std::vector<Array>& leve
 }
 
 void sample_regions_backward(const RegionOptions& options, const Array& sampled_grad,
-                             bool /* always deterministic */, const std::vector<Array>& level_grads) {
+                             bool /* always deterministic */,
+                             const std::vector<Array>& level_grads) {
   with_real_type(sampled_grad, [&](auto zero) {
     backward(options.over<decltype(zero)>(level_grads, sampled_grad), sampled_grad);
   });

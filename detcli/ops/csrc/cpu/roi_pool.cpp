@@ -18,7 +18,8 @@ HOST_DEVICE void find_peaks(const Window& window, const Array& features, int64_t
   // A place within the window is held as a T, so it must be exact in one.
   const bool fits = (window.rows.end - window.rows.begin) * width < (1 << 24);
   int64_t c = first;
-  for (; fits && features.strides[1] == 1 && c + kVectors * kLanes <= first + count; c += kVectors * kLanes) {
+  for (; fits && features.strides[1] == 1 && c + kVectors * kLanes <= first + count;
+       c += kVectors * kLanes) {
     V best[kVectors], places[kVectors], place(0);
     for (int v = 0; v < kVectors; ++v) best[v] = V(-INFINITY), places[v] = place;
     for (int64_t y = window.rows.begin; y < window.rows.end; ++y) {
@@ -32,10 +33,12 @@ HOST_DEVICE void find_peaks(const Window& window, const Array& features, int64_t
       }
     }
     T values[kVectors * kLanes], at[kVectors * kLanes];
-    for (int v = 0; v < kVectors; ++v) best[v].store(values + v * kLanes), places[v].store(at + v * kLanes);
+    for (int v = 0; v < kVectors; ++v)
+      best[v].store(values + v * kLanes), places[v].store(at + v * kLanes);
     for (int lane = 0; lane < kVectors * kLanes; ++lane) {
       const int down = int(at[lane]) / int(width), across = int(at[lane]) % int(width);
-      found(c + lane, Peak<T>{values[lane], window.rows.begin + down, window.columns.begin + across});
+      found(c + lane,
+            Peak<T>{values[lane], window.rows.begin + down, window.columns.begin + across});
     }
   }
   for (; c < first + count; ++c) found(c, peak_of<T, T>(window, features, c));
@@ -55,8 +58,9 @@ void for_each_peak(const T* box, T scale, const Array& features, const Array& po
   for (int64_t c = first; c < first + count; c += step) {
     for (size_t bin = 0; bin < windows.size(); ++bin) {
       if (windows[bin].empty()) continue;
-      find_peaks<kWithPlace, T>(windows[bin], features, c, step,
-                                [&](int64_t channel, const Peak<T>& peak) { found(channel, bin, peak); });
+      find_peaks<kWithPlace, T>(
+          windows[bin], features, c, step,
+          [&](int64_t channel, const Peak<T>& peak) { found(channel, bin, peak); });
     }
   }
 }
@@ -71,8 +75,9 @@ void roi_pool(const Array& features, const Array& boxes, double scale, const Arr
       for (int64_t r = begin; r < end; ++r) {
         T* out = pooled.data<T>() + r * channels * bins;
         std::fill_n(out, channels * bins, zero);
-        for_each_peak<false>(boxes.data<T>() + 5 * r, T(scale), features, pooled, 0, channels,
-                             [&](int64_t c, int64_t bin, const Peak<T>& peak) { out[c * bins + bin] = peak.value; });
+        for_each_peak<false>(
+            boxes.data<T>() + 5 * r, T(scale), features, pooled, 0, channels,
+            [&](int64_t c, int64_t bin, const Peak<T>& peak) { out[c * bins + bin] = peak.value; });
       }
     });
   });
@@ -86,10 +91,12 @@ void roi_pool_backward(const Array& features, const Array& boxes, double scale,
     using T = decltype(zero);
     share_channels(features_grad, 4 * boxes.shape[0] * bins, [&](int64_t first, int64_t count) {
       for (int64_t r = 0; r < boxes.shape[0]; ++r) {
-        const T *box = boxes.data<T>() + 5 * r, *grads = pooled_grad.data<T>() + r * channels * bins;
+        const T *box = boxes.data<T>() + 5 * r,
+                *grads = pooled_grad.data<T>() + r * channels * bins;
         for_each_peak<true>(box, T(scale), features, pooled_grad, first, count,
                             [&](int64_t c, int64_t bin, const Peak<T>& peak) {
-                              features_grad.at<T>(int64_t(box[0]), c, peak.y, peak.x) += grads[c * bins + bin];
+                              features_grad.at<T>(int64_t(box[0]), c, peak.y, peak.x) +=
+                                  grads[c * bins + bin];
                             });
       }
     });

@@ -24,26 +24,33 @@ struct Vec {
   }
 
   Vec() = default;
-  explicit Vec(T value) { *this = of([&](int) { return value; }); }
-  static Vec load(const T* from) { return of([&](int i) { return from[i]; }); }
-  // 0 where the offset is negative.
+  explicit Vec(T value) {
+    *this = of([&](int) { return value; });
+  }
+  static Vec load(const T* from) {
+    return of([&](int i) { return from[i]; });
+  }
   static Vec gather(const T* from, const int* offsets) {
-    return of([&](int i) { return offsets[i] < 0 ? T(0) : from[offsets[i]]; });
+    return of([&](int i) { return from[offsets[i]]; });
+  }
+  // The values at the offsets, and those that follow them.
+  static void gather_pairs(const T* from, const int* offsets, Vec& first, Vec& second) {
+    first = gather(from, offsets), second = gather(from + 1, offsets);
   }
   void store(T* to) const {
     for (int i = 0; i < kLanes; ++i) to[i] = lanes[i];
   }
 
-#define DETCLI_LANEWISE(name, expression)             \
-  friend HOST_DEVICE Vec name(Vec left, Vec right) {  \
-    return of([&](int i) {                            \
-      const T a = left.lanes[i], b = right.lanes[i];  \
-      return expression;                              \
-    });                                               \
+#define DETCLI_LANEWISE(name, expression)            \
+  friend HOST_DEVICE Vec name(Vec left, Vec right) { \
+    return of([&](int i) {                           \
+      const T a = left.lanes[i], b = right.lanes[i]; \
+      return expression;                             \
+    });                                              \
   }
   DETCLI_LANEWISE(operator+, a + b)
   DETCLI_LANEWISE(operator-, a - b)
-  DETCLI_LANEWISE(operator*, a * b)
+  DETCLI_LANEWISE(operator*, a* b)
   DETCLI_LANEWISE(operator/, a / b)
   DETCLI_LANEWISE(lesser, a < b ? a : b)
   DETCLI_LANEWISE(greater, a > b ? a : b)
@@ -84,8 +91,17 @@ struct Vec<float> {
   static Vec load(const float* from) { return _mm256_loadu_ps(from); }
   static Vec gather(const float* from, const int* offsets) {
     const __m256i at = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(offsets));
-    const __m256 wanted = _mm256_castsi256_ps(_mm256_cmpgt_epi32(at, _mm256_set1_epi32(-1)));
-    return _mm256_mask_i32gather_ps(_mm256_setzero_ps(), from, at, wanted, sizeof(float));
+    return _mm256_i32gather_ps(from, at, sizeof(float));
+  }
+  // Eight plain loads of two values each are far quicker than two gathers.
+  static HOST_DEVICE void gather_pairs(const float* from, const int* offsets, Vec& first,
+                                       Vec& second) {
+    const auto two = [&](int i) {
+      return _mm_castsi128_ps(_mm_unpacklo_epi64(_mm_loadu_si64(from + offsets[i]),
+                                                 _mm_loadu_si64(from + offsets[i + 1])));
+    };
+    const __m256 even = _mm256_set_m128(two(4), two(0)), odd = _mm256_set_m128(two(6), two(2));
+    first = _mm256_shuffle_ps(even, odd, 0x88), second = _mm256_shuffle_ps(even, odd, 0xDD);
   }
   void store(float* to) const { _mm256_storeu_ps(to, lanes); }
 

@@ -1,224 +1,225 @@
-// 3x3 convolution by Winograd's F(4x4, 3x3) (Lavin and Gray, 2016): 36 multiplications for a tile of
-// 4x4 outputs, where the direct sum takes 144.
+// 3x3 convolution with 36 multiplications for a tile of 4x4 outputs, where the direct sum takes
+// 144.
 //
-//   output tile = A^T [(G kernel G^T) * (B^T input tile B)] A
-//
-// Summed over channels, the product in the middle is one matrix product at each of the 36 points.
+// Summed over channels, Winograd's formula is one matrix product at each of 36 points. Transformed
+// weights are four times their size, and fetching them from memory takes longer than making them,
+// so each block is made just before it is used.
 #include <memory>
 
 #include "cpu/kernels.h"
-#include "cpu/panels.h"
 #include "cpu/parallel.h"
+#include "cpu/winograd_transforms.h"
 
 namespace detcli {
 namespace {
 
-using V = Vec<float>;
-
 constexpr int kPoints = 36;
+// With this many tiles and input channels at a time, a thread's blocks fit its second-level cache.
+constexpr int64_t kChunk = 72, kDepth = 64;
 
-struct InputMatrix {  // B^T
-  static constexpr int kRows = 6, kColumns = 6;
-  static constexpr float kValues[6][6] = {{4, 0, -5, 0, 1, 0},  {0, -4, -4, 1, 1, 0}, {0, 4, -4, -1, 1, 0},
-                                          {0, -2, -1, 2, 1, 0}, {0, 2, -1, -2, 1, 0}, {0, 4, 0, -5, 0, 1}};
-  static constexpr float at(int i, int j) { return kValues[i][j]; }
-};
+// For each panel of 16 columns, a matrix of `rows` x 16 at each point.
+class Stack {
+ public:
+  // An odd spacing keeps the points from competing for the same cache lines.
+  Stack(int64_t rows, int64_t columns)
+      : spacing_(rows | 1), lines_(new Line[columns / kPanel * kPoints * spacing_]) {}
 
-struct KernelMatrix {  // G
-  static constexpr int kRows = 6, kColumns = 3;
-  static constexpr float kValues[6][3] = {{6, 0, 0}, {-4, -4, -4}, {-4, 4, -4}, {1, 2, 4}, {1, -2, 4}, {0, 0, 24}};
-  static constexpr float at(int i, int j) { return kValues[i][j] / 24; }
-};
-
-struct OutputMatrix {  // A^T
-  static constexpr int kRows = 4, kColumns = 6;
-  static constexpr float kValues[4][6] = {{1, 1, 1, 1, 1, 0}, {0, 1, -1, 2, -2, 0}, {0, 1, 1, 4, 4, 0}, {0, 1, -1, 8, -8, 1}};
-  static constexpr float at(int i, int j) { return kValues[i][j]; }
-};
-
-template <class Matrix>
-struct Transposed {
-  static constexpr int kRows = Matrix::kColumns, kColumns = Matrix::kRows;
-  static constexpr float at(int i, int j) { return Matrix::at(j, i); }
-};
-
-#define UNROLLED _Pragma("GCC unroll 6")
-
-// Row i of M times a vector. Unrolled, the zeros and ones of M cost nothing.
-template <class M>
-HOST_DEVICE V row_times(int i, const V* vector) {
-  V sum(0);
-  bool started = false;
-  UNROLLED for (int j = 0; j < M::kColumns; ++j) {
-    const float factor = M::at(i, j);
-    if (factor == 0) continue;
-    if (!started) sum = factor == 1 ? vector[j] : V(factor) * vector[j];
-    else if (factor == 1) sum = sum + vector[j];
-    else if (factor == -1) sum = sum - vector[j];
-    else sum = multiply_add(V(factor), vector[j], sum);
-    started = true;
+  float* at(int64_t point, int64_t row, int64_t column = 0) const {
+    return lines_[(column / kPanel * kPoints + point) * spacing_ + row].values + column % kPanel;
   }
-  return sum;
-}
-
-// M X M^T, where read(y, x) gives the values of X and write(y, x, value) takes the result.
-template <class M, class Read, class Write>
-HOST_DEVICE void transform(Read read, Write write) {
-  V half[M::kRows][M::kColumns];
-  UNROLLED for (int y = 0; y < M::kColumns; ++y) {
-    V row[M::kColumns];
-    UNROLLED for (int x = 0; x < M::kColumns; ++x) row[x] = read(y, x);
-    UNROLLED for (int x = 0; x < M::kRows; ++x) half[x][y] = row_times<M>(x, row);
-  }
-  UNROLLED for (int x = 0; x < M::kRows; ++x) {
-    UNROLLED for (int y = 0; y < M::kRows; ++y) write(y, x, row_times<M>(y, half[x]));
-  }
-}
-
-// A matrix for each point. They are spaced so that they do not compete for the same cache lines.
-struct Stack {
-  float* values;
-  int64_t rows, columns;
-
-  static int64_t spacing(int64_t rows, int64_t columns) { return (rows * columns / kPanel | 1) * kPanel; }
-  Panels operator[](int64_t point) const { return {values + point * spacing(rows, columns), rows, columns}; }
 
   auto reader(int64_t row, int64_t column) const {
-    return [start = (*this)[0].at(row, column), step = spacing(rows, columns)](int y, int x) {
+    return [start = at(0, row, column), step = spacing_ * kPanel](int y, int x) {
       return V::load(start + (6 * y + x) * step);
     };
   }
 
   auto writer(int64_t row, int64_t column) const {
-    return [start = (*this)[0].at(row, column), step = spacing(rows, columns)](int y, int x, V value) {
+    return [start = at(0, row, column), step = spacing_ * kPanel](int y, int x, V value) {
       value.store(start + (6 * y + x) * step);
     };
   }
-};
-
-class Scratch {
- public:
-  Scratch(int64_t rows, int64_t columns) : lines_(new Line[winograd_stack_size(rows, columns) / kPanel]), columns_(columns) {}
-  Stack with_rows(int64_t rows) const { return {lines_[0].values, rows, columns_}; }
 
  private:
   struct alignas(64) Line {
     float values[kPanel];
   };
+  int64_t spacing_;
   std::unique_ptr<Line[]> lines_;
-  int64_t columns_;
 };
 
-// The 4x4 tiles of a channels-last (N, C, H, W) array, in chunks whose stacks stay in the cache.
-struct Tiles {
-  int64_t down, across, count, chunk;
+// A run of the 4x4 tiles of channels-last (N, C, H, W) features. `rows` is their count, made even.
+struct Chunk {
+  int64_t height, width, first, count, rows;
 
-  Tiles(const Array& features, int64_t channels)
-      : down(ceil_div(features.shape[2], 4)), across(ceil_div(features.shape[3], 4)), count(features.shape[0] * down * across) {
-    const int64_t most = greater<int64_t>(96, (1 << 15) / channels);
-    chunk = 6 * ceil_div(ceil_div(count, ceil_div(count, most)), 6);
+  static int64_t tiles_of(const Array& features) {
+    return features.shape[0] * ceil_div(features.shape[2], 4) * ceil_div(features.shape[3], 4);
   }
 
-  int64_t rows_from(int64_t first) const { return lesser(chunk, count - first + count % 2); }
+  // One of `chunks` runs that are about equal, in whole patches.
+  Chunk(const Array& features, int64_t index, int64_t chunks)
+      : height(features.shape[2]), width(features.shape[3]) {
+    const int64_t tiles = tiles_of(features), patches = ceil_div(tiles, kPatchRows);
+    first = patches * index / chunks * kPatchRows;
+    count = lesser(patches * (index + 1) / chunks * kPatchRows, tiles) - first;
+    rows = count + count % 2;
+  }
 
-  // Calls body(row, channel, pixel) for a chunk, where pixel(y, x) points into the tile's window,
-  // which starts `margin` before it, and is null outside the image.
-  template <int kSide, class Body>
-  void for_each(const Array& features, int64_t first, int margin, Body body) const {
+  // The offsets of the pixels of a tile with a margin around it, or -1 outside the image.
+  template <int kSide>
+  HOST_DEVICE void locate(int64_t row, int64_t channels, int64_t (&pixels)[kSide][kSide]) const {
+    const int64_t down = ceil_div(height, 4), across = ceil_div(width, 4), margin = (kSide - 4) / 2;
+    const int64_t band = (first + row) / across, image = band / down;
+    const int64_t top = band % down * 4 - margin, left = (first + row) % across * 4 - margin;
+    for (int64_t y = top; y < top + kSide; ++y) {
+      for (int64_t x = left; x < left + kSide; ++x) {
+        const bool inside = row < count && y >= 0 && y < height && x >= 0 && x < width;
+        pixels[y - top][x - left] = inside ? ((image * height + y) * width + x) * channels : -1;
+      }
+    }
+  }
+
+  // M window M^T of each tile.
+  template <class M>
+  Stack gather(const Array& features) const {
     const int64_t channels = features.shape[1];
-    parallel_for(rows_from(first), 32 * channels, [&](int64_t begin, int64_t end) {
+    Stack stack(rows, channels);
+    parallel_for(rows, 32 * channels, [&](int64_t begin, int64_t end) {
       for (int64_t row = begin; row < end; ++row) {
-        const int64_t tile = first + row, image = tile / (down * across);
-        const int64_t top = tile / across % down * 4 - margin, left = tile % across * 4 - margin;
-        float* pixels[kSide][kSide];
-        for (int64_t y = top; y < top + kSide; ++y) {
-          for (int64_t x = left; x < left + kSide; ++x) {
-            const bool inside = tile < count && y >= 0 && y < features.shape[2] && x >= 0 && x < features.shape[3];
-            pixels[y - top][x - left] = inside ? &features.at<float>(image, 0, y, x) : nullptr;
-          }
+        int64_t pixels[M::kColumns][M::kColumns];
+        locate(row, channels, pixels);
+        for (int64_t channel = 0; channel < channels; channel += kLanes) {
+          const float* values = features.data<float>() + channel;
+          transform<M>(
+              [&](int y, int x) {
+                return pixels[y][x] < 0 ? V(0) : V::load(values + pixels[y][x]);
+              },
+              stack.writer(row, channel));
         }
-        for (int64_t channel = 0; channel < channels; channel += kLanes) body(row, channel, pixels);
       }
     });
-  }
-
-  // Fills `stack` with M window M^T of each tile.
-  template <class M>
-  void gather(const Array& features, int64_t first, int margin, const Stack& stack) const {
-    for_each<M::kColumns>(features, first, margin, [&](int64_t row, int64_t channel, auto& pixels) {
-      transform<M>([&](int y, int x) { return pixels[y][x] ? V::load(pixels[y][x] + channel) : V(0); },
-                   stack.writer(row, channel));
-    });
+    return stack;
   }
 };
 
-template <class Body>
-void for_each_point(Body body) {
-  parallel_for(kPoints, 1 << 20, [&](int64_t begin, int64_t end) {
-    for (int64_t point = begin; point < end; ++point) body(point);
-  });
+// Adds to `sums` the product, at one point, of kRows windows and the kernels of `depth` channels.
+template <int kRows>
+void multiply(const Stack& windows, const Stack& kernels, int point, int64_t row, int64_t first,
+              int64_t depth, const Stack& sums) {
+  const auto own = [start = sums.at(point, row)](int i) { return start + i * kPanel; };
+  Patch<kRows> patch(first > 0, own);
+  for (int64_t channel = 0; channel < depth; channel += kPanel) {
+    const float *a = windows.at(point, row, first + channel), *b = kernels.at(point, channel);
+    for (int k = 0; k < kPanel; ++k) {
+      patch.add([&](int i) { return a[i * kPanel + k]; }, b + k * kPanel);
+    }
+  }
+  patch.store(own);
 }
 
-// Calls body(row, column) for each vector of a stack, in the order that they lie in memory.
-template <class Body>
-void for_each_vector(const Stack& stack, Body body) {
-  parallel_for(stack.columns / kPanel, 256 * stack.rows, [&](int64_t begin, int64_t end) {
-    for (int64_t column = begin * kPanel; column < end * kPanel; column += kPanel) {
-      for (int64_t row = 0; row < stack.rows; ++row) {
-        for (int half = 0; half < kPanel; half += kLanes) body(row, column + half);
+// `weights` is (3, 3, inputs, 16), for one panel of outputs.
+void convolve_panel(const Stack& windows, int64_t rows, const float* weights, int64_t inputs,
+                    const Stack& kernels, const Stack& sums) {
+  for (int64_t first = 0; first < inputs; first += kDepth) {
+    const int64_t depth = lesser(kDepth, inputs - first);
+    for (int64_t k = 0; k < depth * kPanel; k += kLanes) {
+      const float* start = weights + first * kPanel + k;
+      transform<KernelMatrix>(
+          [&](int y, int x) { return V::load(start + (3 * y + x) * inputs * kPanel); },
+          kernels.writer(k / kPanel, k % kPanel));
+    }
+    for (int point = 0; point < kPoints; ++point) {
+      int64_t row = 0;
+      for (; row + 6 <= rows; row += 6)
+        multiply<6>(windows, kernels, point, row, first, depth, sums);
+      if (rows - row == 4) multiply<4>(windows, kernels, point, row, first, depth, sums);
+      if (rows - row == 2) multiply<2>(windows, kernels, point, row, first, depth, sums);
+    }
+  }
+}
+
+void convolve_chunk(const Chunk& chunk, const Array& input, const Array& panels, Finish finish) {
+  const int64_t inputs = input.shape[1], outputs = panels.shape[0] * kPanel;
+  const Stack windows = chunk.gather<InputMatrix>(input);
+  parallel_for(panels.shape[0], kPoints * chunk.rows * inputs, [&](int64_t begin, int64_t end) {
+    const Stack kernels(kDepth, kPanel), sums(chunk.rows, kPanel);
+    for (int64_t panel = begin; panel < end; ++panel) {
+      const float* weights = panels.data<float>() + panel * 9 * inputs * kPanel;
+      convolve_panel(windows, chunk.rows, weights, inputs, kernels, sums);
+      for (int64_t row = 0; row < chunk.count; ++row) {
+        int64_t pixels[4][4];
+        chunk.locate(row, outputs, pixels);
+        for (int half = 0; half < kPanel; half += kLanes) {
+          transform<OutputMatrix>(sums.reader(row, half), [&](int y, int x, V value) {
+            if (pixels[y][x] >= 0) finish(value, pixels[y][x], panel * kPanel + half);
+          });
+        }
       }
     }
   });
 }
 
-}  // namespace
-
-int64_t winograd_stack_size(int64_t rows, int64_t columns) { return kPoints * Stack::spacing(rows, columns); }
-
-void winograd_kernels(const Array& weight, bool flip, const Array& kernels) {
-  const Stack stack{kernels.data<float>(), weight.shape[1], weight.shape[0]};
-  for_each_vector(stack, [&](int64_t input, int64_t output) {
-    transform<KernelMatrix>(
-        [&](int y, int x) { return V::load(&weight.at<float>(output, input, flip ? 2 - y : y, flip ? 2 - x : x)); },
-        stack.writer(input, output));
-  });
+// kRows of the product a^T b, of two matrices of `depth` x 16.
+template <int kRows>
+void multiply_transposed(const float* a, const float* b, int64_t depth, float* product) {
+  const auto own = [&](int i) { return product + i * kPanel; };
+  Patch<kRows> patch(false, own);
+  for (int64_t k = 0; k < depth * kPanel; k += kPanel) {
+    patch.add([&](int i) { return a[k + i]; }, b + k);
+  }
+  patch.store(own);
 }
 
-void winograd_conv(const Array& input, const Array& kernels, const std::optional<Array>& bias, const Array& output) {
-  const int64_t inputs = input.shape[1], outputs = output.shape[1];
-  const Stack weights{kernels.data<float>(), inputs, outputs};
-  const Tiles tiles(input, inputs + outputs);
-  const Scratch before(tiles.chunk, inputs), after(tiles.chunk, outputs);
-  for (int64_t first = 0; first < tiles.count; first += tiles.chunk) {
-    const Stack windows = before.with_rows(tiles.rows_from(first)), products = after.with_rows(windows.rows);
-    tiles.gather<InputMatrix>(input, first, 1, windows);
-    for_each_point([&](int64_t point) { multiply(windows[point], weights[point], products[point]); });
-    tiles.for_each<4>(output, first, 0, [&](int64_t row, int64_t channel, auto& pixels) {
-      const V shift = bias ? V::load(bias->data<float>() + channel) : V(0);
-      transform<OutputMatrix>(products.reader(row, channel), [&](int y, int x, V value) {
-        if (pixels[y][x]) (value + shift).store(pixels[y][x] + channel);
-      });
-    });
+// Adds a chunk's share to the gradient of 16 x 16 kernels, from `output` and `input` on.
+void add_kernel_grads(const Stack& grads, const Stack& windows, int64_t rows, int64_t output,
+                      int64_t input, const Stack& sums, const Array& weight_grad) {
+  for (int point = 0; point < kPoints; ++point) {
+    const float *a = grads.at(point, 0, output), *b = windows.at(point, 0, input);
+    multiply_transposed<6>(a, b, rows, sums.at(point, 0));
+    multiply_transposed<5>(a + 6, b, rows, sums.at(point, 6));
+    multiply_transposed<5>(a + 11, b, rows, sums.at(point, 11));
   }
+  for (int row = 0; row < kPanel; ++row) {
+    for (int half = 0; half < kPanel; half += kLanes) {
+      transform<Transposed<KernelMatrix>>(sums.reader(row, half), [&](int y, int x, V value) {
+        float* total = &weight_grad.at<float>(output + row, input + half, y, x);
+        (V::load(total) + value).store(total);
+      });
+    }
+  }
+}
+
+}  // namespace
+
+void winograd_conv(const Array& input, const Array& panels, const std::optional<Array>& bias,
+                   const std::optional<Array>& shortcut, float slope, const Array& output) {
+  const Finish finish{data_or_null(bias), data_or_null(shortcut), slope, output.data<float>()};
+  // Each thread takes chunks of its own if there are enough, and else they share out each chunk.
+  const int64_t tiles = Chunk::tiles_of(input);
+  const int64_t takers = tiles >= thread_count() * kChunk / 2 ? thread_count() : 1;
+  const int64_t chunks = takers * ceil_div(tiles, takers * kChunk);
+  const auto convolve = [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) convolve_chunk({input, i, chunks}, input, panels, finish);
+  };
+  takers > 1 ? parallel_for(chunks, 1 << 20, convolve) : convolve(0, chunks);
 }
 
 // The formula is linear in the kernel, so its gradient is each step transposed, in reverse.
 void winograd_weight_grad(const Array& input, const Array& output_grad, const Array& weight_grad) {
-  const int64_t inputs = input.shape[1], outputs = output_grad.shape[1];
-  const Tiles tiles(input, inputs + outputs);
-  const Scratch before(tiles.chunk, inputs), after(tiles.chunk, outputs), total(outputs, inputs);
-  const Stack sums = total.with_rows(outputs);
-  for (int64_t first = 0; first < tiles.count; first += tiles.chunk) {
-    const Stack windows = before.with_rows(tiles.rows_from(first)), grads = after.with_rows(windows.rows);
-    tiles.gather<InputMatrix>(input, first, 1, windows);
-    tiles.gather<Transposed<OutputMatrix>>(output_grad, first, 0, grads);
-    for_each_point([&](int64_t point) { multiply_transposed(grads[point], windows[point], first > 0, sums[point]); });
-  }
-  for_each_vector(sums, [&](int64_t output, int64_t channel) {
-    transform<Transposed<KernelMatrix>>(sums.reader(output, channel), [&](int y, int x, V value) {
-      value.store(&weight_grad.at<float>(output, channel, y, x));
+  const int64_t across = input.shape[1] / kPanel, down = output_grad.shape[1] / kPanel;
+  const int64_t chunks = ceil_div(Chunk::tiles_of(input), kChunk);
+  for (int64_t index = 0; index < chunks; ++index) {
+    const Chunk chunk(input, index, chunks);
+    const Stack windows = chunk.gather<InputMatrix>(input);
+    const Stack grads = chunk.gather<Transposed<OutputMatrix>>(output_grad);
+    parallel_for(down * across, 1 << 20, [&](int64_t begin, int64_t end) {
+      const Stack sums(kPanel, kPanel);
+      for (int64_t block = begin; block < end; ++block) {
+        add_kernel_grads(grads, windows, chunk.rows, block / across * kPanel,
+                         block % across * kPanel, sums, weight_grad);
+      }
     });
-  });
+  }
 }
 
 }  // namespace detcli

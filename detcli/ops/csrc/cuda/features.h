@@ -30,15 +30,19 @@ void launch_over(int64_t items, Order order, bool in_turn, Work work) {
   const int64_t channels = order.channels, places = order.places;
   const bool channels_first = order.channels_first;
   if (in_turn) {
-    return launch(channels, KERNEL(int64_t channel) {
-      for (int64_t i = 0; i < items * places; ++i) work(i / places, channel, i % places);
-    });
+    return launch(
+        channels, KERNEL(int64_t channel) {
+          for (int64_t i = 0; i < items * places; ++i) work(i / places, channel, i % places);
+        });
   }
-  launch(items * channels * places, KERNEL(int64_t i) {
-    const int64_t item = i / (channels * places), rest = i - item * channels * places;
-    if (channels_first) work(item, rest % channels, rest / channels);
-    else work(item, rest / places, rest % places);
-  });
+  launch(
+      items * channels * places, KERNEL(int64_t i) {
+        const int64_t item = i / (channels * places), rest = i - item * channels * places;
+        if (channels_first)
+          work(item, rest % channels, rest / channels);
+        else
+          work(item, rest / places, rest % places);
+      });
 }
 
 }  // namespace detcli

@@ -13,31 +13,36 @@ HOST_DEVICE T checked_iou(const Box<T>& a, const Box<T>& b) {
 
 template <class T>
 void fill(const Box<T>* boxes1, int64_t rows, const Box<T>* boxes2, int64_t columns, T* ious) {
-  launch(rows * columns, KERNEL(int64_t i) { ious[i] = checked_iou(boxes1[i / columns], boxes2[i % columns]); });
+  launch(
+      rows * columns,
+      KERNEL(int64_t i) { ious[i] = checked_iou(boxes1[i / columns], boxes2[i % columns]); });
 }
 
 template <class T>
 void match(const Box<T>* anchors, int64_t anchor_count, const Box<T>* objects, int64_t object_count,
            T* object_ious, T* ious, int64_t* indices, bool* is_best) {
-  launch(anchor_count, KERNEL(int64_t a) {
-    const Box<T> anchor = anchors[a];
-    T best = 0;
-    int64_t best_object = -1;
-    for (int64_t object = 0; object < object_count; ++object) {
-      const T overlap = checked_iou(objects[object], anchor);
-      if (overlap > best) best = overlap, best_object = object;
-      // The plain read may be stale, which costs only a needless atomic.
-      if (overlap > object_ious[object]) atomic_max(object_ious + object, overlap);
-    }
-    ious[a] = best;
-    indices[a] = best_object;
-  });
-  launch(anchor_count, KERNEL(int64_t a) {
-    for (int64_t object = 0; object < object_count; ++object) {
-      const T wanted = object_ious[object];
-      if (wanted > 0 && wanted <= ious[a] && checked_iou(objects[object], anchors[a]) == wanted) is_best[a] = true;
-    }
-  });
+  launch(
+      anchor_count, KERNEL(int64_t a) {
+        const Box<T> anchor = anchors[a];
+        T best = 0;
+        int64_t best_object = -1;
+        for (int64_t object = 0; object < object_count; ++object) {
+          const T overlap = checked_iou(objects[object], anchor);
+          if (overlap > best) best = overlap, best_object = object;
+          // The plain read may be stale, which costs only a needless atomic.
+          if (overlap > object_ious[object]) atomic_max(object_ious + object, overlap);
+        }
+        ious[a] = best;
+        indices[a] = best_object;
+      });
+  launch(
+      anchor_count, KERNEL(int64_t a) {
+        for (int64_t object = 0; object < object_count; ++object) {
+          const T wanted = object_ious[object];
+          if (wanted > 0 && wanted <= ious[a] && checked_iou(objects[object], anchors[a]) == wanted)
+            is_best[a] = true;
+        }
+      });
 }
 
 }  // namespace cuda_iou
@@ -45,7 +50,8 @@ void match(const Box<T>* anchors, int64_t anchor_count, const Box<T>* objects, i
 void box_iou(const Array& boxes1, const Array& boxes2, const Array& ious) {
   with_real_type(boxes1, [&](auto zero) {
     using T = decltype(zero);
-    cuda_iou::fill(boxes1.data<Box<T>>(), boxes1.shape[0], boxes2.data<Box<T>>(), boxes2.shape[0], ious.data<T>());
+    cuda_iou::fill(boxes1.data<Box<T>>(), boxes1.shape[0], boxes2.data<Box<T>>(), boxes2.shape[0],
+                   ious.data<T>());
   });
 }
 
@@ -53,8 +59,9 @@ void match_boxes(const Array& anchors, const Array& objects, const Array& object
                  const Array& ious, const Array& indices, const Array& is_best) {
   with_real_type(anchors, [&](auto zero) {
     using T = decltype(zero);
-    cuda_iou::match(anchors.data<Box<T>>(), anchors.shape[0], objects.data<Box<T>>(), objects.shape[0],
-                    object_ious.data<T>(), ious.data<T>(), indices.data<int64_t>(), is_best.data<bool>());
+    cuda_iou::match(anchors.data<Box<T>>(), anchors.shape[0], objects.data<Box<T>>(),
+                    objects.shape[0], object_ious.data<T>(), ious.data<T>(),
+                    indices.data<int64_t>(), is_best.data<bool>());
   });
 }
 

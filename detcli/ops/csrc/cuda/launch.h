@@ -26,7 +26,8 @@ using BFloat16 = __nv_bfloat16;
 inline thread_local cudaStream_t current_stream;
 
 inline void check(cudaError_t status) {
-  if (status != cudaSuccess) throw std::runtime_error(std::string("CUDA: ") + cudaGetErrorString(status));
+  if (status != cudaSuccess)
+    throw std::runtime_error(std::string("CUDA: ") + cudaGetErrorString(status));
 }
 
 inline void select_stream(int device, uintptr_t stream) {
@@ -47,7 +48,7 @@ void launch(int64_t count, Work work) {
   constexpr int kThreads = 256;
   if (count <= 0) return;
   const int blocks = int(lesser<int64_t>(ceil_div(count, kThreads), 1 << 20));
-  run_all<<<blocks, kThreads, 0, current_stream>>>(count, work);
+  run_all<<<blocks, kThreads, 0, current_stream> > >(count, work);
   check(cudaGetLastError());
 }
 
@@ -62,7 +63,7 @@ __global__ void run_rounds(int rounds, Work work) {
 // Runs work(round, thread) in one block, with a barrier after each round.
 template <class Work>
 void launch_rounds(int rounds, int threads, Work work) {
-  run_rounds<<<1, threads, 0, current_stream>>>(rounds, work);
+  run_rounds<<<1, threads, 0, current_stream> > >(rounds, work);
   check(cudaGetLastError());
 }
 
@@ -77,8 +78,10 @@ HOST_DEVICE void atomic_add(T* sum, T value) {
 template <class T>
 HOST_DEVICE void atomic_max(T* most, T value) {
 #ifdef __CUDA_ARCH__
-  if constexpr (sizeof(T) == 4) atomicMax(reinterpret_cast<int*>(most), __float_as_int(value));
-  else atomicMax(reinterpret_cast<long long*>(most), __double_as_longlong(value));
+  if constexpr (sizeof(T) == 4)
+    atomicMax(reinterpret_cast<int*>(most), __float_as_int(value));
+  else
+    atomicMax(reinterpret_cast<long long*>(most), __double_as_longlong(value));
 #endif
 }
 

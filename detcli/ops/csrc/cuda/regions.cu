@@ -31,27 +31,32 @@ HOST_DEVICE bool for_each_tap(const Region<T>& region, int64_t channel, int64_t 
 template <class Stored, class T>
 void forward(Regions<T> regions, T fill, Array sampled) {
   const Order order(regions.pyramid.levels[0], regions.height * regions.width);
-  launch_over(sampled.shape[0], order, false, KERNEL(int64_t r, int64_t channel, int64_t place) {
-    const int64_t row = place / regions.width, column = place % regions.width;
-    const Region<T> region = regions[r];
-    const Stored* features = static_cast<const Stored*>(region.features.pointer);
-    T sum = 0;
-    const bool any = for_each_tap(region, channel, row, column,
-                                  [&](int64_t offset, T weight) { sum += weight * T(features[offset]); });
-    sampled.at<Stored>(r, channel, row, column) = Stored(any ? sum : fill);
-  });
+  launch_over(
+      sampled.shape[0], order, false, KERNEL(int64_t r, int64_t channel, int64_t place) {
+        const int64_t row = place / regions.width, column = place % regions.width;
+        const Region<T> region = regions[r];
+        const Stored* features = static_cast<const Stored*>(region.features.pointer);
+        T sum = 0;
+        const bool any = for_each_tap(region, channel, row, column, [&](int64_t offset, T weight) {
+          sum += weight * T(features[offset]);
+        });
+        sampled.at<Stored>(r, channel, row, column) = Stored(any ? sum : fill);
+      });
 }
 
 template <class Stored, class T>
 void backward(Regions<T> regions, Array sampled_grad, bool deterministic) {
   const Order order(regions.pyramid.levels[0], regions.height * regions.width);
-  launch_over(sampled_grad.shape[0], order, deterministic, KERNEL(int64_t r, int64_t channel, int64_t place) {
-    const int64_t row = place / regions.width, column = place % regions.width;
-    const Region<T> region = regions[r];
-    T* grads = static_cast<T*>(region.features.pointer);
-    const T grad = T(sampled_grad.at<Stored>(r, channel, row, column));
-    for_each_tap(region, channel, row, column, [&](int64_t offset, T weight) { atomic_add(grads + offset, weight * grad); });
-  });
+  launch_over(
+      sampled_grad.shape[0], order, deterministic,
+      KERNEL(int64_t r, int64_t channel, int64_t place) {
+        const int64_t row = place / regions.width, column = place % regions.width;
+        const Region<T> region = regions[r];
+        T* grads = static_cast<T*>(region.features.pointer);
+        const T grad = T(sampled_grad.at<Stored>(r, channel, row, column));
+        for_each_tap(region, channel, row, column,
+                     [&](int64_t offset, T weight) { atomic_add(grads + offset, weight * grad); });
+      });
 }
 
 }  // namespace cuda_regions
@@ -67,7 +72,8 @@ void sample_regions(const RegionOptions& options, const std::vector<Array>& leve
 void sample_regions_backward(const RegionOptions& options, const Array& sampled_grad,
                              bool deterministic, const std::vector<Array>& level_grads) {
   with_feature_type(sampled_grad, [&](auto stored, auto zero) {
-    cuda_regions::backward<decltype(stored)>(options.over<decltype(zero)>(level_grads, sampled_grad), sampled_grad, deterministic);
+    cuda_regions::backward<decltype(stored)>(
+        options.over<decltype(zero)>(level_grads, sampled_grad), sampled_grad, deterministic);
   });
 }
 
