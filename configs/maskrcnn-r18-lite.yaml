@@ -25,13 +25,15 @@ model:
     hidden: [256, 256]
     samples: 128
     positive_share: 0.33
-    box_weight: 0.4
+    box_weight: 0.8
+    per_class: false  # all classes teach one refinement, which a rare class could not learn alone
   mask_head:
     enabled: auto  # if the data has masks
     convs: 3
     width: 48
     batch_norm: true
     samples: 20  # regions for each image
+    per_class: false
   mask_iou: {enabled: true, convs: 1, width: 32, hidden: 128}
 
 data:
@@ -46,7 +48,7 @@ train:
   minutes: 5
   batch_size: 2  # on a CPU, many small steps learn more than a few large ones
   freeze: [backbone.stem, backbone.stages.0, backbone.*.norm]
-  optimizer: adamw
+  optimizer: muon  # for the new layers, which then learn in far fewer steps; AdamW for the rest
   learning_rate: 0.0025
   backbone_rate: 0.25
   weight_decay: 0.01

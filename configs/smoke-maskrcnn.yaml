@@ -25,6 +25,7 @@ augment: {flip: 0.5, hue: 0.5}
 train:
   steps: 300
   batch_size: 4
+  optimizer: muon
   learning_rate: 0.005
   validations: 2
 

@@ -18,6 +18,7 @@ model:
   anchors: auto
   anchor_count: 2
   neighbours: true
+  vote_iou: 0.6
   loss: {match: ratio, match_ratio: 2, box: ciou, objectness: bce, ignore_iou: 1, object_weight: 1, warmup_images: 0}
 
 data:

@@ -14,6 +14,7 @@ model:
   anchors: auto  # by k-means
   anchor_count: 5
   neighbours: true
+  vote_iou: 0.6  # a box is the mean of the slots that agree with it
   loss:
     match: ratio
     match_ratio: 2
@@ -41,7 +42,7 @@ train:
   minutes: 5
   batch_size: 2  # on a CPU, many small steps learn more than a few large ones
   freeze: [backbone.stem, backbone.stages.0, backbone.*.norm]
-  optimizer: adamw
+  optimizer: muon  # for the new layers, which then learn in far fewer steps; AdamW for the rest
   learning_rate: 0.004
   backbone_rate: 0.2
   weight_decay: 0.01

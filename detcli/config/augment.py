@@ -1,8 +1,8 @@
 """The `augment` section: how training images are varied."""
 
-from typing import Annotated
+from typing import Annotated, Self
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt
 
 from detcli.config.section import Fraction, Range, Section
 
@@ -20,3 +20,14 @@ class AugmentConfig(Section):
     mosaic: Fraction = 0.0
     multi_scale: Range | None = None
     multi_scale_every: PositiveInt = 10
+    ramp_epochs: NonNegativeInt = 0
+
+    def at_epoch(self, epoch: int) -> Self:
+        """Until images have been seen often there is nothing to unlearn, and variety only slows."""
+        if epoch >= self.ramp_epochs:
+            return self
+        share = (epoch + 1) / (self.ramp_epochs + 1)
+        amounts = ("stretch", "shift", "rotate", "hue", "mosaic")
+        weaker = {name: getattr(self, name) * share for name in amounts}
+        weaker |= {name: getattr(self, name) ** share for name in ("saturation", "exposure")}
+        return self.model_copy(update={**weaker, "scale": tuple(s**share for s in self.scale)})

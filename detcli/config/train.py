@@ -26,7 +26,7 @@ class TrainConfig(Section):
     init: str | None = None
     freeze: Names = ()
 
-    optimizer: Literal["adamw", "sgd"] = "adamw"
+    optimizer: Literal["adamw", "muon", "sgd"] = "adamw"
     learning_rate: PositiveFloat = 1e-3
     backbone_rate: PositiveFloat = 1.0
     momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9

@@ -95,4 +95,5 @@ class YoloConfig(Section):
     ) = "auto"
     anchor_count: PositiveInt = 5
     neighbours: bool = False
+    vote_iou: Fraction | None = None
     loss: RegionLossConfig = RegionLossConfig()

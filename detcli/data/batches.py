@@ -63,12 +63,8 @@ class Batches:
         # not alias, and the cache holds no more than is needed.
         zoom = augment.scale[1] * (augment.multi_scale or (1, 1))[1]
         scales = (zoom * scales_to_input(dataset.images.sizes, input)[:, ::-1]).clip(max=1)
-        self._reduced_sizes = (
-            (dataset.images.sizes * (1.0 if input.crop else scales))
-            .round()
-            .clip(1)
-            .astype(np.int64)
-        )
+        reduced = dataset.images.sizes * (1.0 if input.crop else scales)
+        self._reduced_sizes = reduced.round().clip(1).astype(np.int64)
 
     def fill_cache(self, megabytes: int) -> None:
         """Decode every image now, if all fit. Workers that are forked later share them."""
@@ -90,16 +86,16 @@ class Batches:
         sizes = [(input.crop, input.crop) if input.crop else self.dataset.size(i) for i in images]
         canvases = [place(size, input).canvas for size in sizes]
         height, width = np.max(canvases, axis=0).tolist()
-        examples = []
+        examples, variety = [], self._augment.at_epoch(step // self.steps_per_epoch)
         for position in positions:
             random = self._random(_Stream.IMAGE, step, position)
             chosen = [images[position]]
-            if random.random() < self._augment.mosaic:
+            if random.random() < variety.mosaic:
                 chosen += random.integers(len(self.dataset), size=3).tolist()
             samples = [self._sample(image, input, random) for image in chosen]
             # Within its own canvas, an image is varied alike whatever else is in the batch.
             extent = (height, width) if len(chosen) > 1 else canvases[position]
-            pixels, objects = augment(samples, extent, fill_colour(input), self._augment, random)
+            pixels, objects = augment(samples, extent, fill_colour(input), variety, random)
             pixels = padded(pixels, (height, width), input)
             number = step * self.batch_size + position
             examples.append(Example(pixels, objects, extent, int(random.integers(2**63)), number))
@@ -139,9 +135,8 @@ class Batches:
         room = np.subtract(size[::-1], side).clip(min=0)
         corner = random.uniform(0, room)
         if len(objects) and random.random() < _CROPS_ON_OBJECTS:
-            corner = objects.boxes[random.integers(len(objects))].reshape(2, 2).mean(
-                0
-            ) - random.uniform(0, side, 2)
+            box = objects.boxes[random.integers(len(objects))]
+            corner = (box[:2] + box[2:]) / 2 - random.uniform(0, side, 2)
         left, top = corner.clip(0, room).round().astype(int).tolist()
         objects = move_objects(objects, translation(-left, -top), (0, 0, side, side))
         return Sample(

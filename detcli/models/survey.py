@@ -13,6 +13,7 @@ from detcli.data.geometry import ALIGNMENT, aligned, scales_to_input
 # on the root of its area. Below one a ResNet sees too little; above the other, steps are too few.
 SMALL_OBJECT_PIXELS = 13.5
 SMALLEST_INPUT, LARGEST_INPUT = 224, 640
+SMALLEST_INPUT_WITH_MASKS = 320  # An outline has finer parts than a box.
 
 
 def object_sizes(dataset: Dataset, input: InputConfig) -> tuple[NDArray[Any], NDArray[Any]]:
@@ -60,6 +61,5 @@ def settle_input(input: InputConfig, dataset: Dataset) -> InputConfig:
 
     needed = 640 * SMALL_OBJECT_PIXELS / small_object_scale(dataset, with_side(640))
     native = np.median(np.sqrt(sides.prod(1)))
-    return with_side(
-        np.clip(needed, min(SMALLEST_INPUT, 2 * native), min(LARGEST_INPUT, 2 * native))
-    )
+    smallest = SMALLEST_INPUT_WITH_MASKS if dataset.has_masks else SMALLEST_INPUT
+    return with_side(min(np.clip(needed, smallest, LARGEST_INPUT), 2 * native))

@@ -9,8 +9,13 @@ from torch import nn
 
 from detcli.config.train import TrainConfig
 from detcli.errors import UsageError
+from detcli.models.interface import Model
+from detcli.training.muon import Muon
 
 log = logging.getLogger(__name__)
+
+# A layer with fewer outputs than this gives logits or deltas, not features.
+_NARROWEST = 32
 
 
 def freeze(model: nn.Module, patterns: Iterable[str]) -> None:
@@ -27,18 +32,25 @@ def freeze(model: nn.Module, patterns: Iterable[str]) -> None:
         raise UsageError("train.freeze leaves nothing to train. Freeze fewer layers.")
 
 
-def build_optimizer(model: nn.Module, config: TrainConfig) -> torch.optim.Optimizer:
+def build_optimizer(model: Model, config: TrainConfig) -> torch.optim.Optimizer:
     """Each group has a `peak` rate. Biases and batch norm's scales are not decayed."""
-    groups: dict[tuple[float, float], list[tuple[str, nn.Parameter]]] = {}
+    groups: dict[tuple[float, float, bool], list[tuple[str, nn.Parameter]]] = {}
+    # Pretrained layers gain nothing from Muon, and in a layer of outputs each row is on its own.
+    not_hidden = ("backbone.", *model.class_rows())
     for name, parameter in model.named_parameters():
         if parameter.requires_grad:
             share = config.backbone_rate if name.startswith("backbone.") else 1.0
-            decay = config.weight_decay if parameter.dim() > 1 else 0.0
-            groups.setdefault((config.learning_rate * share, decay), []).append((name, parameter))
+            is_matrix = parameter.dim() > 1
+            is_hidden = (
+                is_matrix and len(parameter) >= _NARROWEST and not name.startswith(not_hidden)
+            )
+            key = (config.learning_rate * share, config.weight_decay * is_matrix, is_hidden)
+            groups.setdefault(key, []).append((name, parameter))
     settings = [
-        {"params": members, "peak": peak, "weight_decay": decay}
-        for (peak, decay), members in groups.items()
+        {"params": members, "peak": peak, "weight_decay": decay, "hidden": is_hidden}
+        for (peak, decay, is_hidden), members in groups.items()
     ]
     if config.optimizer == "sgd":
         return torch.optim.SGD(settings, momentum=config.momentum, foreach=True)
-    return torch.optim.AdamW(settings, betas=(config.momentum, 0.999), fused=True)
+    kind = Muon if config.optimizer == "muon" else torch.optim.AdamW
+    return kind(settings, betas=(config.momentum, 0.999), fused=True)

@@ -102,3 +102,9 @@ def test_multi_scale_draws_a_multiple_of_32_every_ten_steps(batches):
     sides = [source.examples(step, [0])[0].pixels.shape[0] for step in range(0, 600, 5)]
     assert sides[::2] == sides[1::2]
     assert set(sides) == set(range(320, 609, 32))
+
+
+def test_variety_grows_over_the_ramp():
+    full = AugmentConfig(scale=(0.25, 4), shift=0.2, exposure=9, mosaic=1, ramp_epochs=3)
+    half = AugmentConfig(scale=(0.5, 2), shift=0.1, exposure=3, mosaic=0.5, ramp_epochs=3)
+    assert (full.at_epoch(1), full.at_epoch(3)) == (half, full)

@@ -11,6 +11,7 @@ from torchvision.models.detection.image_list import ImageList
 import detcli
 from detcli import ops, rle
 from detcli.config.loader import load_config, with_settings
+from detcli.config.predict import PredictConfig
 from detcli.masks import Bitmap, Polygons
 from detcli.models.families import build_model
 from detcli.models.maskrcnn.anchors import anchor_grid
@@ -162,3 +163,16 @@ def test_on_a_dataset_without_masks_it_trains_boxes_and_says_so(cli, few_shapes,
     options = ("--data", "boxes.json", "--images", few_shapes, "--set", "train.steps=2")
     assert "boxes only" in cli("train", "--config", "smoke-maskrcnn", *options).err
     assert "segm" not in cli("eval", "--json").json
+
+
+def test_heads_that_all_classes_share_give_each_the_same_box_and_mask():
+    model = small_model(**{"box_head.per_class": False, "mask_head.per_class": False})
+    sum(model(noise(2, 96, 128), targets_with_masks(3, 4)).values()).backward()
+    assert all(parameter.grad is not None for parameter in model.parameters())
+    assert list(model.class_rows()) == ["box_head.logits"]
+
+    options = PredictConfig(score=0, nms_iou=1, max_detections=1000)
+    (found,) = model.eval().detect(noise(1, 96, 128), options)
+    twins = found[(found.boxes == found.boxes[0]).all(1)]
+    assert sorted(twins.labels.tolist()) == [0, 1, 2]
+    assert_close(twins.masks, twins.masks[:1].expand(3, -1, -1))

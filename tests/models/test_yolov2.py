@@ -9,12 +9,14 @@ import torchvision
 from detcli.config.loader import load_config, with_settings
 from detcli.config.predict import PredictConfig
 from detcli.config.yolov2 import RegionLossConfig
+from detcli.instances import Instances
 from detcli.models.families import build_model
 from detcli.models.selection import select_detections
 from detcli.models.yolov2.auto import fit_anchors
 from detcli.models.yolov2.loss import complete_iou, region_loss
 from detcli.models.yolov2.region import decode_region
 from detcli.models.yolov2.targets import build_targets
+from detcli.models.yolov2.voting import voted
 from tests.models.inputs import noise, random_boxes, target
 
 ANCHORS = torch.tensor([[1.0, 1.0], [2.0, 3.5], [4.0, 2.0]])
@@ -155,3 +157,12 @@ def test_the_stock_networks_have_as_many_values_as_darknets_files_for_voc(preset
     model = build_model(config.model, 20).eval()
     assert sum(t.numel() for t in model.state_dict().values() if t.dim()) == weights
     assert model.region(noise(1, 96, 64).pixels)[0].classes.shape == (1, 5, 3, 2, 20)
+
+
+def test_a_voted_box_is_the_mean_of_the_slots_that_agree_weighted_by_its_class():
+    boxes = torch.tensor([[0.0, 0, 10, 10], [2, 0, 12, 10], [6, 0, 16, 10]])  # IoUs 1, 2/3 and 1/4
+    scores = torch.tensor([[0.1, 0.6], [0.7, 0.2], [0.1, 0.8]])
+    alone = [50.0, 50, 60, 60]
+    found = Instances(torch.tensor([boxes[0].tolist(), alone]), torch.tensor([1, 0]))
+    wanted = torch.tensor([[0.5, 0, 10.5, 10], alone])
+    torch.testing.assert_close(voted(found, boxes, scores, 0.6).boxes, wanted)

@@ -18,6 +18,7 @@ from detcli.models.interface import SHARED_ROW, Images, Model, Target
 from detcli.models.selection import select_detections
 from detcli.models.yolov2.loss import region_loss
 from detcli.models.yolov2.region import Region, decode_region
+from detcli.models.yolov2.voting import voted
 
 # Nearly all slots are background, and starting there saves the first steps from learning so.
 _FIRST_OBJECTNESS = 0.002
@@ -77,12 +78,13 @@ class YoloV2(Model):
         self, images: Images, options: PredictConfig | None = None
     ) -> list[Instances[Tensor]]:
         region, cell_size = self.region(images.pixels)
-        scores = region.scores.flatten(1, 3)
-        boxes = (region.boxes * cell_size).flatten(1, 3)[:, :, None].expand(*scores.shape, 4)
-        return [
-            select_detections(*candidates, options or PredictConfig())
-            for candidates in zip(boxes.unbind(), scores.unbind(), strict=True)
-        ]
+        slots = (region.boxes * cell_size).flatten(1, 3), region.scores.flatten(1, 3)
+        detections, vote_iou = [], self.config.vote_iou
+        for boxes, scores in zip(*(each.unbind() for each in slots), strict=True):
+            by_class = boxes[:, None].expand(*scores.shape, 4)
+            found = select_detections(by_class, scores, options or PredictConfig())
+            detections.append(voted(found, boxes, scores, vote_iou) if vote_iou else found)
+        return detections
 
     def class_rows(self) -> dict[str, Tensor]:
         labels = torch.tensor([*[SHARED_ROW] * 5, *range(self.class_count)])

@@ -1,0 +1,25 @@
+"""Box voting (Gidaris and Komodakis, 2015): what NMS drops still knows where the object is."""
+
+from dataclasses import replace
+
+from torch import Tensor
+
+from detcli.instances import Instances
+from detcli.ops.reference.overlap import paired_iou
+
+# Only the best slots vote, which bounds the memory. The score threshold plays no part, so that a
+# detection has the same box at any threshold.
+_VOTERS = 4096
+_OWN_VOTE = 1e-9  # for a detection that no voter is near
+
+
+def voted(found: Instances[Tensor], boxes: Tensor, scores: Tensor, iou: float) -> Instances[Tensor]:
+    """Move each detection to the mean of the slots' boxes (S, 4) that overlap it by over `iou`.
+
+    A slot's weight is its score (S, K) for the detection's class.
+    """
+    voters = scores.amax(1).argsort(descending=True, stable=True)[:_VOTERS]
+    boxes, scores = boxes[voters], scores[voters]
+    votes = scores.T[found.labels] * (paired_iou(found.boxes[:, None], boxes) > iou)
+    sums = votes @ boxes + _OWN_VOTE * found.boxes
+    return replace(found, boxes=sums / (votes.sum(1, keepdim=True) + _OWN_VOTE))
