@@ -1,6 +1,7 @@
 """Text, JSON, YAML and XML files, with errors that name the file."""
 
 import gc
+import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -46,6 +47,11 @@ def decode_text(content: bytes, source: Path | str) -> str:
         return webencodings.decode(content, "utf-8", errors="strict")[0]
     except UnicodeDecodeError as error:
         raise FileError(source, "is not UTF-8 text. Save it as UTF-8.") from error
+
+
+def class_name(written: object) -> str:
+    """A name as text. macOS stores an accent apart from its letter, and others do not."""
+    return unicodedata.normalize("NFC", "" if written is None else str(written))
 
 
 def read_lines(path: Path) -> list[str]:

@@ -1,10 +1,15 @@
 """COCO's run-length encoding: runs of 0s and 1s in turn, down each column, starting with 0s."""
 
+from collections.abc import Sequence
 from typing import Any, TypedDict, cast
 
 import numpy as np
 from hotcoco import mask as hotcoco_mask
 from numpy.typing import NDArray
+
+# Masks are checked this many at a time: enough to hide NumPy's calls, and few enough for the cache.
+_BATCH = 500
+_MOST_DIGITS = 7
 
 
 class Rle(TypedDict):
@@ -34,6 +39,10 @@ def area(mask: Rle) -> int:
     return hotcoco_mask.area(cast(dict[str, Any], mask))
 
 
+def areas(masks: list[Rle]) -> NDArray[np.float64]:
+    return np.asarray(hotcoco_mask.area(cast(list[dict[str, Any]], masks)), np.float64)
+
+
 def box(mask: Rle) -> NDArray[np.float64]:
     x, y, width, height = hotcoco_mask.to_bbox(cast(dict[str, Any], mask))
     return np.array([x, y, x + width, y + height])
@@ -45,34 +54,64 @@ def decode(mask: Rle) -> NDArray[np.bool_]:
 
 
 def runs_of(counts: str) -> NDArray[np.int64]:
-    """The run lengths that a compressed string holds. Raises ValueError if it is damaged.
-
-    Each character carries five bits of a signed number, lowest first, and a sixth bit that says
-    whether more follow. From the fourth on, a number is the change from the run before last.
-    """
-    codes = np.frombuffer(counts.encode(), np.uint8).astype(np.int64) - 48
-    if not len(codes) or codes.min() < 0 or codes.max() > 63 or codes[-1] & 32:
-        raise ValueError("its run-length string is damaged")
-    last = np.flatnonzero(codes & 32 == 0)
-    first = np.concatenate([[0], last[:-1] + 1])
-    shifts = 5 * (np.arange(len(codes)) - np.repeat(first, last - first + 1))
-    if shifts.max() > 30:
-        raise ValueError("its run-length string is damaged")
-    runs = np.add.reduceat((codes & 31) << shifts, first)
-    runs -= (codes[last] & 16) << (shifts[last] + 1)
-    runs[1::2] = runs[1::2].cumsum()
-    runs[2::2] = runs[2::2].cumsum()
-    return runs
+    """The run lengths that a compressed string holds. Raises ValueError if it is damaged."""
+    return _all_runs([counts])[0]
 
 
-def validated(mask: dict[str, Any], height: int, width: int) -> Rle:
-    """An RLE from a file, in list or string form. Raises ValueError unless it fits the image."""
-    size = [int(side) for side in mask["size"]]
+def validated(masks: Sequence[dict[str, Any]], sizes: Sequence[Sequence[int]]) -> list[Rle]:
+    """RLEs from a file, in list or string form. Raises ValueError unless each fits its image."""
+    checked = [_compressed(mask, *size) for mask, size in zip(masks, sizes, strict=True)]
+    for first in range(0, len(checked), _BATCH):
+        batch = checked[first : first + _BATCH]
+        _check_runs(*_all_runs([mask["counts"] for mask in batch]), sizes[first : first + _BATCH])
+    return checked
+
+
+def _compressed(mask: dict[str, Any], height: int, width: int) -> Rle:
+    size, counts = list(map(int, mask["size"])), mask["counts"]
     if size != [height, width]:
         raise ValueError(f"its RLE has size {size}, but the image's is {[height, width]}")
-    counts = mask["counts"]
-    runs = runs_of(counts) if isinstance(counts, str) else np.array(counts, np.int64, ndmin=1)
-    pixels = height * width
-    if runs.ndim != 1 or runs.sum() != pixels or not 0 <= runs.min() <= runs.max() <= pixels:
-        raise ValueError(f"the runs of its RLE do not add up to the image's {pixels} pixels")
-    return {"size": size, "counts": counts} if isinstance(counts, str) else from_runs(runs, *size)
+    if isinstance(counts, str):
+        return {"size": size, "counts": counts}
+    runs = np.array(counts or 0, np.int64, ndmin=1)
+    _check_runs(runs, np.zeros(1, np.int64), [size])
+    return from_runs(runs, height, width)
+
+
+def _check_runs(runs: NDArray[Any], starts: NDArray[Any], sizes: Sequence[Sequence[int]]) -> None:
+    pixels = np.prod(sizes, axis=1)
+    in_range = runs.ndim == 1 and 0 <= runs.min() <= runs.max() <= pixels.max()
+    if not in_range or (np.add.reduceat(runs, starts) != pixels).any():
+        raise ValueError("the runs of its RLE do not add up to the image's pixels")
+
+
+def _all_runs(strings: Sequence[str]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """The runs of all the strings, one after another, and where each string's start.
+
+    From the fourth on, a string's numbers are the change from the run before last.
+    """
+    runs, starts = _numbers(strings)
+    firsts, runs[starts] = runs[starts], 0
+    for parity in range(2):
+        sums = np.concatenate([[0], runs[parity::2]]).cumsum()
+        own_starts = (starts + 1 - parity) // 2
+        lengths = np.diff(own_starts, append=len(sums) - 1)
+        runs[parity::2] = sums[1:] - sums[own_starts].repeat(lengths)
+    runs[starts] = firsts
+    return runs, starts
+
+
+def _numbers(strings: Sequence[str]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """A character is five bits of a signed number, lowest first, and a sixth if more follow."""
+    codes = np.frombuffer("".join(strings).encode(), np.uint8) - np.uint8(48)
+    bounds, last = np.cumsum([0, *map(len, strings)]), np.flatnonzero(codes < 32)
+    digits = np.diff(last, prepend=-1)
+    is_whole = all(strings) and codes.max() < 64 and (codes[bounds[1:] - 1] < 32).all()
+    if not is_whole or digits.max() > _MOST_DIGITS:
+        raise ValueError("its run-length string is damaged")
+    numbers = (codes[last] ^ 16).astype(np.int64) - 16  # The highest digit carries the sign.
+    longer = np.flatnonzero(digits > 1)
+    for place in range(1, digits.max()):
+        numbers[longer] = numbers[longer] << 5 | codes[last[longer] - place] & 31
+        longer = longer[digits[longer] > place + 1]
+    return numbers, np.searchsorted(last, bounds[:-1])

@@ -1,5 +1,6 @@
 """The `detcli` command, and what an error looks like from outside."""
 
+import io
 import os
 import sys
 import time
@@ -37,6 +38,8 @@ for command in (
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe on Windows cannot hold every name.
+        sys.stdout.reconfigure(errors="backslashreplace")
     sys.exit(run(sys.argv[1:]))
 
 

@@ -1,6 +1,7 @@
 """`detcli train`."""
 
 import os
+import subprocess
 import sys
 from pathlib import Path
 from typing import Any
@@ -67,11 +68,10 @@ def train(
     keep_freed_memory()
     with joined(device) as processes:
         launch = Launch(processes, force, shared["started"])
-        folder = (
-            launch.start(config, settings, out)
-            if config
-            else launch.resume(resume or Path(), settings)
-        )
+        if resume:
+            folder = launch.resume(resume, settings)
+        elif config:
+            folder = launch.start(config, settings, out)
     if processes.is_first:
         click.echo(folder)
 
@@ -79,4 +79,7 @@ def train(
 def _become_torchrun(count: int, arguments: list[str]) -> None:
     os.environ.setdefault("OMP_NUM_THREADS", str(max((os.cpu_count() or 1) // count, 1)))
     torchrun = ["-m", "torch.distributed.run", "--standalone", f"--nproc-per-node={count}"]
-    os.execv(sys.executable, [sys.executable, *torchrun, "-m", "detcli", *arguments])
+    command = [sys.executable, *torchrun, "-m", "detcli", *arguments]
+    if os.name == "nt":  # There `exec` would hand the terminal back at once.
+        sys.exit(subprocess.call(command))
+    os.execv(sys.executable, command)

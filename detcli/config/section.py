@@ -4,6 +4,8 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
+from detcli.parsing import class_name
+
 
 class Section(BaseModel):
     model_config = ConfigDict(
@@ -41,7 +43,8 @@ Fraction = Annotated[float, Field(ge=0, le=1)]
 Range = Annotated[
     tuple[Annotated[float, Field(gt=0)], Annotated[float, Field(gt=0)]], AfterValidator(_ordered)
 ]
-Names = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
+Name = Annotated[str, AfterValidator(class_name)]
+Names = Annotated[tuple[Name, ...], BeforeValidator(_as_list)]
 Value = TypeVar("Value")
 
 

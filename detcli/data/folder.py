@@ -32,9 +32,8 @@ def walk(root: Path) -> Iterator[str]:
             continue
         visited.add(real)
         subfolders[:] = sorted(s for s in subfolders if not s.startswith((".", "__MACOSX")))
-        prefix = (
-            "" if folder == "." else str(Path(folder)).rstrip(os.sep) + os.sep
-        )  # as Path spells it
+        # As Path spells it, without the cost of a Path for each file.
+        prefix = "" if folder == "." else str(Path(folder)).rstrip(os.sep) + os.sep
         yield from (prefix + name for name in sorted(names) if not name.startswith("."))
 
 
@@ -63,6 +62,7 @@ class Folder:
         self.path = path
         self.root = path if path.is_dir() else path.parent
         self.image_root = image_root
+        self._matching: dict[tuple[str, str], set[Path]] = {}
 
     @cached_property
     def _files(self) -> list[str]:
@@ -79,9 +79,11 @@ class Folder:
         """
         candidates = [self.path] if self.path.is_file() else self.files(suffix)
         candidates = [file for file in candidates if file.suffix.lower() == suffix]
-        found = {file for file in candidates if re.search(pattern, _head(file))}
+        if (key := (suffix, pattern)) not in self._matching:
+            self._matching[key] = {f for f in candidates if re.search(pattern, _head(f))}
+        found = self._matching[key]
         if found and or_beside_image:
-            found |= {file for file in candidates if stem_of(file) in self._by_stem}
+            found = found | {file for file in candidates if stem_of(file) in self._by_stem}
         return [file for file in candidates if file in found]
 
     @cached_property

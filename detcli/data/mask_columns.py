@@ -97,7 +97,7 @@ def _rle(mask: dict[str, Any] | Bitmap, frame: Frame) -> rle.Rle:
     height, width = frame.size
     declared = frame.record.size or frame.size
     if isinstance(mask, dict):
-        encoded = rle.validated(mask, *declared)
+        (encoded,) = rle.validated([mask], [declared])
         if declared == frame.size:
             return encoded
         mask = Bitmap.from_rle(encoded)

@@ -98,9 +98,9 @@ class Evaluation:
         if self.kind == "bbox" or not len(found):
             return empty.load_res(table)
         assert found.masks is not None
-        detections = empty.load_res(table, segmentation=found.masks.tolist())
-        areas = [rle.area(mask) for mask in found.masks]
-        detections.update_anns(ids=np.arange(len(found)) + 1, area=np.array(areas, np.float64))
+        masks = found.masks.tolist()
+        detections = empty.load_res(table, segmentation=masks)
+        detections.update_anns(ids=np.arange(len(found)) + 1, area=rle.areas(masks))
         return detections
 
     @property

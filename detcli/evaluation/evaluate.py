@@ -12,6 +12,7 @@ from detcli.data.selection import evaluation_set
 from detcli.errors import UsageError
 from detcli.evaluation.coco import Evaluation, Figures
 from detcli.evaluation.scoring import check_comparable, figures_of, match
+from detcli.parsing import collector_paused
 from detcli.results.predictions import Predictions, read_predictions
 from detcli.results.runs import RunFolder
 
@@ -49,6 +50,7 @@ def match_model(
     return match(truth, Predictions.of_images(found, classes), cap)
 
 
+@collector_paused()
 def match_file(
     file: Path, split: str | None, settings: Settings, images: ImageUse
 ) -> list[Evaluation]:

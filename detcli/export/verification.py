@@ -59,17 +59,14 @@ def _agree(found: Objects, wanted: Objects) -> bool:
         return False
     if not shared:
         return True
-    if (
-        np.isclose(found.scores[:shared], wanted.scores[:shared], rtol=0.1, atol=1e-4).mean()
-        < _AGREEING_SHARE
-    ):
+    close = np.isclose(found.scores[:shared], wanted.scores[:shared], rtol=0.1, atol=1e-4)
+    if close.mean() < _AGREEING_SHARE:
         return False
     # Where scores tie, rounding decides which boxes are kept, and only the scores can be compared.
     gaps = np.abs(wanted.scores[:, None] - wanted.scores) > 1e-4 * wanted.scores
     distinct = np.flatnonzero(gaps.sum(1) == len(wanted) - 1).tolist()
-    return sum(_has_twin(found, wanted, row) for row in distinct) >= int(
-        _AGREEING_SHARE * len(distinct)
-    )
+    twins = sum(_has_twin(found, wanted, row) for row in distinct)
+    return twins >= int(_AGREEING_SHARE * len(distinct))
 
 
 def _has_twin(found: Objects, wanted: Objects, row: int) -> bool:

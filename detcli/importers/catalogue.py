@@ -66,13 +66,8 @@ def _cached(name: str) -> Path:
 
 def _download(address: str, target: Path, cached: Path) -> None:
     log.info("Downloading %s", address)
-    digest, by_hand = (
-        hashlib.sha256(),
-        (
-            f"Fetch it elsewhere, then run: "
-            f"detcli import torchvision {address.rpartition('/')[2]} --out {cached}"
-        ),
-    )
+    digest, name = hashlib.sha256(), address.rpartition("/")[2]
+    by_hand = f"Fetch it elsewhere, then run: detcli import torchvision {name} --out {cached}"
     try:
         with (
             urllib.request.urlopen(address, timeout=_TIMEOUT_SECONDS) as response,

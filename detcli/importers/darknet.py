@@ -30,9 +30,8 @@ def import_darknet(
 ) -> tuple[dict[str, Tensor], ModelCard]:
     config, class_count = read_cfg(cfg, resize)
     classes = read_names(names, [class_count]) if names else list(map(str, range(class_count)))
-    with torch.device(
-        "meta"
-    ):  # Only shapes are needed, and a wrong cfg may describe a huge network.
+    # Only shapes are needed, and a wrong cfg may describe a huge network.
+    with torch.device("meta"):
         model = build_model(config, class_count)
     layers = [
         {

@@ -4,7 +4,7 @@ from collections import Counter
 from pathlib import Path
 
 from detcli.errors import listing
-from detcli.parsing import FileError, read_lines
+from detcli.parsing import FileError, class_name, read_lines
 
 # In a list of names, this stands for an id that no class has.
 UNUSED = "N/A"
@@ -24,7 +24,7 @@ COCO_NAMES = (  # noqa: SIM905
 
 def read_names(file: Path, counts: list[int]) -> list[str]:
     """A name to a line. There must be as many as one of `counts`."""
-    names = read_lines(file)
+    names = list(map(class_name, read_lines(file)))
     if len(names) not in counts:
         cause = (
             f"has {len(names)} names, but the model has {counts[0]} classes. Give one to a line."

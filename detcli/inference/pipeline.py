@@ -21,6 +21,7 @@ from detcli.inference.torch_network import Network, torch_network
 from detcli.instances import Objects, object_array
 from detcli.models.card import ModelCard
 from detcli.models.devices import choose_device
+from detcli.models.families import has_aligned_masks
 from detcli.models.file import read_model, restore_model
 from detcli.ops import paste_masks_to_rle
 
@@ -59,11 +60,9 @@ class Pipeline:
     def detection_cap(self, sizes: list[tuple[int, int]]) -> int:
         """The most detections that an image of one of these sizes can have: the cap is by tile."""
         options = self.card.predict
-        counts = (
-            [len(tiles_of(size, options.tile_side, options.overlap)) for size in set(sizes)]
-            if options.tile_side
-            else []
-        )
+        if not (side := options.tile_side):
+            return options.detection_cap
+        counts = [len(tiles_of(size, side, options.overlap)) for size in set(sizes)]
         return options.detection_cap * max(counts, default=1)
 
     def _run(self, pixels: Pixels, input: InputConfig, options: PredictConfig) -> Objects:
@@ -75,7 +74,7 @@ class Pipeline:
         if found.masks is None:
             return found
         masks, boxes = torch.from_numpy(found.masks), torch.from_numpy(found.boxes)
-        aligned = getattr(self.card.model, "convention", "aligned") == "aligned"
+        aligned = has_aligned_masks(self.card.model)
         return replace(found, masks=object_array(paste_masks_to_rle(masks, boxes, size, aligned)))
 
 

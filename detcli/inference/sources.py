@@ -77,10 +77,8 @@ def frames_of(
                     yield (done + share) / len(sources), frame
             else:
                 warn_of_pages(source.path, max_pixels)
-                yield (
-                    (done + 1) / len(sources),
-                    Frame(*source, read_image(source.path, max_pixels, value_range)),
-                )
+                pixels = read_image(source.path, max_pixels, value_range)
+                yield (done + 1) / len(sources), Frame(*source, pixels)
         except FileError as error:
             yield (done + 1) / len(sources), error
 
@@ -99,10 +97,8 @@ def _video_frames(source: Source, max_pixels: int) -> Iterator[tuple[float, Fram
         while video.grab() and (read := video.retrieve())[0]:
             seconds = video.get(cv2.CAP_PROP_POS_MSEC) / 1000 or index / rate
             pixels = np.asarray(cv2.cvtColor(read[1], cv2.COLOR_BGR2RGB), np.uint8)
-            yield (
-                min((index + 1) / max(length, 1), 1),
-                Frame(*source, pixels, index, round(seconds, 6), rate),
-            )
+            share = min((index + 1) / max(length, 1), 1)
+            yield share, Frame(*source, pixels, index, round(seconds, 6), rate)
             index += 1
     finally:
         video.release()

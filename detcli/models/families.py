@@ -28,6 +28,11 @@ def for_fine_tuning(config: ModelConfig) -> ModelConfig:
     return config.model_copy(update={"box_head": box_head, "mask_head": mask_head})
 
 
+def has_aligned_masks(config: ModelConfig) -> bool:
+    """Whether masks are pasted by our rule, and not by torchvision's."""
+    return isinstance(config, YoloConfig) or config.convention == "aligned"
+
+
 def build_model(config: ModelConfig, class_count: int) -> Model:
     """A model with random weights."""
     if isinstance(config, YoloConfig):

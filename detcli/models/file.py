@@ -9,7 +9,7 @@ from torch import Tensor
 from detcli.models.card import ModelCard
 from detcli.models.families import build_model
 from detcli.models.interface import Model
-from detcli.models.weights import fill, read_tensors, write_tensors
+from detcli.models.weights import fill, read_metadata, read_tensors, write_tensors
 
 
 def write_model(path: Path, model: Model, card: ModelCard) -> None:
@@ -19,6 +19,10 @@ def write_model(path: Path, model: Model, card: ModelCard) -> None:
 def read_model(path: Path) -> tuple[dict[str, Tensor], ModelCard]:
     tensors, metadata = read_tensors(path)
     return tensors, ModelCard.from_metadata(metadata, path)
+
+
+def read_card(path: Path) -> ModelCard:
+    return ModelCard.from_metadata(read_metadata(path), path)
 
 
 def restore_model(tensors: Mapping[str, Tensor], card: ModelCard, source: Path) -> Model:

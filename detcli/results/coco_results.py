@@ -11,7 +11,7 @@ from detcli.data.folder import parts_of
 from detcli.data.problems import MALFORMED, malformed
 from detcli.errors import listing
 from detcli.instances import Objects
-from detcli.parsing import FileError, read_json
+from detcli.parsing import FileError, class_name, read_json
 from detcli.results.outputs import Frame, Output
 from detcli.results.predictions import detections_json
 
@@ -31,7 +31,9 @@ class CocoIds(NamedTuple):
             images = {
                 name: entry["id"] for name, entry in zip(names, document["images"], strict=True)
             }
-            categories = {str(entry["name"]): entry["id"] for entry in document["categories"]}
+            categories = {
+                class_name(entry["name"]): entry["id"] for entry in document["categories"]
+            }
         except MALFORMED as error:
             raise FileError(file, malformed("an entry", error)) from error
         counts = Counter(names)
@@ -68,12 +70,9 @@ class CocoResults(Output):
                 "category_id": self._ids.categories[entry["label"]],
                 "bbox": [x1, y1, round(x2 - x1, 5), round(y2 - y1, 5)],
                 "score": entry["score"],
-                **(
-                    {"segmentation": entry["mask"], "mask_score": entry["mask_score"]}
-                    if entry["mask"]
-                    else {}
-                ),
             }
+            if entry["mask"]:
+                result |= {"segmentation": entry["mask"], "mask_score": entry["mask_score"]}
             self._file.write(self._separator + json.dumps(result))
             self._separator = ",\n"
 

@@ -107,13 +107,8 @@ class AsDataset(Output):
         if frame.number is None:
             self._writer.add(UNSPLIT, frame.path, size, objects)
         else:
-            self._writer.add(
-                UNSPLIT,
-                Path(f"{frame.path.stem}-{frame.number:06}.png"),
-                size,
-                objects,
-                frame.pixels,
-            )
+            name = Path(f"{frame.path.stem}-{frame.number:06}.png")
+            self._writer.add(UNSPLIT, name, size, objects, frame.pixels)
 
     def close(self) -> None:
         finish(self._writer, self._format)

@@ -14,9 +14,10 @@ from detcli.data.dataset import Dataset
 from detcli.data.folder import parts_of
 from detcli.data.formats.coco import id_text, read_mask
 from detcli.data.problems import MALFORMED, malformed
+from detcli.data.records import declared_size
 from detcli.errors import listing
 from detcli.instances import Instances, Objects, concatenate, object_array
-from detcli.parsing import FileError, collector_paused, parse_json, read_text
+from detcli.parsing import FileError, class_name, collector_paused, parse_json, read_text
 
 log = logging.getLogger(__name__)
 
@@ -110,14 +111,14 @@ def _read_lines(text: str, file: Path, truth: Dataset) -> Iterator[_Detection]:
             "%s has no line for %s; their objects count as missed.", file, listing(missing, 3)
         )
     for image, row in enumerate(matched):
-        if row and (row["height"], row["width"]) != truth.size(image):
+        if row and declared_size(row["height"], row["width"]) != truth.size(image):
             cause = (
                 f"gives {row['image']} as {row['width']}x{row['height']}, but its labels were "
                 "drawn on another size or rotation. Evaluate with --model instead."
             )
             raise FileError(file, cause)
         for entry in row["detections"] if row else ():
-            name, mask = str(entry["label"]), entry.get("mask")
+            name, mask = class_name(entry["label"]), entry.get("mask")
             yield _Detection(
                 image, name, entry["score"], entry["box"], mask, entry.get("mask_score")
             )
@@ -137,10 +138,7 @@ def _line_for(path: str, namesakes: list[dict[str, Any]], file: Path) -> dict[st
 
 def _table(detections: list[_Detection], truth: Dataset) -> Predictions:
     labels: dict[str, int] = {}
-    masks = [
-        _as_rle(entry.mask, *truth.size(entry.image)) if entry.mask else None
-        for entry in detections
-    ]
+    masks = _masks(detections, truth.images.sizes.tolist())
     boxes = [
         entry.box or rle.box(_required(mask)) for entry, mask in zip(detections, masks, strict=True)
     ]
@@ -165,9 +163,18 @@ def _required(mask: rle.Rle | None) -> rle.Rle:
     return mask
 
 
-def _as_rle(mask: Any, height: int, width: int) -> rle.Rle:
-    if isinstance(mask, dict):
-        return rle.validated(mask, height, width)
+def _masks(detections: list[_Detection], sizes: list[list[int]]) -> list[rle.Rle | None]:
+    encoded = [entry for entry in detections if entry.mask and isinstance(entry.mask, dict)]
+    checked = iter(rle.validated([e.mask for e in encoded], [sizes[e.image] for e in encoded]))
+
+    def as_rle(entry: _Detection) -> rle.Rle:
+        is_encoded = isinstance(entry.mask, dict)
+        return next(checked) if is_encoded else _rasterised(entry.mask, *sizes[entry.image])
+
+    return [as_rle(entry) if entry.mask else None for entry in detections]
+
+
+def _rasterised(mask: Any, height: int, width: int) -> rle.Rle:
     rings = [np.array(ring, np.float64).reshape(-1, 2) for ring in mask]
     if not all((np.abs(ring) < 1e6).all() for ring in rings):
         raise ValueError("a polygon has a point that is far outside or not a number")

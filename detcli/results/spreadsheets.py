@@ -2,6 +2,7 @@
 
 import csv
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -32,30 +33,18 @@ class Spreadsheets(Output):
 
     def add(self, frame: Frame, found: Objects) -> None:
         assert found.scores is not None
-        place, (areas, centroids) = (
-            [as_text(str(frame.path)), frame.number],
-            areas_and_centroids(found),
-        )
-        for row, label in enumerate(found.labels):
-            figures = np.round(
-                [*found.boxes[row].tolist(), areas[row], *centroids[row]], 2
-            ).tolist()
+        place = [as_text(str(frame.path)), frame.number]
+        areas, centroids = areas_and_centroids(found)
+        geometry = np.column_stack([found.boxes, areas, centroids]).round(2).tolist()
+        for label, score, figures in zip(
+            found.labels, found.scores.tolist(), geometry, strict=True
+        ):
             self._objects.writerow(
-                [
-                    *place,
-                    as_text(self._classes[label]),
-                    round(float(found.scores[row]), 4),
-                    *figures,
-                ]
+                [*place, as_text(self._classes[label]), round(score, 4), *figures]
             )
-        counts, totals = (
-            np.bincount(found.labels, weights, len(self._classes)) for weights in (None, areas)
-        )
-        by_class = [
-            figure
-            for pair in zip(counts.tolist(), totals.round(2).tolist(), strict=True)
-            for figure in pair
-        ]
+        counts = np.bincount(found.labels, None, len(self._classes)).tolist()
+        totals = np.bincount(found.labels, areas, len(self._classes)).round(2).tolist()
+        by_class = chain.from_iterable(zip(counts, totals, strict=True))
         self._images.writerow([*place, *frame.pixels.shape[1::-1], len(found), *by_class])
 
     def close(self) -> None:

@@ -1,19 +1,20 @@
 """What ends a run early: a signal, a loss that is not finite, or a lack of memory."""
 
+import os
 import shlex
 import signal
+import subprocess
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import torch
-
 from detcli.errors import DetcliError, listing
 
 
 def resume_command(folder: Path) -> str:
-    return f"detcli train --resume {shlex.quote(str(folder))}"
+    join = subprocess.list2cmdline if os.name == "nt" else shlex.join
+    return join(["detcli", "train", "--resume", str(folder)])
 
 
 @contextmanager
@@ -22,12 +23,9 @@ def stop_requests() -> Iterator[threading.Event]:
     requested = threading.Event()
 
     def request(number: int, _: object) -> None:
-        if (
-            requested.is_set()
-            and number == signal.SIGINT
-            and not torch.distributed.is_initialized()
-        ):
-            raise KeyboardInterrupt  # Asked twice. Under torchrun, one Ctrl-C arrives twice.
+        # A second Ctrl-C does not wait. Under torchrun, though, a single one arrives twice.
+        if requested.is_set() and number == signal.SIGINT and "LOCAL_RANK" not in os.environ:
+            raise KeyboardInterrupt
         requested.set()
 
     in_main_thread = threading.current_thread() is threading.main_thread()

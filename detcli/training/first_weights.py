@@ -17,7 +17,7 @@ from detcli.models.backbones.pretrained import load_imagenet
 from detcli.models.backbones.resnet import ResNet
 from detcli.models.card import ModelCard
 from detcli.models.families import build_model, for_fine_tuning
-from detcli.models.file import read_model
+from detcli.models.file import read_card, read_model
 from detcli.models.interface import SHARED_ROW, Model
 
 log = logging.getLogger(__name__)
@@ -39,7 +39,7 @@ def with_initial_architecture(config: Config, settings: Settings) -> Config:
     if init is None:
         return with_settings(config, settings)
     file = locate_model(Path(init))
-    config = config.model_copy(update={"model": for_fine_tuning(read_model(file)[1].model)})
+    config = config.model_copy(update={"model": for_fine_tuning(read_card(file).model)})
     return with_settings(config, {**settings, "train.init": str(file)})
 
 

@@ -80,10 +80,8 @@ class Steps(Dataset[list[Part] | DetcliError]):
         details, rows = _Details(), []
         for example in examples:
             assert example.objects.crowd is not None
-            real, crowds = (
-                example.objects[~example.objects.crowd],
-                example.objects[example.objects.crowd],
-            )
+            is_crowd = example.objects.crowd
+            real, crowds = example.objects[~is_crowd], example.objects[is_crowd]
             for group in (real, crowds):
                 rows.append(
                     np.column_stack([group.boxes, group.labels, self._class_weights[group.labels]])

@@ -1,10 +1,12 @@
 """Faults that any format can have."""
 
+import unicodedata
+
 import numpy as np
 import pytest
 from PIL import Image
 
-from tests.data.files import OBJECTS, YOLO, Read, coco, lay_out, photo, ring, voc, write
+from tests.data.files import OBJECTS, YOLO, Read, coco, labelme, lay_out, photo, ring, voc, write
 
 
 @pytest.mark.parametrize(
@@ -169,3 +171,23 @@ def test_a_preview_with_a_config_is_what_the_network_sees(cli, few_shapes):
         "inside the dataset"
         in cli("data", "preview", few_shapes, "--out", few_shapes / "p.png", code=2).err
     )
+
+
+def test_accents_stored_apart_from_their_letters_make_no_second_class(tmp_path):
+    apart = unicodedata.normalize("NFD", "dög")
+    lay_out(tmp_path, {"a.jpg": None, "a.xml": voc(objects=[*OBJECTS, (apart, [1, 1, 9, 9])])})
+    assert Read(tmp_path).only.classes == ("cat", "dög")
+    assert Read(tmp_path, class_map={apart: None}).objects() == OBJECTS[:1]
+
+
+@pytest.mark.parametrize("name", [None, ""])
+def test_an_object_with_no_class_name_is_reported(tmp_path, name):
+    shape = {"label": name, "shape_type": "rectangle", "points": [[1, 1], [9, 9]]}
+    lay_out(tmp_path, {"a.jpg": None, "a.json": labelme(shapes=[shape])})
+    assert Read(tmp_path).codes == {"unnamed-class"}
+    assert Read(tmp_path, class_map={"": "cat"}).objects() == [("cat", [1, 1, 9, 9])]
+
+
+def test_a_data_yaml_with_old_mac_line_ends_gives_its_names(tmp_path):
+    files = {"a.jpg": None, "a.txt": YOLO, "data.yaml": "train: .\rnames: [cat, dög]\r"}
+    assert Read(lay_out(tmp_path, files)).objects() == OBJECTS

@@ -45,12 +45,9 @@ def splits(folder: Folder, files: list[Path], config: DataConfig, problems: Prob
         stems = [stem_of(file)]
         while len(stems) < 3:
             stems.append(_LAST_WORD.sub("", stems[-1]))
+        namesakes = next(filter(None, map(folder.with_stem, stems)), [])
         with problems.reading(file):
-            pairs.append(
-                Pair(
-                    file, folder.nearest(next(filter(None, map(folder.with_stem, stems)), []), file)
-                )
-            )
+            pairs.append(Pair(file, folder.nearest(namesakes, file)))
     read = partial(_read_file, max_pixels=config.max_pixels, problems=problems)
 
     def read_split(group: list[Pair]) -> Labels:

@@ -54,9 +54,6 @@ def _settle_anchors(rpn: RpnConfig, dataset: Dataset, input: InputConfig, stride
         flat, usual, tall = np.quantile(
             sides[:, 1] / sides[:, 0], [0.12, 0.5, 0.88], weights=weights, method="inverted_cdf"
         )
-        ratios = tuple(
-            np.round([min(flat, usual / 1.5), usual, max(tall, usual * 1.5)], 2)
-            .clip(0.05, 20)
-            .tolist()
-        )
+        spread = [min(flat, usual / 1.5), usual, max(tall, usual * 1.5)]
+        ratios = tuple(np.round(spread, 2).clip(0.05, 20).tolist())
     return rpn.model_copy(update={"anchor_sizes": sizes, "anchor_ratios": ratios})

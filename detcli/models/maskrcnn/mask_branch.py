@@ -34,10 +34,8 @@ class MaskBranch(nn.Module):
         chosen = [self._with_masks(*pair) for pair in zip(regions, targets, strict=True)]
         boxes, counts = [own.boxes for own, _ in chosen], [len(own) for own, _ in chosen]
         labels = self._outputs_for(torch.cat([own.labels for own, _ in chosen]))
-        masks, frames = (
-            [mask for _, own in chosen for mask in own],
-            torch.cat(boxes).cpu().double().numpy(),
-        )
+        masks = [mask for _, own in chosen for mask in own]
+        frames = torch.cat(boxes).cpu().double().numpy()
 
         pooled = pyramid.pool(boxes, POOLED_SIZE)
         logits = self.head(pooled, labels)

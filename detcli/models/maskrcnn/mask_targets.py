@@ -57,10 +57,8 @@ def _crop(bitmap: Bitmap, boxes: NDArray[Any], size: int) -> NDArray[np.bool_]:
     inset = (far - near) / (2 * size)
     corners = (np.hstack([near + inset, far - inset]) - 0.5) / (np.tile(padded.shape, 2) - 1)
     image = torch.zeros(len(boxes), dtype=torch.int64)
-    return (
-        resize_and_crop(padded[None, None], torch.from_numpy(corners), image, size)[:, 0].numpy()
-        >= 0.5
-    )
+    crops = resize_and_crop(padded[None, None], torch.from_numpy(corners), image, size)
+    return crops[:, 0].numpy() >= 0.5
 
 
 def shares_inside(masks: Sequence[Mask], boxes: NDArray[Any], size: int) -> NDArray[np.float64]:
@@ -70,9 +68,8 @@ def shares_inside(masks: Sequence[Mask], boxes: NDArray[Any], size: int) -> NDAr
     sides = (whole[:, 2:] - whole[:, :2]).clip(min=1e-6)
     near, far = ((corner - whole[:, :2]) / sides * size for corner in np.split(boxes, 2, axis=1))
     steps = np.arange(size)
-    covered = (np.minimum(far[..., None], steps + 1) - np.maximum(near[..., None], steps)).clip(
-        min=0
-    )
+    covered = np.minimum(far[..., None], steps + 1) - np.maximum(near[..., None], steps)
+    covered = covered.clip(min=0)
     inside = np.einsum("ryx,ry,rx->r", cells, covered[:, 1], covered[:, 0])
     return inside / cells.sum((1, 2)).clip(min=1)
 
