@@ -9,7 +9,7 @@ BUILD_INPUTS := pyproject.toml CMakeLists.txt $(CXX_SOURCES)
 # Without isolation the build folder stays valid, so only changed kernels are compiled again.
 INSTALL := $(BIN)/pip install --no-build-isolation --config-settings=build-dir=build/dev
 
-.PHONY: setup demo test test-gpu sanitize lint bench smoke-wheel
+.PHONY: setup demo test test-gpu sanitize lint bench smoke-wheel check-install
 
 setup: $(VENV)/.dev
 
@@ -64,9 +64,13 @@ lint: setup
 	$(BIN)/lint-imports
 
 smoke-wheel: setup
-	scripts/smoke_wheel.sh $(BIN)/python
+	scripts/check_install.sh $(BIN)/python --quick
+
+check-install:
+	scripts/check_install.sh $(PYTHON)
 
 bench: setup
 	$(BIN)/python scripts/bench_ops.py
+	$(BIN)/python scripts/bench_commands.py
 	$(BIN)/python scripts/bench_data.py
 	$(BIN)/python scripts/bench_memory.py

@@ -1,0 +1,91 @@
+"""Training steps of Mask R-CNN on one photo, in torchvision or in detcli, from loading to update.
+
+Prints the seconds of a warm step, and how many regions the box head and the mask head saw. The
+learning rate is too low to move the weights, so both keep the same proposals.
+"""
+
+import contextlib
+import json
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import nn
+
+RATE = 1e-12
+Trainer = tuple[Callable[[], None], list[nn.Module]]  # a step, and the two heads' first layers
+
+
+def in_torchvision() -> Trainer:
+    from predict_torchvision import load_model, read_photo
+    from pycocotools.coco import COCO
+
+    model, truth = load_model().train(), COCO("truth.json")
+    parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
+    optimizer = torch.optim.SGD(parameters, RATE, momentum=0.9, weight_decay=1e-4)
+
+    def step() -> None:
+        objects = truth.imgToAnns[0]
+        boxes = torch.tensor([entry["bbox"] for entry in objects])
+        target = {
+            "boxes": torch.cat([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]], 1),
+            "labels": torch.tensor([entry["category_id"] for entry in objects]),
+            "masks": torch.from_numpy(np.stack([truth.annToMask(entry) for entry in objects])),
+        }
+        optimizer.zero_grad()
+        losses = model([read_photo(Path("photos/000.jpg"))], [target])
+        sum(losses.values(), torch.zeros(())).backward()
+        optimizer.step()
+
+    return step, [model.get_submodule(f"roi_heads.{head}") for head in ("box_head", "mask_head")]
+
+
+def in_detcli() -> Trainer:
+    from detcli.cli.allocator import keep_freed_memory
+    from detcli.config.loader import load_config, with_settings
+    from detcli.data.batches import Batches
+    from detcli.data.selection import one_split
+    from detcli.models.file import read_model, restore_model
+    from detcli.training.learner import Learner
+    from detcli.training.loading import Steps
+    from detcli.training.processes import Processes
+
+    keep_freed_memory()
+    settings = {"data.path": "truth.json", "train.batch_size": 1, "train.learning_rate": RATE}
+    settings |= {"augment.flip": 0, "augment.multi_scale": None}
+    config, alone = (
+        with_settings(load_config("maskrcnn-r50-fpn"), settings),
+        Processes(torch.device("cpu")),
+    )
+    tensors, card = read_model(file := Path("model.safetensors"))
+    model = restore_model(tensors, card, file)
+    learner = Learner(model, config.train, alone)
+    batches = Batches(one_split(config.data), card.model.input, config.augment, config.train, True)
+    steps = Steps(batches, config.train, alone)
+
+    def step() -> None:
+        parts = steps[0]
+        assert isinstance(parts, list)
+        learner.backward(parts)
+        learner.update(1, 0)
+
+    return step, [model.get_submodule(head) for head in ("box_head.convs", "mask_branch.head")]
+
+
+def main(library: str) -> None:
+    with contextlib.redirect_stdout(sys.stderr):
+        step, heads = {"torchvision": in_torchvision, "detcli": in_detcli}[library]()
+    step()
+    regions = list[int]()
+    for head in heads:
+        head.register_forward_pre_hook(lambda _, inputs: regions.append(len(inputs[0])))
+    began = time.perf_counter()
+    step()
+    print(json.dumps({"seconds": time.perf_counter() - began, "regions": regions}))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])
