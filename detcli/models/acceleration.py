@@ -1,6 +1,7 @@
 """Faster forms of a built model. They are applied from here, and the definitions stay plain."""
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from detcli.models.conv_unit import LEAKY_SLOPE, ConvUnit
@@ -14,10 +15,13 @@ _SLOPES = {"linear": 1.0, "relu": 0.0, "leaky": LEAKY_SLOPE}
 def for_training(model: Model, device: torch.device) -> Model:
     model.to(device=device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     kernels = backend.kernels_for(device.type)
-    if kernels and kernels.name == "_cpu_avx2":
-        for unit in model.modules():
-            if type(unit) is ConvUnit and _gains(unit):
-                unit.__class__ = _FastUnit  # Its weights and their names stay as they are.
+    for unit in model.modules():
+        # With another class, a unit's weights and their names stay as they are.
+        if type(unit) is ConvUnit and device.type == "cpu":
+            if _is_narrow_shortcut(unit.conv):
+                unit.__class__ = _SubsamplingUnit
+            elif kernels and kernels.name == "_cpu_avx2" and _gains(unit):
+                unit.__class__ = _FastUnit
     return model
 
 
@@ -53,6 +57,20 @@ def _gains(unit: ConvUnit) -> bool:
 def _suits_winograd(conv: nn.Conv2d) -> bool:
     shape = (conv.kernel_size, conv.stride, conv.padding, conv.in_channels % convolution.PANEL)
     return shape == ((3, 3), (1, 1), (1, 1), 0)
+
+
+def _is_narrow_shortcut(conv: nn.Conv2d) -> bool:
+    is_shortcut = (conv.kernel_size, conv.padding) == ((1, 1), (0, 0)) and conv.stride != (1, 1)
+    return is_shortcut and conv.in_channels // conv.groups < 16
+
+
+class _SubsamplingUnit(ConvUnit):
+    """In channels-last, PyTorch 2.14's backward pass of a strided 1x1 convolution corrupts the heap
+    when there are fewer channels than a vector has lanes."""
+
+    def convolve(self, features: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        down, across = self.conv.stride
+        return F.conv2d(features[..., ::down, ::across], weight, bias, groups=self.conv.groups)
 
 
 def _kernels() -> Kernels:

@@ -16,7 +16,15 @@ from detcli.config.train import TrainConfig
 from detcli.data.batches import Batches
 from detcli.training.schedule import rate_factor
 from tests.data.files import OBJECTS, Read, lay_out, voc
-from tests.training.processes import PRESETS, assert_same_weights, metrics, saved_step
+from tests.training.processes import (
+    PRESETS,
+    as_options,
+    assert_same_weights,
+    finish,
+    metrics,
+    saved_step,
+    training,
+)
 
 
 @pytest.fixture
@@ -184,3 +192,12 @@ def test_spawned_workers_load_what_the_trainer_itself_would(train):
         assert_same_weights(train("spawned", "smoke-maskrcnn", steps=3, workers=1), alone)
     finally:
         multiprocessing.set_start_method(usual, force=True)
+
+
+def test_a_backbone_narrower_than_a_vector_trains(few_shapes, tmp_path):
+    """In a process of its own: PyTorch's strided 1x1 convolution would corrupt the heap."""
+    settings = as_options({"model.backbone.width": 4, "train.steps": 20, "train.validations": 1})
+    data = ("--data", few_shapes, "--out", tmp_path)
+    with training("--config", "smoke-maskrcnn", *data, *settings) as process:
+        finish(process)
+    assert saved_step(tmp_path / "last.safetensors") == 20
