@@ -118,7 +118,8 @@ def yolo() -> None:
     commands = [
         "predict_opencv.py {}",
         "detcli predict {} --model model.onnx --no-draw --out onnx --force",
-        "detcli predict {} --model model.safetensors --no-draw --out out --force",
+        "detcli predict {} --model model.safetensors --no-draw --out out --force"
+        " --set predict.nms_iou=0.4",
     ]
     runs = in_turns(*(line.format(each) for line in commands for each in ("one", "photos")))
     check_same_detections(Path("out/predictions.jsonl"), Path("peer.jsonl"))

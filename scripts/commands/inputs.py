@@ -114,8 +114,10 @@ def darknet(image_count: str) -> None:
             values.append(random.normal(0, 0.2, outputs))
             if layer.batch_norm:  # The scale, the mean and the variance.
                 values += [np.full(outputs, value) for value in (1.0, 0.0, 1.0)]
-            gain = 1.8 if layer.batch_norm else 8
-            values.append(random.normal(0, (gain / fan_in) ** 0.5, outputs * fan_in))
+            # In the last layer the class logits are spread wide, so that some boxes score well.
+            spread = np.ones(outputs) if layer.filters else np.tile([1] * 5 + [6] * CLASSES, 5)
+            kernels = random.normal(0, (1.8 / fan_in) ** 0.5, (outputs, fan_in))
+            values.append((kernels * spread[:, None]).ravel())
         elif isinstance(layer, RouteLayer):
             outputs = sum(channels[1:][source] for source in layer.layers)
             sections.append(f"[route] layers={','.join(map(str, layer.layers))}")
@@ -134,7 +136,7 @@ def darknet(image_count: str) -> None:
     header = struct.pack("<3iq", 0, 2, 0, 0)
     Path("model.weights").write_bytes(header + np.concatenate(values, dtype="<f4").tobytes())
     detcli("import darknet model.cfg model.weights --resize stretch --out model.safetensors")
-    detcli("export --model model.safetensors --out model.onnx")
+    detcli("export --model model.safetensors --out model.onnx --set predict.nms_iou=0.4")
 
 
 def results() -> None:

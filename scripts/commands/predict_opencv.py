@@ -8,7 +8,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-SCORE, NMS_IOU, CAP = 0.25, 0.45, 100
+SCORE, CAP = 0.25, 100  # The region layer does NMS itself, at an IoU of 0.4.
 
 
 def main(folder: str) -> None:
@@ -23,9 +23,6 @@ def main(folder: str) -> None:
             rows, labels = np.nonzero(region[:, 5:] > SCORE)
             scores, boxes = region[rows, 5 + labels], region[rows, :4] * sides
             boxes[:, :2] -= boxes[:, 2:] / 2
-            kept = cv2.dnn.NMSBoxesBatched(
-                boxes.tolist(), scores.tolist(), labels.tolist(), SCORE, NMS_IOU
-            )
             boxes[:, 2:] += boxes[:, :2]
             detections = [
                 {
@@ -33,7 +30,7 @@ def main(folder: str) -> None:
                     "score": float(scores[i]),
                     "box": boxes[i].clip(0, sides).tolist(),
                 }
-                for i in kept[:CAP]
+                for i in np.argsort(-scores)[:CAP]
             ]
             print(json.dumps({"detections": detections}), file=lines)
 
