@@ -41,8 +41,11 @@ data:
 
 augment:
   flip: 0.5
-  scale: [0.9, 1.12]
-  exposure: 1.15
+  scale: [0.7, 1.4]
+  shift: 0.08
+  saturation: 1.3
+  exposure: 1.4
+  ramp_epochs: 25  # short runs learn faster with little variety, and long ones need much
 
 train:
   minutes: 5

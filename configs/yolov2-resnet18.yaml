@@ -33,10 +33,12 @@ data:
 
 augment:
   flip: 0.5
-  scale: [0.85, 1.18]
-  shift: 0.05
-  saturation: 1.2
-  exposure: 1.2
+  scale: [0.67, 1.4]
+  stretch: 0.2
+  shift: 0.12
+  saturation: 1.5
+  exposure: 1.4
+  ramp_epochs: 50  # short runs learn faster with little variety, and long ones need much
 
 train:
   minutes: 5

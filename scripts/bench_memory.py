@@ -1,4 +1,4 @@
-"""Memory of real commands over time, as the proportional set size, which counts shared pages once.
+"""Memory of real commands over time, without the libraries that they map.
 
 Linux only. It shows a training over 2,000 steps, loader workers on a COCO-sized set, and a
 prediction over 10,000 images.
@@ -25,7 +25,7 @@ from detcli.training.loading import Steps, loading
 from detcli.training.processes import Processes
 
 
-def megabytes(process: int | None, kind: str = "Pss:") -> float:
+def megabytes(process: int | None, kind: str = "Anonymous:") -> float:
     lines = Path(f"/proc/{process}/smaps_rollup").read_text().splitlines()
     return sum(int(line.split()[1]) for line in lines if line.startswith(kind)) / 1000
 
@@ -80,7 +80,8 @@ def workers(folder: Path) -> None:
             for _ in islice(stream, count):
                 pass
             own = sum(
-                megabytes(child.pid, "Private") for child in multiprocessing.active_children()
+                megabytes(child.pid, "Private_Dirty:")
+                for child in multiprocessing.active_children()
             )
             print(
                 f"| 4 workers on 860,000 objects, unshared | {done:,} steps | {own:,.0f} |",

@@ -155,11 +155,8 @@ def grid_cases() -> Iterator[Case]:
         return F.affine_grid(theta, list(input.shape), align_corners=False)
 
     features = torch.rand(2, 256, 100, 152).contiguous(memory_format=torch.channels_last)
-    volume, image, images = (
-        torch.rand(1, 16, 48, 48, 48),
-        torch.rand(1, 3, 480, 640),
-        torch.rand(8, 3, 224, 224),
-    )
+    volume = torch.rand(1, 16, 48, 48, 48)
+    image, images = torch.rand(1, 3, 480, 640), torch.rand(8, 3, 224, 224)
     for name, input, grid, target in [
         ("2x256x100x152 channels-last, affine", features, affine(features), 1.5),
         ("1x16x48x48x48, random", volume, torch.rand(1, 48, 48, 48, 3) * 2 - 1, 2),
@@ -208,7 +205,6 @@ def report(case: Case) -> None:
 _NMS_MEMORY = """
 import resource, torch
 from detcli import ops
-from detcli.ops.backend import references_only
 corners, scores = torch.rand(300_000, 2) * 1000, torch.rand(300_000)
 boxes = torch.cat([corners, corners + 16 + 100 * torch.rand(300_000, 2)], 1)
 before = int(open("/proc/self/statm").read().split()[1]) * resource.getpagesize()

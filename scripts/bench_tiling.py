@@ -24,10 +24,8 @@ def main(model: str, data: str, split: str) -> None:
     with tempfile.TemporaryDirectory() as folder:
         writer = CocoWriter(Path(folder), dataset.classes)
         for first in range(0, len(dataset), ROWS * COLUMNS):
-            mosaic, objects = (
-                np.zeros((ROWS * height, COLUMNS * width, 3), np.uint8),
-                list[Labelled](),
-            )
+            mosaic = np.zeros((ROWS * height, COLUMNS * width, 3), np.uint8)
+            objects = list[Labelled]()
             for place, image in enumerate(range(first, min(first + ROWS * COLUMNS, len(dataset)))):
                 top, left = place // COLUMNS * height, place % COLUMNS * width
                 mosaic[top : top + height, left : left + width] = dataset.pixels(image)

@@ -73,9 +73,8 @@ class Analysis:
         if not f1.any():
             return None
         best = f1.argmax()
-        return float(
-            np.clip((scores[best] + np.append(scores, min(scores[-1], 0))[best + 1]) / 2, 0, 1)
-        )
+        next_lower = np.append(scores, min(scores[-1], 0))[best + 1]
+        return float(np.clip((scores[best] + next_lower) / 2, 0, 1))
 
     def counts(self, threshold: float) -> Counts:
         truth, (images, found, _) = self.evaluation.truth, self.evaluation.predictions

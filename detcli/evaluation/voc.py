@@ -41,17 +41,15 @@ def _claims(evaluation: Evaluation) -> NDArray[np.int64]:
     """For each detection, the object of its class that it overlaps most, if by half; or else -1."""
     truth, (images, found, _) = evaluation.truth, evaluation.predictions
     claims, order = np.full(len(found), -1), np.argsort(images, kind="stable")
-    for image, rows in enumerate(
-        np.split(order, np.searchsorted(images[order], range(1, len(truth))))
-    ):
+    by_image = np.split(order, np.searchsorted(images[order], range(1, len(truth))))
+    for image, rows in enumerate(by_image):
         objects = truth.instances(image, with_masks=False)
         if len(rows) and len(objects):
             ious = hotcoco_mask.bbox_iou(
                 _inclusive(found.boxes[rows]), _inclusive(objects.boxes), [0] * len(objects)
             )
-            ious = ious * (
-                (found.labels[rows, None] == objects.labels) | (objects.labels == ANY_CLASS)
-            )
+            alike = (found.labels[rows, None] == objects.labels) | (objects.labels == ANY_CLASS)
+            ious = ious * alike
             claims[rows] = np.where(ious.max(1) >= 0.5, truth.starts[image] + ious.argmax(1), -1)
     return claims
 

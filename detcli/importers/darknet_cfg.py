@@ -115,9 +115,8 @@ def _sections(file: Path) -> list[_Section]:
         if line.startswith("["):
             sections.append(_Section(file, line.strip("[]"), number))
         elif equals and sections and not line.startswith(";"):
-            sections[-1].options.setdefault(
-                key, (value, number)
-            )  # In Darknet the first one counts.
+            # In Darknet the first one counts.
+            sections[-1].options.setdefault(key, (value, number))
         elif line and not line.startswith(";"):
             raise FileError(file, f"line {number} is no [section] and no key=value. Is it a cfg?")
     if not sections or sections[0].name not in ("net", "network"):
@@ -144,11 +143,8 @@ def _layer(section: _Section) -> dict[str, Any]:
                 raise section.unsupported("activation")
         case "maxpool" | "max":
             stride = section.get("stride", 1)
-            layer = {
-                "type": "maxpool",
-                "size": (size := section.get("size", stride)),
-                "stride": stride,
-            }
+            size = section.get("size", stride)
+            layer = {"type": "maxpool", "size": size, "stride": stride}
             if section.get("padding", size - 1) != size - 1:
                 raise section.unsupported("padding")
         case "route":

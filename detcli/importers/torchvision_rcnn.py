@@ -146,9 +146,8 @@ def _translate(state: dict[str, Tensor], used: list[int], spare: list[int]) -> d
             hidden = hidden.unflatten(1, (-1, 49)).mT.flatten(1)
         for index, layer in enumerate([hidden, *(take(f"roi_heads.box_head.{n}") for n in others)]):
             tensors[f"box_head.hidden.{index}.{part}"] = layer
-        tensors[f"box_head.logits.{part}"] = take("roi_heads.box_predictor.cls_score")[
-            [0, *used, *spare]
-        ]
+        scores = take("roi_heads.box_predictor.cls_score")
+        tensors[f"box_head.logits.{part}"] = scores[[0, *used, *spare]]
         by_class = take("roi_heads.box_predictor.bbox_pred").unflatten(0, (-1, 4))
         tensors[f"box_head.deltas.{part}"] = by_class[used].flatten(0, 1)
 

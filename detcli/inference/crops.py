@@ -46,11 +46,5 @@ def crop(pixels: Pixels, box: np.ndarray, side: int) -> Pixels:
         torch.tensor([0]),
         side * factor,
     )
-    return (
-        torch.nn.functional.avg_pool2d(samples, factor)[0]
-        .permute(1, 2, 0)
-        .round()
-        .byte()
-        .contiguous()
-        .numpy()
-    )
+    (means,) = torch.nn.functional.avg_pool2d(samples, factor)
+    return means.permute(1, 2, 0).round().byte().contiguous().numpy()

@@ -53,13 +53,10 @@ def merge_tiles(tiles: list[Tile], found: list[Objects], options: PredictConfig)
     windows, cores = (np.array(column)[owners] for column in zip(*tiles, strict=True))
     boxes, side = merged.boxes, options.tile_side or 0
     is_cut = ((np.abs(boxes - windows) < _EDGE * side) & np.isfinite(cores)).any(1)
-    centres, slack = (
-        (boxes[:, :2] + boxes[:, 2:]) / 2,
-        np.where(is_cut, 0, options.overlap / 4)[:, None],
-    )
-    rows = np.flatnonzero(
-        ((centres >= cores[:, :2] - slack) & (centres < cores[:, 2:] + slack)).all(1)
-    )
+    centres = (boxes[:, :2] + boxes[:, 2:]) / 2
+    slack = np.where(is_cut, 0, options.overlap / 4)[:, None]
+    in_core = (centres >= cores[:, :2] - slack) & (centres < cores[:, 2:] + slack)
+    rows = np.flatnonzero(in_core.all(1))
 
     assert merged.scores is not None
     groups = merged.labels * (not options.class_agnostic)

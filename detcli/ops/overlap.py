@@ -35,9 +35,8 @@ def in_crowd(boxes: Tensor, crowds: Tensor) -> Tensor:
     """(N,): whether more than half of each box lies inside one of the crowds (C, 4)."""
     inside = torch.zeros(len(boxes), dtype=torch.bool, device=boxes.device)
     for some in crowds.split(16) if len(crowds) else ():
-        inside |= 2 * reference.intersection(some[:, None], boxes).amax(0) > reference.box_area(
-            boxes
-        )
+        shared = reference.intersection(some[:, None], boxes).amax(0)
+        inside |= 2 * shared > reference.box_area(boxes)
     return inside
 
 

@@ -75,21 +75,12 @@ def _windows(
     """Each mask's pixels within the part of the image that it reaches, and that part's corner."""
     near, far = boxes[:, :2], boxes[:, 2:]
     margins = (far - near) / boxes.new_tensor(masks.shape[:0:-1]) + 1
-    reach = (
-        torch.cat([near - margins, far + margins], 1)
-        .clamp(min=0)
-        .minimum(boxes.new_tensor([*image_size[::-1]] * 2))
-    )
+    limits = boxes.new_tensor([*image_size[::-1]] * 2)
+    reach = torch.cat([near - margins, far + margins], 1).clamp(min=0).minimum(limits)
     usable = (boxes.isfinite().all(1) & (far > near).all(1))[:, None]
-    for mask, box, window in zip(
-        masks, boxes, reach.where(usable, 0).nan_to_num(0).long().tolist(), strict=True
-    ):
-        x, y = (
-            (torch.arange(window[i], window[i + 2], device=box.device) + 0.5 - box[i])
-            / (box[i + 2] - box[i])
-            * 2
-            - 1
-            for i in range(2)
-        )
+    windows = reach.where(usable, 0).nan_to_num(0).long().tolist()
+    for mask, box, window in zip(masks, boxes, windows, strict=True):
+        centres = [torch.arange(*window[i::2], device=box.device) + 0.5 for i in range(2)]
+        x, y = ((centres[i] - box[i]) / (box[i + 2] - box[i]) * 2 - 1 for i in range(2))
         grid = torch.stack(torch.meshgrid(x, y, indexing="xy"), -1)
         yield grid_sample(mask[None, None], grid[None])[0, 0] >= _THRESHOLD, window[0], window[1]

@@ -62,19 +62,13 @@ def _empty_gradient(input: Tensor, *_: Any) -> Tensor:
 def _compiled_backward(
     kernels: Kernels, input: Tensor, rois: Tensor, scale: float, grad: Tensor
 ) -> Tensor:
-    bins, channels_last = (
-        len(rois) * grad.shape[2] * grad.shape[3],
-        features.is_channels_last(input),
-    )
-    source = features.readable(kernels, input, rois, bins * _READS_PER_BIN)
-    sums = features.zero_gradient(
-        kernels, rois, list(input.shape), channels_last, bins * _READS_PER_BIN
-    )
+    reads = len(rois) * grad.shape[2] * grad.shape[3] * _READS_PER_BIN
+    channels_last = features.is_channels_last(input)
+    source = features.readable(kernels, input, rois, reads)
+    sums = features.zero_gradient(kernels, rois, list(input.shape), channels_last, reads)
     if grad.numel():
-        dense, in_turn = (
-            grad.to(source.dtype).contiguous(),
-            torch.are_deterministic_algorithms_enabled(),
-        )
+        dense = grad.to(source.dtype).contiguous()
+        in_turn = torch.are_deterministic_algorithms_enabled()
         kernels.roi_pool_backward(source, rois.contiguous(), scale, dense, in_turn, sums)
     return features.finished(kernels, sums, channels_last, input.dtype)
 

@@ -145,10 +145,8 @@ def _compiled(
     fill: float,
     channels_last: bool,
 ) -> Tensor:
-    dtype, shape = (
-        features.stored_type(kernels, levels[0], rois),
-        [len(rois), levels[0].shape[1], *size],
-    )
+    dtype = features.stored_type(kernels, levels[0], rois)
+    shape = [len(rois), levels[0].shape[1], *size]
     sampled = features.allocate(levels[0], shape, channels_last, dtype)
     if sampled.numel():
         reads = _reads(sampled, rule, len(levels))

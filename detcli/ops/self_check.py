@@ -18,10 +18,8 @@ def check_ops(device: torch.device) -> dict[str, str]:
 
     corners = uniform(300, 2) * 20
     boxes, scores = torch.cat([corners, corners + 2 + 10 * uniform(300, 2)], 1), uniform(300)
-    features, grid = (
-        uniform(1, 24, 28, 28).requires_grad_(),
-        (uniform(1, 9, 9, 2) * 3 - 1.5).requires_grad_(),
-    )
+    features = uniform(1, 24, 28, 28).requires_grad_()
+    grid = (uniform(1, 9, 9, 2) * 3 - 1.5).requires_grad_()
     few, image = boxes[:24], torch.zeros(24, dtype=torch.int64, device=device)
 
     def with_gradients(output: Tensor, *inputs: Tensor) -> list[Tensor]:

@@ -50,11 +50,12 @@ def figure_rows(runs: Sequence[RunFolder]) -> Rows:
 
 
 def differing_settings(runs: Sequence[RunFolder]) -> Rows:
-    rows = _rows([flattened(load_config(run.config).model_dump(mode="json")) for run in runs])
+    """A setting that only one kind of model has is shown if its runs differ among themselves."""
+    columns = [flattened(load_config(run.config).model_dump(mode="json")) for run in runs]
     return [
         [key, *map(_short, values)]
-        for key, *values in rows
-        if any(value != values[0] for value in values)
+        for key, *values in _rows(columns)
+        if len({repr(column[str(key)]) for column in columns if key in column}) > 1
     ]
 
 

@@ -29,9 +29,8 @@ class Learner:
     @property
     def models(self) -> dict[str, nn.Module]:
         """The weights that a checkpoint holds."""
-        return {"trained": self.model} | (
-            {"average": self.average.model} if self._config.ema else {}
-        )
+        average = {"average": self.average.model} if self._config.ema else {}
+        return {"trained": self.model, **average}
 
     def backward(self, parts: list[Part]) -> tuple[dict[str, Tensor], Tensor]:
         """Compute the clipped gradient of the whole batch.
@@ -42,9 +41,8 @@ class Learner:
         self.optimizer.zero_grad()
         for part in parts:
             weight = len(part.pixels) / self._config.batch_size
-            with (
-                self._shared.no_sync() if self._shared and part is not parts[-1] else nullcontext()
-            ):
+            is_last = part is parts[-1]
+            with self._shared.no_sync() if self._shared and not is_last else nullcontext():
                 with torch.autocast(device.type, self._dtype, enabled=self._dtype is not None):
                     losses = (self._shared or self.model)(*part.to(device))
                 # DistributedDataParallel takes the mean over processes, where the sum is wanted.
@@ -53,9 +51,10 @@ class Learner:
             shares = {k: shares.get(k, 0) + weight * loss.detach() for k, loss in losses.items()}
         self.scaler.unscale_(self.optimizer)
         limit = self._config.clip_norm or torch.inf
-        return shares, nn.utils.clip_grad_norm_(
+        norm = nn.utils.clip_grad_norm_(
             self.model.parameters(), limit, foreach=device.type != "mps"
         )
+        return shares, norm
 
     def update(self, rate_factor: float, step: int) -> None:
         for group in self.optimizer.param_groups:

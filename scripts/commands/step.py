@@ -56,12 +56,11 @@ def in_detcli() -> Trainer:
     keep_freed_memory()
     settings = {"data.path": "truth.json", "train.batch_size": 1, "train.learning_rate": RATE}
     settings |= {"augment.flip": 0, "augment.multi_scale": None}
-    config, alone = (
-        with_settings(load_config("maskrcnn-r50-fpn"), settings),
-        Processes(torch.device("cpu")),
-    )
+    config = with_settings(load_config("maskrcnn-r50-fpn"), settings)
+    alone = Processes(torch.device("cpu"))
     tensors, card = read_model(file := Path("model.safetensors"))
     model = restore_model(tensors, card, file)
+    del tensors
     learner = Learner(model, config.train, alone)
     batches = Batches(one_split(config.data), card.model.input, config.augment, config.train, True)
     steps = Steps(batches, config.train, alone)

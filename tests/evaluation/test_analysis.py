@@ -192,6 +192,11 @@ def test_training_stores_the_best_threshold_and_predict_uses_it(cli, yolo_run, s
     )
 
 
+def test_compare_leaves_out_the_settings_that_only_one_family_has(cli, yolo_run, mask_run):
+    table = cli("compare", yolo_run, mask_run).out
+    assert "model.family" in table and "model.rpn" not in table and "model.loss" not in table
+
+
 def test_compare_shows_figures_and_the_settings_that_differ(cli, few_shapes):
     for name, rate in (("_$a$", 0.001), ("b", 0.002)):
         cli(

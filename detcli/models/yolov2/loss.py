@@ -37,9 +37,7 @@ def region_loss(
     slots, images = matches.slots, matches.slots[0]
     image_weights = anchors.new_full((count,), 1 / count)
     if config.average == "match":
-        matched = torch.zeros_like(image_weights).index_add_(
-            0, images, anchors.new_ones(len(images))
-        )
+        matched = anchors.new_zeros(count).index_add_(0, images, anchors.new_ones(len(images)))
         image_weights /= matched.clamp(min=1)
     weights = torch.cat([t.weights for t in targets])[matches.objects] * image_weights[images]
     unmatched = image_weights[:, None, None, None].expand_as(region.objectness).clone()
