@@ -48,7 +48,7 @@ void launch(int64_t count, Work work) {
   constexpr int kThreads = 256;
   if (count <= 0) return;
   const int blocks = int(lesser<int64_t>(ceil_div(count, kThreads), 1 << 20));
-  run_all<<<blocks, kThreads, 0, current_stream> > >(count, work);
+  run_all<<<blocks, kThreads, 0, current_stream>>>(count, work);
   check(cudaGetLastError());
 }
 
@@ -63,7 +63,7 @@ __global__ void run_rounds(int rounds, Work work) {
 // Runs work(round, thread) in one block, with a barrier after each round.
 template <class Work>
 void launch_rounds(int rounds, int threads, Work work) {
-  run_rounds<<<1, threads, 0, current_stream> > >(rounds, work);
+  run_rounds<<<1, threads, 0, current_stream>>>(rounds, work);
   check(cudaGetLastError());
 }
 
