@@ -1,7 +1,6 @@
 """Training steps of Mask R-CNN on one photo, in torchvision or in detcli, from loading to update.
 
-Prints the seconds of a warm step, and how many regions the box head and the mask head saw. The
-learning rate is too low to move the weights, so both keep the same proposals.
+Prints the seconds of a warm step, and how many regions the box head and the mask head saw.
 """
 
 import contextlib
@@ -10,12 +9,14 @@ import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from torch import nn
 
-RATE = 1e-12
+RATE = 1e-12  # Too low to move the weights.
+POSITIVE_SHARE = 1 / 8  # Both find more positives than this, so both sample as many.
 Trainer = tuple[Callable[[], None], list[nn.Module]]  # a step, and the two heads' first layers
 
 
@@ -24,6 +25,8 @@ def in_torchvision() -> Trainer:
     from pycocotools.coco import COCO
 
     model, truth = load_model().train(), COCO("truth.json")
+    sampler: Any = model.get_submodule("roi_heads").fg_bg_sampler
+    sampler.positive_fraction = POSITIVE_SHARE
     parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
     optimizer = torch.optim.SGD(parameters, RATE, momentum=0.9, weight_decay=1e-4)
 
@@ -48,6 +51,7 @@ def in_detcli() -> Trainer:
     from detcli.config.loader import load_config, with_settings
     from detcli.data.batches import Batches
     from detcli.data.selection import one_split
+    from detcli.inference.pipeline import with_card_settings
     from detcli.models.file import read_model, restore_model
     from detcli.training.learner import Learner
     from detcli.training.loading import Steps
@@ -59,6 +63,7 @@ def in_detcli() -> Trainer:
     config = with_settings(load_config("maskrcnn-r50-fpn"), settings)
     alone = Processes(torch.device("cpu"))
     tensors, card = read_model(file := Path("model.safetensors"))
+    card = with_card_settings(card, {"model.box_head.positive_share": POSITIVE_SHARE})
     model = restore_model(tensors, card, file)
     del tensors
     learner = Learner(model, config.train, alone)

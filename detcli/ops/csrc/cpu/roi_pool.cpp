@@ -14,15 +14,17 @@ HOST_DEVICE void find_peaks(const Window& window, const Array& features, int64_t
                             int64_t count, Found found) {
   using V = Vec<T>;
   constexpr int kVectors = kWithPlace ? 2 : 4;
-  const int64_t width = window.columns.end - window.columns.begin;
-  // A place within the window is held as a T, so it must be exact in one.
-  const bool fits = (window.rows.end - window.rows.begin) * width < (1 << 24);
+  // A place within the window is held as row * kSide + column in a T, so it must be exact in one.
+  constexpr unsigned kSide = 1 << 12;
+  const bool fits = window.rows.end - window.rows.begin <= kSide &&
+                    window.columns.end - window.columns.begin <= kSide;
   int64_t c = first;
   for (; fits && features.strides[1] == 1 && c + kVectors * kLanes <= first + count;
        c += kVectors * kLanes) {
-    V best[kVectors], places[kVectors], place(0);
-    for (int v = 0; v < kVectors; ++v) best[v] = V(-INFINITY), places[v] = place;
+    V best[kVectors], places[kVectors];
+    for (int v = 0; v < kVectors; ++v) best[v] = V(-INFINITY), places[v] = V(0);
     for (int64_t y = window.rows.begin; y < window.rows.end; ++y) {
+      V place(T((y - window.rows.begin) * kSide));
       for (int64_t x = window.columns.begin; x < window.columns.end; ++x, place = place + V(1)) {
         const T* pixel = &features.at<T>(window.image, c, y, x);
         for (int v = 0; v < kVectors; ++v) {
@@ -36,7 +38,7 @@ HOST_DEVICE void find_peaks(const Window& window, const Array& features, int64_t
     for (int v = 0; v < kVectors; ++v)
       best[v].store(values + v * kLanes), places[v].store(at + v * kLanes);
     for (int lane = 0; lane < kVectors * kLanes; ++lane) {
-      const int down = int(at[lane]) / int(width), across = int(at[lane]) % int(width);
+      const int64_t down = unsigned(at[lane]) / kSide, across = unsigned(at[lane]) % kSide;
       found(c + lane,
             Peak<T>{values[lane], window.rows.begin + down, window.columns.begin + across});
     }
@@ -93,11 +95,12 @@ void roi_pool_backward(const Array& features, const Array& boxes, double scale,
       for (int64_t r = 0; r < boxes.shape[0]; ++r) {
         const T *box = boxes.data<T>() + 5 * r,
                 *grads = pooled_grad.data<T>() + r * channels * bins;
-        for_each_peak<true>(box, T(scale), features, pooled_grad, first, count,
-                            [&](int64_t c, int64_t bin, const Peak<T>& peak) {
-                              features_grad.at<T>(int64_t(box[0]), c, peak.y, peak.x) +=
-                                  grads[c * bins + bin];
-                            });
+        T* image = &features_grad.at<T>(int64_t(box[0]), 0, 0, 0);
+        const int64_t* steps = features_grad.strides;
+        const auto add = [=](int64_t c, int64_t bin, const Peak<T>& peak) {
+          image[c * steps[1] + peak.y * steps[2] + peak.x * steps[3]] += grads[c * bins + bin];
+        };
+        for_each_peak<true>(box, T(scale), features, pooled_grad, first, count, add);
       }
     });
   });
