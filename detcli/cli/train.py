@@ -65,7 +65,7 @@ def train(
     from detcli.training.launch import Launch
     from detcli.training.processes import joined
 
-    keep_freed_memory()
+    keep_freed_memory(training=True)
     with joined(device) as processes:
         launch = Launch(processes, force, shared["started"])
         if resume:

@@ -57,7 +57,7 @@ def in_detcli() -> Trainer:
     from detcli.training.loading import Steps
     from detcli.training.processes import Processes
 
-    keep_freed_memory()
+    keep_freed_memory(training=True)
     settings = {"data.path": "truth.json", "train.batch_size": 1, "train.learning_rate": RATE}
     settings |= {"augment.flip": 0, "augment.multi_scale": None}
     config = with_settings(load_config("maskrcnn-r50-fpn"), settings)
