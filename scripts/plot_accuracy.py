@@ -29,7 +29,7 @@ def main() -> None:
         axes.minorticks_off()
         axes.margins(y=0.3)
         axes.grid(alpha=0.3)
-        axes.legend(loc="lower right")
+        axes.legend(loc="center right")
     figure.savefig(DOCS / "accuracy.png", dpi=90)
 
 
