@@ -196,12 +196,13 @@ def _configure(
     settings = options.settings_of(assignments, {"data.path": path, "data.images": images})
     if config is None:
         return with_settings(Config(), settings, ["data"])
-    if not (chosen := with_settings(load_config(config), settings)).train.init:
+    loaded = load_config(config)
+    if not (chosen := with_settings(loaded, settings)).train.init:
         return chosen
     # The initial model says how images are sized, and reading it takes PyTorch.
     from detcli.training.first_weights import with_initial_architecture
 
-    return with_initial_architecture(load_config(config), settings)
+    return with_initial_architecture(loaded, settings)
 
 
 @data.command()

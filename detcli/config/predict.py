@@ -4,7 +4,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
-from detcli.config.section import Auto, Fraction, Names, Section
+from detcli.config.section import Auto, Fraction, Name, OneOrMore, Section
 
 EVALUATION_SCORE = 0.001
 DEFAULT_MAX_DETECTIONS = 100
@@ -18,7 +18,7 @@ class PredictConfig(Section):
     class_agnostic: bool = False
     pre_nms_top_k: PositiveInt | None = None
     max_detections: PositiveInt | Auto = "auto"
-    classes: Names = ()
+    classes: OneOrMore[Name] = ()
     tile: Annotated[int, Field(ge=32, le=16384)] | Auto | None = "auto"
     tile_overlap: NonNegativeInt | None = None
 

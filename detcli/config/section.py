@@ -44,8 +44,8 @@ Range = Annotated[
     tuple[Annotated[float, Field(gt=0)], Annotated[float, Field(gt=0)]], AfterValidator(_ordered)
 ]
 Name = Annotated[str, AfterValidator(class_name)]
-Names = Annotated[tuple[Name, ...], BeforeValidator(_as_list)]
 Value = TypeVar("Value")
+OneOrMore = Annotated[tuple[Value, ...], BeforeValidator(_as_list)]
 
 
 def settled(value: Value | Auto) -> Value:

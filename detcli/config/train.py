@@ -11,7 +11,7 @@ from pydantic import (
     model_validator,
 )
 
-from detcli.config.section import Auto, Fraction, Names, Section
+from detcli.config.section import Auto, Fraction, OneOrMore, Section
 
 LENGTHS = ("epochs", "steps", "minutes")
 
@@ -24,7 +24,7 @@ class TrainConfig(Section):
     batch_size: PositiveInt = 8
     accumulate: PositiveInt = 1
     init: str | None = None
-    freeze: Names = ()
+    freeze: OneOrMore[str] = ()
 
     optimizer: Literal["adamw", "muon", "sgd"] = "adamw"
     learning_rate: PositiveFloat = 1e-3

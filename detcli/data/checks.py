@@ -14,7 +14,6 @@ from detcli.data.geometry import scales_to_input
 from detcli.data.problems import Problems
 from detcli.data.splits import role_of
 from detcli.errors import listing, suggestion
-from detcli.parsing import class_name
 
 MANY_EMPTY = 0.3
 NEARLY_ALL_CROWDS = 0.9
@@ -53,7 +52,7 @@ def check_split(
 def check_class_map(
     written: Collection[str], config: DataConfig, place: Path, problems: Problems
 ) -> None:
-    for name in config.class_map.keys() - set(map(class_name, written)):
+    for name in config.class_map.keys() - set(written):
         message = f"has no class {name!r} for data.class_map; {suggestion(name, sorted(written))}"
         problems.warn("unknown-class", place, message)
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from detcli.masks import Bitmap
+from detcli.parsing import class_name
 
 Box = tuple[float, float, float, float]
 # Rings, each a flat list of x, y; COCO's RLE in either form; or a bitmap.
@@ -46,6 +47,14 @@ class Labels:
     classes: list[str] = field(default_factory=list)
     categories: dict[str, str] = field(default_factory=dict)
     boxes_were_xywh: bool = False
+
+    def normalise_names(self) -> None:
+        """Spell every class name as configs and results do, however its file had it."""
+        self.classes = list(map(class_name, self.classes))
+        self.categories = {key: class_name(name) for key, name in self.categories.items()}
+        for image in self.images:
+            for record in image.objects:
+                record.name = class_name(record.name)
 
 
 # Splits are read on demand, since a command seldom needs them all.

@@ -12,7 +12,6 @@ from detcli.data.mask_columns import MaskColumns, mask_areas, mask_columns
 from detcli.data.problems import Problems, malformed
 from detcli.data.ragged import Ragged, starts_of
 from detcli.data.records import Labels, ObjectRecord
-from detcli.parsing import class_name
 
 # Rounding in a label file moves an edge by less than this many pixels, which is not worth a word.
 _ROUNDING = 0.05
@@ -75,7 +74,7 @@ class _Rows:
         self.frames, self.problems = frames, problems
         groups = [frame.record.objects for frame in frames]
         if dropped := {name for name, new_name in class_map.items() if new_name is None}:
-            groups = [[r for r in group if class_name(r.name) not in dropped] for group in groups]
+            groups = [[r for r in group if r.name not in dropped] for group in groups]
         self.records = [record for group in groups for record in group]
         self.starts = starts_of(np.array([len(group) for group in groups], np.int64))
         self.owners = np.repeat(np.arange(len(frames)), np.diff(self.starts))
@@ -106,7 +105,7 @@ def _classes(
 ) -> tuple[tuple[str, ...], dict[str, int]]:
     """The class names, and the label for each name in the files."""
     written = [*labels.classes, *sorted({record.name for record in records})]
-    mapped = {name: class_map.get(class_name(name), class_name(name)) for name in written}
+    mapped = {name: class_map.get(name, name) for name in written}
     renamed = {name: new for name, new in mapped.items() if new is not None}
     classes = tuple(name for name in dict.fromkeys(renamed.values()) if name != IGNORED_REGION)
     positions = {name: label for label, name in enumerate(classes)}

@@ -55,6 +55,7 @@ class Source:
         config, problems = self._config, self._problems
         with collector_paused():
             labels = self._readers[split]()
+            labels.normalise_names()
             frames = frames_of(labels.images, self._folder, config, problems, images)
             dataset = repair(labels, frames, config, problems)
             self.written_names.update(labels.classes)

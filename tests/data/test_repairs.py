@@ -1,12 +1,25 @@
 """Faults that any format can have."""
 
+import json
 import unicodedata
 
 import numpy as np
 import pytest
 from PIL import Image
 
-from tests.data.files import OBJECTS, YOLO, Read, coco, labelme, lay_out, photo, ring, voc, write
+from tests.data.files import (
+    OBJECTS,
+    ONE_IMAGE,
+    YOLO,
+    Read,
+    coco,
+    labelme,
+    lay_out,
+    photo,
+    ring,
+    voc,
+    write,
+)
 
 
 @pytest.mark.parametrize(
@@ -171,6 +184,23 @@ def test_a_preview_with_a_config_is_what_the_network_sees(cli, few_shapes):
         "inside the dataset"
         in cli("data", "preview", few_shapes, "--out", few_shapes / "p.png", code=2).err
     )
+
+
+@pytest.mark.parametrize("format", ONE_IMAGE)
+def test_every_format_gives_a_name_in_one_spelling(tmp_path, format):
+    def with_accents_apart(content):
+        text = content if isinstance(content, str) else json.dumps(content, ensure_ascii=False)
+        return unicodedata.normalize("NFD", text)
+
+    files = {name: with_accents_apart(content) for name, content in ONE_IMAGE[format].items()}
+    assert Read(lay_out(tmp_path, {"a.jpg": None, **files})).objects() == OBJECTS
+
+
+def test_a_coco_file_that_starts_with_a_comment_is_named_as_bad_json(tmp_path):
+    lay_out(tmp_path, {"a.jpg": None, "l.json": f"// exported\n{json.dumps(coco())}"})
+    (error,) = Read(tmp_path).errors
+    assert error.file.endswith("l.json")
+    assert "is not valid JSON" in error.message
 
 
 def test_accents_stored_apart_from_their_letters_make_no_second_class(tmp_path):

@@ -30,7 +30,7 @@ from detcli.data.splits import UNSPLIT, split_in
 from detcli.errors import UsageError, listing
 from detcli.files import replacing
 from detcli.masks import Polygons
-from detcli.parsing import FileError, class_name, read_json
+from detcli.parsing import FileError, read_json
 from detcli.progress import tracked
 
 # The COCO download and CVAT put these beside the `instances_` files.
@@ -38,7 +38,7 @@ _OTHER_TASKS = ("captions_", "person_keypoints_", "image_info_", "stuff_", "pano
 
 
 def find(folder: Folder) -> list[Path]:
-    files = folder.label_files(".json", r'(?s)\A\s*\{.*?"(images|annotations)"\s*:\s*\[')
+    files = folder.label_files(".json", r'(?s)\A[^[{]*\{.*?"(images|annotations)"\s*:\s*\[')
     return [file for file in files if not file.name.startswith(_OTHER_TASKS)] or files
 
 
@@ -93,7 +93,7 @@ def _read(file: Path, config: DataConfig, problems: Problems) -> Labels:
         categories = {id_text(entry["id"]): entry for entry in document.get("categories") or []}
         if len(categories) < len(document.get("categories") or []):
             raise FileError(file, "gives two categories one id. Renumber them.", "repeated-id")
-        names = {key: class_name(entry["name"]) for key, entry in categories.items()}
+        names = {key: entry["name"] for key, entry in categories.items()}
         used = set()
         annotations = document.get("annotations") or []
         for index, entry in enumerate(tracked(annotations, "Reading labels", len(annotations))):

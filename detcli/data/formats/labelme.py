@@ -21,7 +21,7 @@ from detcli.data.problems import Problems
 from detcli.data.records import ImageRecord, Labels, ObjectRecord, Splits, declared_size, ellipse
 from detcli.errors import listing
 from detcli.masks import Bitmap, Polygons
-from detcli.parsing import class_name, read_json, read_lines
+from detcli.parsing import read_json, read_lines
 
 
 def find(folder: Folder) -> list[Path]:
@@ -72,7 +72,7 @@ def _read_file(file: Path, max_pixels: int, problems: Problems) -> ImageRecord:
 
 
 def _read_shape(shape: dict[str, Any], file: Path, max_pixels: int) -> ObjectRecord | None:
-    name, points = class_name(shape["label"]), [(float(x), float(y)) for x, y in shape["points"]]
+    name, points = shape["label"], [(float(x), float(y)) for x, y in shape["points"]]
     match shape.get("shape_type") or "polygon":
         case "rectangle":
             xs, ys = zip(*points, strict=True)

@@ -10,7 +10,7 @@ from detcli.data.formats.pairing import Pair, by_folder, pair_up, warn_of_unlist
 from detcli.data.problems import MALFORMED, Problems, malformed
 from detcli.data.splits import role_of, split_in
 from detcli.errors import UsageError, listing
-from detcli.parsing import FileError, class_name, read_lines, read_yaml
+from detcli.parsing import FileError, read_lines, read_yaml
 
 _FIRST_ROW = r"\A(?:\s*+#.*+)*+\s*+\d[\d.]*(?:[ \t,;]+(?:[-+]?[\d.][\d.eE+-]*|nan)){4}"
 _NAME_FILES = re.compile(r".*\.names|classes\.txt|labels\.txt|_darknet\.labels", re.IGNORECASE)
@@ -53,7 +53,7 @@ class Layout:
         elif isinstance(names, list | dict):
             try:
                 pairs = names.items() if isinstance(names, dict) else enumerate(names)
-                return dict(sorted((int(label), class_name(name)) for label, name in pairs))
+                return dict(sorted((int(label), name) for label, name in pairs))
             except MALFORMED as error:
                 raise FileError(self._file, malformed("`names`", error)) from error
 
