@@ -2,7 +2,7 @@
 model:
   family: maskrcnn
   input:
-    size: auto  # the images' shape, with as few pixels as the smaller objects allow
+    size: auto  # the images' shape, with the pixels that small objects need and the minutes allow
     resize: fit
   backbone:
     type: resnet

@@ -2,7 +2,7 @@
 model:
   family: yolov2
   input:
-    size: auto  # the images' shape, with as few pixels as the smaller objects allow
+    size: auto  # the images' shape, with the pixels that small objects need and the minutes allow
     resize: fit
   backbone:
     type: resnet
@@ -36,9 +36,12 @@ augment:
   scale: [0.67, 1.4]
   stretch: 0.2
   shift: 0.12
+  hue: 0.03
   saturation: 1.5
   exposure: 1.4
-  ramp_epochs: 50  # short runs learn faster with little variety, and long ones need much
+  mosaic: 0.7
+  patchwork: auto  # where all objects are small, train on pieces cut around them
+  ramp_epochs: 25  # short runs learn faster with little variety, and long ones need much
 
 train:
   minutes: 5
@@ -47,10 +50,10 @@ train:
   optimizer: muon  # for the new layers, which then learn in far fewer steps; AdamW for the rest
   learning_rate: 0.004
   backbone_rate: 0.2
-  weight_decay: 0.01
+  weight_decay: 0.1
   warmup: 0.05
   schedule: cosine
-  ema: 0.99
+  ema: 0.998
   rare_class_weight: 0.5
 
 predict:

@@ -47,7 +47,7 @@ def check(
     from detcli.data.checks import all_classes, check_object_sizes
     from detcli.data.problems import Problems
     from detcli.data.source import Source
-    from detcli.models.survey import settle_input
+    from detcli.models.input_size import settle_input
 
     chosen, problems = _configure(path, images, config, assignments), Problems()
     format, splits = None, {}
@@ -60,7 +60,7 @@ def check(
         problems.fail("unreadable-dataset", path, str(error))
     if config and not problems.has_errors:
         largest = max(splits.values(), key=lambda dataset: dataset.class_counts().sum())
-        check_object_sizes(largest, settle_input(chosen.model.input, largest), path, problems)
+        check_object_sizes(largest, settle_input(chosen, largest).model.input, path, problems)
 
     if as_json:
         report = {
@@ -133,7 +133,7 @@ def preview(
     from detcli.data.batches import Batches
     from detcli.data.images import write_image
     from detcli.data.selection import one_split, training_sets
-    from detcli.models.survey import settle_input
+    from detcli.models.input_size import settle_input
     from detcli.results.contact_sheet import contact_sheet, labelled_images, network_inputs
 
     chosen = _configure(path, images, config, assignments)
@@ -142,10 +142,9 @@ def preview(
         refuse_to_write_into(path, out)
     if config:
         dataset, _ = training_sets(data)
-        input = settle_input(chosen.model.input, dataset)
-        pictures = network_inputs(
-            Batches(dataset, input, chosen.augment, chosen.train, True), count
-        )
+        sized = settle_input(chosen, dataset)
+        batches = Batches(dataset, sized.model.input, sized.augment, sized.train, with_masks=True)
+        pictures = network_inputs(batches, count)
     else:
         pictures = labelled_images(one_split(data), count)
     sheet = contact_sheet(list(pictures))

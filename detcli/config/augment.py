@@ -4,7 +4,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from detcli.config.section import Fraction, Range, Section
+from detcli.config.section import Auto, Fraction, Range, Section
 
 
 class AugmentConfig(Section):
@@ -18,6 +18,7 @@ class AugmentConfig(Section):
     saturation: Annotated[float, Field(ge=1)] = 1.0
     exposure: Annotated[float, Field(ge=1)] = 1.0
     mosaic: Fraction = 0.0
+    patchwork: Annotated[int, Field(ge=64, le=16384, multiple_of=32)] | Auto | None = None
     multi_scale: Range | None = None
     multi_scale_every: PositiveInt = 10
     ramp_epochs: NonNegativeInt = 0

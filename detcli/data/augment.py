@@ -25,6 +25,7 @@ class Sample(NamedTuple):
     pixels: Pixels
     objects: Objects
     placement: Placement
+    focus: NDArray[Any] | None = None  # (4,): a box that a mosaic must show
 
 
 def augment(
@@ -46,18 +47,31 @@ def augment(
         left, top, right, bottom = window
         matrix = random_affine(sample.placement, config, random)
         if len(samples) > 1:
-            # Show a random part of the image in this window.
-            room = np.subtract(sample.placement.extent[::-1], (right - left, bottom - top))
-            matrix = translation(*((left, top) - random.uniform(0, 1, 2) * room)) @ matrix
+            matrix = _into_window(sample, matrix, window, random) @ matrix
         enlarge = scaling(*np.divide(sample.placement.original, sample.pixels.shape[:2])[::-1])
-        pixels[top:bottom, left:right] = cv2.warpAffine(
-            jitter_colour(sample.pixels, config, random),
+        warped = cv2.warpAffine(
+            sample.pixels,
             for_opencv(translation(-left, -top) @ matrix @ enlarge),
             (right - left, bottom - top),
             borderValue=[255 * channel for channel in fill],
         )
+        pixels[top:bottom, left:right] = jitter_colour(warped, config, random)
         parts.append(move_objects(sample.objects, matrix, window))
     return pixels, concatenate(parts)
+
+
+def _into_window(
+    sample: Sample, matrix: NDArray[Any], window: Sequence[int], random: Generator
+) -> NDArray[np.float64]:
+    """(3, 3): a shift that puts the focus anywhere in the window, or else any part of the image."""
+
+    def shifts(box: Any) -> NDArray[Any]:
+        """(2, 2): the least and most that leave the smaller of box and window inside the other."""
+        return np.sort(np.subtract(window, _moved(np.array([box]), matrix)).reshape(2, 2), axis=0)
+
+    covering = shifts([0, 0, *sample.placement.original[::-1]])
+    wanted = covering if sample.focus is None else shifts(sample.focus)
+    return translation(*random.uniform(*wanted).clip(*covering))
 
 
 def random_affine(
@@ -83,8 +97,7 @@ def random_affine(
 
 def move_objects(objects: Objects, matrix: NDArray[Any], window: Sequence[int]) -> Objects:
     """Move objects with their pixels, and keep those that show in the window x1, y1, x2, y2."""
-    corners = objects.boxes[:, [[0, 1], [2, 1], [0, 3], [2, 3]]] @ matrix[:2, :2].T + matrix[:2, 2]
-    whole = np.hstack([corners.min(1), corners.max(1)])
+    whole = _moved(objects.boxes, matrix)
     low, high = np.tile(window[:2], 2), np.tile(window[2:], 2)
     in_view = _sides(whole.clip(low, high)).min(1) > 0
     objects, whole = objects[in_view], whole[in_view]
@@ -100,11 +113,16 @@ def move_objects(objects: Objects, matrix: NDArray[Any], window: Sequence[int]) 
     return replace(objects, boxes=boxes, crowd=crowd)[_sides(boxes).min(1) > 0.1]
 
 
+def _moved(boxes: NDArray[Any], matrix: NDArray[Any]) -> NDArray[Any]:
+    corners = boxes[:, [[0, 1], [2, 1], [0, 3], [2, 3]]] @ matrix[:2, :2].T + matrix[:2, 2]
+    return np.hstack([corners.min(1), corners.max(1)])
+
+
 def _sides(boxes: NDArray[Any]) -> NDArray[Any]:
     return boxes[:, 2:] - boxes[:, :2]
 
 
-def jitter_colour(pixels: Pixels, config: AugmentConfig, random: Generator) -> NDArray[Any]:
+def jitter_colour(pixels: NDArray[Any], config: AugmentConfig, random: Generator) -> NDArray[Any]:
     """Turn the hue about the grey axis, and scale saturation and exposure, in one matrix."""
     angle = 2 * np.pi * random.uniform(-config.hue, config.hue)
     saturation, exposure = np.power([config.saturation, config.exposure], random.uniform(-1, 1, 2))

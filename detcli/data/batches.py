@@ -1,5 +1,6 @@
 """What each step trains on, as a function of the seed, the step and the position in the batch."""
 
+import math
 import os
 from concurrent.futures import ThreadPoolExecutor
 from enum import IntEnum
@@ -22,7 +23,7 @@ from detcli.instances import Objects
 from detcli.masks import translation
 from detcli.progress import tracked
 
-# Where objects are sparse, crops drawn anywhere would seldom hold one.
+# Where objects are sparse, crops and pieces drawn anywhere would seldom hold one.
 _CROPS_ON_OBJECTS = 0.7
 
 
@@ -53,6 +54,7 @@ class Batches:
     ) -> None:
         self.dataset, self._augment = dataset, augment
         self._input = square_input(input) if input.crop else input
+        self._patchwork = settled(augment.patchwork)
         self._seed, self.batch_size = train.seed, train.batch_size
         self._with_masks = with_masks or augment.rotate > 0
         self._weights = _repeat_factors(dataset, train.repeat_rare_below)
@@ -65,6 +67,11 @@ class Batches:
         scales = (zoom * scales_to_input(dataset.images.sizes, input)[:, ::-1]).clip(max=1)
         reduced = dataset.images.sizes * (1.0 if input.crop else scales)
         self._reduced_sizes = reduced.round().clip(1).astype(np.int64)
+
+    @property
+    def examples_per_input(self) -> float:
+        """How many examples have the pixels of one whole input."""
+        return math.prod(settled(self._input.size)) / self._patchwork**2 if self._patchwork else 1
 
     def fill_cache(self, megabytes: int) -> None:
         """Decode every image now, if all fit. Workers that are forked later share them."""
@@ -85,16 +92,19 @@ class Batches:
         images, input = self.images(step).tolist(), self._input_at(step)
         sizes = [(input.crop, input.crop) if input.crop else self.dataset.size(i) for i in images]
         canvases = [place(size, input).canvas for size in sizes]
-        height, width = np.max(canvases, axis=0).tolist()
+        side = self._patchwork
+        height, width = (side, side) if side else np.max(canvases, axis=0).tolist()
         examples, variety = [], self._augment.at_epoch(step // self.steps_per_epoch)
         for position in positions:
             random = self._random(_Stream.IMAGE, step, position)
-            chosen = [images[position]]
-            if random.random() < variety.mosaic:
-                chosen += random.integers(len(self.dataset), size=3).tolist()
-            samples = [self._sample(image, input, random) for image in chosen]
+            samples = [self._sample(images[position], input, random)]
+            if side:  # Pieces of other images would cost more to decode than to train on.
+                samples = [_with_focus(samples[0], random) for _ in range(4)]
+            elif random.random() < variety.mosaic:
+                others = random.integers(len(self.dataset), size=3).tolist()
+                samples += [self._sample(image, input, random) for image in others]
             # Within its own canvas, an image is varied alike whatever else is in the batch.
-            extent = (height, width) if len(chosen) > 1 else canvases[position]
+            extent = (height, width) if len(samples) > 1 else canvases[position]
             pixels, objects = augment(samples, extent, fill_colour(input), variety, random)
             pixels = padded(pixels, (height, width), input)
             number = step * self.batch_size + position
@@ -146,6 +156,13 @@ class Batches:
     def _reduced(self, image: int) -> Pixels:
         pixels = self.dataset.pixels(image, self._input.value_range)
         return resize(pixels, *self._reduced_sizes[image].tolist())
+
+
+def _with_focus(sample: Sample, random: Generator) -> Sample:
+    boxes = sample.objects.boxes
+    if len(boxes) and random.random() < _CROPS_ON_OBJECTS:
+        return sample._replace(focus=boxes[random.integers(len(boxes))])
+    return sample
 
 
 def _repeat_factors(dataset: Dataset, threshold: float) -> NDArray[np.float64]:

@@ -11,7 +11,7 @@ from detcli.models.yolov2.model import YoloV2
 
 
 def settle(config: ModelConfig, dataset: Dataset) -> ModelConfig:
-    """Replace each `auto` with what the training set calls for."""
+    """Replace each `auto` with what the training set calls for, once the input has its size."""
     if isinstance(config, YoloConfig):
         return yolov2_auto.settle(config, dataset)
     return maskrcnn_auto.settle(config, dataset)

@@ -147,7 +147,8 @@ class Trainer:
         """Whether this validation fits in the overhead so far, and leaves room for the last."""
         state, seconds = self.state, 60 * (self.config.minutes or 0)
         # Predicting on an image takes about half as long as training on one.
-        guess = len(self.validation_set) * state.seconds / (2 * state.step * self.config.batch_size)
+        examples = len(self.validation_set) * self.steps.batches.examples_per_input
+        guess = examples * state.seconds / (2 * state.step * self.config.batch_size)
         cost = 1.2 * (self._validation_seconds or guess) + 1
         spent = time.monotonic() - started - (state.seconds - self._seconds_at_start)
         return spent + cost <= min(_OVERHEAD * seconds - cost - 2, _OVERHEAD * state.seconds + cost)

@@ -11,6 +11,7 @@ from detcli.data.checks import check_object_sizes
 from detcli.data.dataset import Dataset
 from detcli.data.problems import Problems
 from detcli.models.families import settle
+from detcli.models.input_size import settle_input
 
 log = logging.getLogger(__name__)
 
@@ -24,9 +25,8 @@ def resolve(config: Config, dataset: Dataset) -> Config:
         # Room for new images that are fuller still, and for the detections that are wrong.
         cap = DEFAULT_MAX_DETECTIONS if most <= DEFAULT_MAX_DETECTIONS else 50 * -(-3 * most // 100)
         predict = predict.model_copy(update={"max_detections": cap})
-    resolved = config.model_copy(
-        update={"model": settle(config.model, dataset), "predict": predict}
-    )
+    sized = settle_input(config, dataset)
+    resolved = sized.model_copy(update={"model": settle(sized.model, dataset), "predict": predict})
 
     before, after = (flattened(each.model_dump(mode="json")) for each in (config, resolved))
     for key in before:

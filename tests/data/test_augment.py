@@ -15,6 +15,7 @@ from detcli.data.preprocess import preprocess
 from detcli.data.selection import training_sets
 from detcli.instances import Instances, object_array
 from detcli.masks import Bitmap, Polygons
+from tests.data.files import Read, photo, voc, write
 
 WILD = {"flip_vertical": 0.5, "scale": (0.7, 1.3), "stretch": 0.4, "shift": 0.2}
 
@@ -50,6 +51,36 @@ def test_masks_move_with_the_pixels_under_rotation_and_in_a_mosaic(mask, seed, t
         window = np.s_[box[1] : box[3], box[0] : box[2]]
         painted[window] |= rle.decode(moved.to_rle(128, 160))[window]
     assert (painted != (pixels[..., 0] > 127)).sum() <= 0.02 * painted.sum() + 20
+
+
+@given(st.integers(0, 9999))
+def test_each_piece_shows_its_focus_whole_and_no_padding(seed):
+    pixels = np.full((300, 400, 3), 100, np.uint8)
+    pixels[6:16, 380:392] = 255  # So near a corner, a piece centred on it would overhang.
+    objects = Instances(np.array([[380.0, 6, 392, 16]]), np.array([0]))
+    placement = place((300, 400), InputConfig(size=(400, 300)))
+    pieces, random = (
+        [Sample(pixels, objects, placement, objects.boxes[0])] * 4,
+        np.random.default_rng(seed),
+    )
+    pixels, objects = augment(pieces, (96, 96), (0, 0, 0), AugmentConfig(shift=0.3), random)
+    assert objects.boxes[:, 2:] - objects.boxes[:, :2] == pytest.approx(np.tile([12, 10], (4, 1)))
+    assert pixels.min() >= 99
+    for x1, y1, x2, y2 in objects.boxes.round().astype(int):
+        assert pixels[y1 + 1 : y2 - 1, x1 + 1 : x2 - 1].min() == 255
+
+
+def test_a_patchwork_holds_the_lone_object_of_a_large_photo_in_most_pieces(tmp_path):
+    photo(tmp_path / "a.jpg", size=(1600, 1200))
+    write(tmp_path / "a.xml", voc(objects=[("cat", [700, 500, 740, 530])], size=(1600, 1200)))
+    input, config = InputConfig(size=(800, 608)), AugmentConfig(patchwork=96)
+    batches = Batches(Read(tmp_path).only, input, config, TrainConfig(batch_size=1), False)
+    batches.fill_cache(100)
+    examples = [batches.examples(step, [0])[0] for step in range(100)]
+    assert {example.pixels.shape for example in examples} == {(96, 96, 3)}
+    boxes = np.concatenate([example.objects.boxes for example in examples])
+    assert len(boxes) / 400 == pytest.approx(0.7, abs=0.07)
+    assert np.median(boxes[:, 2:] - boxes[:, :2], axis=0) == pytest.approx([20, 15])
 
 
 def test_a_change_of_hue_and_saturation_leaves_grey_alone():

@@ -8,12 +8,7 @@ from detcli.config.maskrcnn import MaskRcnnConfig, RpnConfig
 from detcli.config.model import InputConfig
 from detcli.data.dataset import Dataset
 from detcli.errors import UsageError
-from detcli.models.survey import (
-    object_scale,
-    object_sizes,
-    settle_input,
-    small_object_scale,
-)
+from detcli.models.survey import object_scale, object_sizes, small_object_scale
 
 log = logging.getLogger(__name__)
 
@@ -22,8 +17,7 @@ _TINY_OBJECT = 11
 
 
 def settle(config: MaskRcnnConfig, dataset: Dataset) -> MaskRcnnConfig:
-    input = settle_input(config.input, dataset)
-    stride = config.pyramid.finest_stride
+    input, stride = config.input, config.pyramid.finest_stride
     if stride == "auto":
         stride = 4 if small_object_scale(dataset, input) < _TINY_OBJECT else 8
     masks = config.mask_head.enabled
@@ -34,7 +28,6 @@ def settle(config: MaskRcnnConfig, dataset: Dataset) -> MaskRcnnConfig:
     if masks == "auto" and not (masks := dataset.has_masks):
         log.info("The dataset has no masks, so the model learns boxes only")
     changes = {
-        "input": input,
         "pyramid": config.pyramid.model_copy(update={"finest_stride": stride}),
         "rpn": _settle_anchors(config.rpn, dataset, input, stride),
         "mask_head": config.mask_head.model_copy(update={"enabled": masks}),

@@ -10,7 +10,7 @@ from detcli.config.section import settled
 from detcli.config.yolov2 import DarknetConfig, YoloConfig
 from detcli.data.dataset import Dataset
 from detcli.models.backbones.darknet import grid_size
-from detcli.models.survey import object_sizes, settle_input, small_object_scale
+from detcli.models.survey import object_sizes, small_object_scale
 from detcli.models.yolov2.targets import shape_iou
 
 # Where nearly all objects are this many pixels across, a coarser grid serves.
@@ -18,7 +18,7 @@ _LARGE_OBJECT = 48
 
 
 def settle(config: YoloConfig, dataset: Dataset) -> YoloConfig:
-    input, backbone, stride = settle_input(config.input, dataset), config.backbone, config.stride
+    input, backbone, stride = config.input, config.backbone, config.stride
     cell_size: Any
     if isinstance(backbone, DarknetConfig):
         size, stride = settled(input.size), None
@@ -31,7 +31,7 @@ def settle(config: YoloConfig, dataset: Dataset) -> YoloConfig:
     if anchors == "auto":
         fitted = fit_anchors(*object_sizes(dataset, input), config.anchor_count) / cell_size
         anchors = tuple((w, h) for w, h in fitted.round(3).clip(0.001).tolist())
-    changes = {"input": input, "stride": stride, "anchors": anchors}
+    changes = {"stride": stride, "anchors": anchors}
     return config.model_copy(update=changes)
 
 
