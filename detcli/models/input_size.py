@@ -20,8 +20,8 @@ _LARGEST_FOR_PATCHWORK = 800  # Here it is the cache and validation that pay.
 
 # Past this many epochs a small set is learnt by heart, and time is better spent on pixels.
 _ENOUGH_EPOCHS = 40
-# About what two cores train on. It is fixed, so that a config gives one model on any machine.
-_PIXELS_PER_MINUTE = 60e6
+# What two cores train on, without and with masks. Being fixed, it gives one model on any machine.
+_PIXELS_PER_MINUTE, _PIXELS_PER_MINUTE_WITH_MASKS = 60e6, 45e6
 
 _SMALLEST_PATCHWORK = 256
 
@@ -55,8 +55,8 @@ def _sized_input(config: Config, dataset: Dataset) -> InputConfig:
     detailed = bounded(ample, _LARGEST_FOR_PATCHWORK)
     if _patchwork_side(detailed, dataset) if patchwork == "auto" else patchwork:
         return detailed
-    pixels = (config.train.minutes or 0) * _PIXELS_PER_MINUTE
-    affordable = math.sqrt(pixels / (_ENOUGH_EPOCHS * len(dataset)))
+    rate = _PIXELS_PER_MINUTE_WITH_MASKS if dataset.has_masks else _PIXELS_PER_MINUTE
+    affordable = math.sqrt((config.train.minutes or 0) * rate / (_ENOUGH_EPOCHS * len(dataset)))
     return bounded(min(max(affordable, needed), ample), _LARGEST)
 
 

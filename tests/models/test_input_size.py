@@ -4,7 +4,7 @@ import pytest
 
 from detcli.config.loader import load_config, with_settings
 from detcli.models.input_size import settle_input
-from tests.data.files import Read, photo, voc, write
+from tests.data.files import Read, coco, photo, ring, voc, write
 
 
 @pytest.fixture
@@ -29,6 +29,18 @@ def test_small_objects_get_the_pixels_that_they_need_within_bounds(settled, side
 def test_minutes_beyond_forty_epochs_go_to_pixels(settled, affordable, size):
     minutes = 40 * affordable**2 / 60e6
     assert settled([54, 900], {"train.minutes": minutes}) == ((size, size), None)
+
+
+@pytest.mark.parametrize(("affordable", "size"), [(100, 320), (416, 416)])
+def test_masks_get_a_larger_floor_and_fewer_pixels_from_a_minute(tmp_path, affordable, size):
+    box = [0, 0, 66, 66]  # It needs an input of 262, and gains up to one of 427.
+    labels = coco(objects=[("cat", box)], segmentation=[ring(box)])
+    labels["images"][0].update(width=1280, height=1280)
+    photo(tmp_path / "a.jpg", size=(1280, 1280))
+    write(tmp_path / "labels.json", labels)
+    minutes = 40 * affordable**2 / 45e6
+    config = with_settings(load_config("maskrcnn-r18-lite"), {"train.minutes": minutes})
+    assert settle_input(config, Read(tmp_path).only).model.input.size == (size, size)
 
 
 @pytest.mark.parametrize(
