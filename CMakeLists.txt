@@ -44,10 +44,12 @@ endfunction()
 
 add_cpu_kernels(_cpu)
 
-# A module of its own, so that no AVX2 instruction can reach the portable one through the linker.
+# Modules of their own, so that no wider instruction can reach another one through the linker.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT CMAKE_OSX_ARCHITECTURES MATCHES "arm64")
   add_cpu_kernels(_cpu_avx2)
   target_compile_options(_cpu_avx2 PRIVATE "$<IF:$<BOOL:${MSVC}>,/arch:AVX2,-mavx2;-mfma>")
+  add_cpu_kernels(_cpu_avx512)
+  target_compile_options(_cpu_avx512 PRIVATE "$<IF:$<BOOL:${MSVC}>,/arch:AVX512,-mavx512f;-mfma>")
 endif()
 
 # For the tests: the CUDA kernels' own code, run in loops on the CPU.

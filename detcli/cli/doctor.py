@@ -49,12 +49,10 @@ def _examine() -> dict[str, Any]:
     from detcli.ops.backend import kernels_for
     from detcli.ops.self_check import check_ops
 
-    vectors = "AVX2" if (cpu := kernels_for("cpu")) and cpu.name == "_cpu_avx2" else "portable"
-    devices = {
-        "cpu": f"{platform.machine()}, {vectors} kernels, {cpu.threads()} threads"
-        if cpu
-        else platform.machine()
-    }
+    devices = {"cpu": platform.machine()}
+    if cpu := kernels_for("cpu"):
+        vectors = {"_cpu": "portable", "_cpu_avx2": "AVX2", "_cpu_avx512": "AVX-512"}[cpu.name]
+        devices["cpu"] += f", {vectors} kernels, {cpu.threads()} threads"
     devices |= {
         f"cuda:{i}": torch.cuda.get_device_name(i) for i in range(torch.cuda.device_count())
     }

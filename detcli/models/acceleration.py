@@ -20,7 +20,7 @@ def for_training(model: Model, device: torch.device) -> Model:
         if type(unit) is ConvUnit and device.type == "cpu":
             if _is_narrow_shortcut(unit.conv):
                 unit.__class__ = _SubsamplingUnit
-            elif kernels and kernels.name == "_cpu_avx2" and _gains(unit):
+            elif kernels and "avx" in kernels.name and _gains(unit):
                 unit.__class__ = _FastUnit
     return model
 
@@ -49,7 +49,7 @@ def _gains(unit: ConvUnit) -> bool:
     conv = unit.conv
     if conv.groups > 1 or conv.out_channels % convolution.PANEL or unit.activation not in _SLOPES:
         return False
-    # With AVX-512, PyTorch's vectors are twice as wide as ours, and only less arithmetic can win.
+    # With AVX-512, PyTorch's direct sum is faster than ours, and only less arithmetic can win.
     is_avx2 = torch.backends.cpu.get_cpu_capability() == "AVX2"
     return conv.weight.dtype == torch.float32 and (is_avx2 or _suits_winograd(conv))
 
@@ -74,7 +74,7 @@ class _SubsamplingUnit(ConvUnit):
 
 
 def _kernels() -> Kernels:
-    kernels = backend.built("_cpu_avx2")
+    kernels = backend.fastest_for("cpu")
     assert kernels
     return kernels
 

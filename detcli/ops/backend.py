@@ -48,17 +48,22 @@ def built(name: str) -> Kernels | None:
     return Kernels(importlib.import_module(path)) if importlib.util.find_spec(path) else None
 
 
+def cpu_builds() -> list[str]:
+    """The modules that this CPU can run, the fastest first."""
+    wider = {"AVX512": ["_cpu_avx512", "_cpu_avx2"], "AVX2": ["_cpu_avx2"]}
+    return [*wider.get(torch.backends.cpu.get_cpu_capability(), []), "_cpu"]
+
+
 @cache
-def _best_for(device_type: str) -> Kernels | None:
+def fastest_for(device_type: str) -> Kernels | None:
     if device_type == "cpu":
-        has_avx2 = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
-        return (built("_cpu_avx2") if has_avx2 else None) or built("_cpu")
+        return next(filter(None, map(built, cpu_builds())), None)
     return built("_cuda") if device_type == "cuda" else None
 
 
 def kernels_for(device_type: str) -> Kernels | None:
     """None where the reference ops run."""
-    return None if os.environ.get("DETCLI_OPS") == "reference" else _best_for(device_type)
+    return None if os.environ.get("DETCLI_OPS") == "reference" else fastest_for(device_type)
 
 
 @contextmanager

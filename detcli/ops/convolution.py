@@ -1,4 +1,4 @@
-"""Convolutions for AVX2 CPUs, in float32 and channels-last.
+"""Convolutions for x86 CPUs, in float32 and channels-last.
 
 They are internal: `detcli.models.acceleration` gives them to the layers that gain from them.
 """

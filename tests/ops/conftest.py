@@ -8,7 +8,7 @@ import torch
 
 from detcli.ops import backend
 
-BUILDS = ["_cpu_avx2", "_cpu", "_cuda_emulated", "reference", "_cuda", "reference on cuda"]
+BUILDS = [*backend.cpu_builds(), "_cuda_emulated", "reference", "_cuda", "reference on cuda"]
 
 
 def load_build(name):
@@ -45,14 +45,12 @@ def device(request, monkeypatch, builds):
     if build.startswith("reference"):
         monkeypatch.setenv("DETCLI_OPS", "reference")
         return device
-    if build == "_cpu_avx2" and "AVX" not in torch.backends.cpu.get_cpu_capability():
-        pytest.skip("this CPU has no AVX2")
     if build == "_cuda" and not backend.built(build) and not request.config.getoption("--gpu"):
         pytest.skip("the CUDA kernels were not built")
-    kernels, best_for = builds(build), backend._best_for
+    kernels, fastest_for = builds(build), backend.fastest_for
     assert kernels, "the compiled ops did not load, so the reference would be tested on itself"
     monkeypatch.delenv("DETCLI_OPS", raising=False)
     monkeypatch.setattr(
-        backend, "_best_for", lambda kind: kernels if kind == device.type else best_for(kind)
+        backend, "fastest_for", lambda kind: kernels if kind == device.type else fastest_for(kind)
     )
     return device

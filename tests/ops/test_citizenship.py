@@ -142,7 +142,7 @@ def test_offsets_past_32_bits(device, strides):
 
 def test_without_kernels_the_reference_runs_with_one_warning(monkeypatch, caplog):
     wanted = ops.box_iou(BOXES, BOXES)
-    monkeypatch.setattr(backend, "_best_for", lambda _: None)
+    monkeypatch.setattr(backend, "fastest_for", lambda _: None)
     backend._warn_once.cache_clear()
     assert_close([ops.box_iou(BOXES, BOXES) for _ in range(2)], [wanted] * 2)
     assert caplog.text.count("no compiled ops") == 1

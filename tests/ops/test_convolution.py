@@ -4,17 +4,15 @@ import torch.nn.functional as F
 from hypothesis import given
 from hypothesis import strategies as st
 
-from detcli.ops import convolution
+from detcli.ops import backend, convolution
 from tests.ops.inputs import in_layout, layouts, output_and_gradients, uniform
 
 counts, widths, sides = st.integers(0, 3), st.sampled_from([16, 48, 176, 272]), st.integers(1, 30)
 slopes = st.sampled_from([0.0, 0.1, 1.0])
 
 
-@pytest.fixture(scope="module", params=["_cpu_avx2", "_cpu"])
+@pytest.fixture(scope="module", params=backend.cpu_builds())
 def kernels(request, builds):
-    if request.param == "_cpu_avx2" and "AVX" not in torch.backends.cpu.get_cpu_capability():
-        pytest.skip("this CPU has no AVX2")
     return builds(request.param)
 
 

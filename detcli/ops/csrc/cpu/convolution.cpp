@@ -44,8 +44,9 @@ struct Product {
         continue;
       }
       UNROLLED for (int i = 0; i < kRows; ++i) {
-        finish(patch.sums[i][0], (first + i) * columns, column);
-        finish(patch.sums[i][1], (first + i) * columns, column + kLanes);
+        UNROLLED for (int j = 0; j < kPanelVectors; ++j) {
+          finish(patch.sums[i][j], (first + i) * columns, column + j * kWidth);
+        }
       }
     }
   }

@@ -1,5 +1,4 @@
-// 3x3 convolution with 36 multiplications for a tile of 4x4 outputs, where the direct sum takes
-// 144.
+// 3x3 convolution with 36 multiplications for a tile of 4x4 outputs, in place of 144.
 //
 // Summed over channels, Winograd's formula is one matrix product at each of 36 points. Transformed
 // weights are four times their size, and fetching them from memory takes longer than making them,
@@ -88,7 +87,7 @@ struct Chunk {
       for (int64_t row = begin; row < end; ++row) {
         int64_t pixels[M::kColumns][M::kColumns];
         locate(row, channels, pixels);
-        for (int64_t channel = 0; channel < channels; channel += kLanes) {
+        for (int64_t channel = 0; channel < channels; channel += kWidth) {
           const float* values = features.data<float>() + channel;
           transform<M>(
               [&](int y, int x) {
@@ -122,18 +121,16 @@ void convolve_panel(const Stack& windows, int64_t rows, const float* weights, in
                     const Stack& kernels, const Stack& sums) {
   for (int64_t first = 0; first < inputs; first += kDepth) {
     const int64_t depth = lesser(kDepth, inputs - first);
-    for (int64_t k = 0; k < depth * kPanel; k += kLanes) {
+    for (int64_t k = 0; k < depth * kPanel; k += kWidth) {
       const float* start = weights + first * kPanel + k;
       transform<KernelMatrix>(
           [&](int y, int x) { return V::load(start + (3 * y + x) * inputs * kPanel); },
           kernels.writer(k / kPanel, k % kPanel));
     }
     for (int point = 0; point < kPoints; ++point) {
-      int64_t row = 0;
-      for (; row + 6 <= rows; row += 6)
-        multiply<6>(windows, kernels, point, row, first, depth, sums);
-      if (rows - row == 4) multiply<4>(windows, kernels, point, row, first, depth, sums);
-      if (rows - row == 2) multiply<2>(windows, kernels, point, row, first, depth, sums);
+      for_each_patch(0, rows, [&](auto height, int64_t row) {
+        multiply<decltype(height)::value>(windows, kernels, point, row, first, depth, sums);
+      });
     }
   }
 }
@@ -149,9 +146,9 @@ void convolve_chunk(const Chunk& chunk, const Array& input, const Array& panels,
       for (int64_t row = 0; row < chunk.count; ++row) {
         int64_t pixels[4][4];
         chunk.locate(row, outputs, pixels);
-        for (int half = 0; half < kPanel; half += kLanes) {
-          transform<OutputMatrix>(sums.reader(row, half), [&](int y, int x, V value) {
-            if (pixels[y][x] >= 0) finish(value, pixels[y][x], panel * kPanel + half);
+        for (int part = 0; part < kPanel; part += kWidth) {
+          transform<OutputMatrix>(sums.reader(row, part), [&](int y, int x, V value) {
+            if (pixels[y][x] >= 0) finish(value, pixels[y][x], panel * kPanel + part);
           });
         }
       }
@@ -175,14 +172,18 @@ void add_kernel_grads(const Stack& grads, const Stack& windows, int64_t rows, in
                       int64_t input, const Stack& sums, const Array& weight_grad) {
   for (int point = 0; point < kPoints; ++point) {
     const float *a = grads.at(point, 0, output), *b = windows.at(point, 0, input);
-    multiply_transposed<6>(a, b, rows, sums.at(point, 0));
-    multiply_transposed<5>(a + 6, b, rows, sums.at(point, 6));
-    multiply_transposed<5>(a + 11, b, rows, sums.at(point, 11));
+    if constexpr (kPatchRows == kPanel) {
+      multiply_transposed<kPanel>(a, b, rows, sums.at(point, 0));
+    } else {
+      multiply_transposed<6>(a, b, rows, sums.at(point, 0));
+      multiply_transposed<5>(a + 6, b, rows, sums.at(point, 6));
+      multiply_transposed<5>(a + 11, b, rows, sums.at(point, 11));
+    }
   }
   for (int row = 0; row < kPanel; ++row) {
-    for (int half = 0; half < kPanel; half += kLanes) {
-      transform<Transposed<KernelMatrix>>(sums.reader(row, half), [&](int y, int x, V value) {
-        float* total = &weight_grad.at<float>(output + row, input + half, y, x);
+    for (int part = 0; part < kPanel; part += kWidth) {
+      transform<Transposed<KernelMatrix>>(sums.reader(row, part), [&](int y, int x, V value) {
+        float* total = &weight_grad.at<float>(output + row, input + part, y, x);
         (V::load(total) + value).store(total);
       });
     }

@@ -1,4 +1,4 @@
-// The matrices of Winograd's F(4x4, 3x3) (Lavin and Gray, 2016), applied to eight channels at once.
+// The matrices of Winograd's F(4x4, 3x3) (Lavin and Gray, 2016), applied to a vector of channels.
 //
 //   output tile = A^T [(G kernel G^T) * (B^T input tile B)] A
 #pragma once
@@ -6,8 +6,6 @@
 #include "cpu/patch.h"
 
 namespace detcli {
-
-using V = Vec<float>;
 
 struct InputMatrix {  // B^T
   static constexpr int kRows = 6, kColumns = 6;
