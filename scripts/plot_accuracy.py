@@ -17,7 +17,7 @@ def main() -> None:
     sets: dict[str, dict[str, dict[int, float]]] = defaultdict(lambda: defaultdict(dict))
     for name, trainer, minutes, ap in _ROW.findall(section):
         sets[name][trainer.strip("`")][int(minutes)] = float(ap)
-    figure = Figure(figsize=(10, 3.2), layout="constrained")
+    figure = Figure(figsize=(10, 3.5), layout="constrained")
     for axes, (name, trainers) in zip(figure.subplots(1, len(sets)), sets.items(), strict=True):
         for trainer, scores in trainers.items():
             style = "sC1" if trainer == "peer" else "o-C0"
@@ -29,7 +29,7 @@ def main() -> None:
         axes.minorticks_off()
         axes.margins(y=0.3)
         axes.grid(alpha=0.3)
-        axes.legend(loc="center right")
+        axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.22), ncols=2, frameon=False)
     figure.savefig(DOCS / "accuracy.png", dpi=90)
 
 
