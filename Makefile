@@ -72,5 +72,6 @@ check-install:
 bench: setup
 	$(BIN)/python scripts/bench_ops.py
 	$(BIN)/python scripts/bench_commands.py
+	$(BIN)/python scripts/bench_growth.py
 	$(BIN)/python scripts/bench_data.py
 	$(BIN)/python scripts/bench_memory.py

@@ -30,6 +30,6 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
 
 def listing(names: Iterable[object], most: int = 5) -> str:
     """Join names with commas, and count those past the first `most`."""
-    words = [str(name) for name in names]
-    rest = f" and {len(words) - most} more" if len(words) > most else ""
-    return ", ".join(words[:most]) + rest
+    names = list(names)
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(map(str, names[:most])) + rest

@@ -1,22 +1,59 @@
-"""Writing that loses nothing: atomic files, and folders that are never taken over silently."""
+"""Writing that loses nothing: atomic files, and folders that record which files are detcli's.
 
+Whether a command may write somewhere is decided in `detcli.outputs.claims`.
+"""
+
+import errno
+import io
 import itertools
+import json
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+import zlib
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any, Literal, TextIO
 
 from detcli.errors import DetcliError, UsageError
 
 RUNS = Path("runs")
+RECORD_VERSION = 1
+
+# The command whose output a folder holds. All commands that write datasets are one kind.
+Kind = Literal["train", "predict", "eval", "compare", "preview", "dataset"]
+
+# People correct labels and add to spreadsheets. A checksum tells when one has become their work.
+_EDITED_BY_HAND = (".json", ".xml", ".txt", ".yaml", ".csv")
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+class WriteError(DetcliError):
+    """A file could not be written. `errno` is the system's reason."""
+
+    errno: int | None = None
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turn a failure of the file system inside the block into an error that names `path`."""
+    try:
+        yield
+    except OSError as error:
+        remedy = "Free some space" if error.errno in _NO_ROOM else "Check the path and its rights"
+        failure = WriteError(
+            f"Could not write {path}: {error.strerror or error}. {remedy}, or write elsewhere."
+        )
+        failure.errno = error.errno
+        raise failure from error
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path, which replaces `path` in one step if the block ends without error."""
-    # A fixed name, so that the next save reuses what a killed one left behind.
-    scratch = path.with_name(f".partial-{path.name}")
-    try:
+    # The name is fixed, so that the next save reuses what a killed one left behind, and short, so
+    # that it fits wherever the file's own name does.
+    scratch = path.with_name(f".partial-{zlib.crc32(os.fsencode(path.name)):08x}{path.suffix}")
+    with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield scratch
@@ -25,11 +62,6 @@ def replacing(path: Path) -> Iterator[Path]:
             scratch.replace(path)
         finally:
             scratch.unlink(missing_ok=True)
-    except OSError as error:
-        raise DetcliError(
-            f"Could not write {path}: {error.strerror or error}. Any earlier version is intact; "
-            "free some space or choose another folder."
-        ) from error
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:
@@ -37,47 +69,164 @@ def write_atomically(path: Path, content: str | bytes) -> None:
         scratch.write_bytes(content.encode() if isinstance(content, str) else content)
 
 
-def refuse_to_overwrite(path: Path, force: bool) -> None:
-    """Stop if `path` is a file, or a folder with something in it besides hidden files."""
-    if not force and (path.is_file() or any(path.glob("[!.]*"))):
-        raise UsageError(f"{path} already exists. Choose another path, or pass --force.")
+def record_name(kind: Kind) -> str:
+    """The hidden file in which a folder lists the files that this kind of command wrote."""
+    return f".detcli-{kind}.jsonl"
 
 
-def output_folder(chosen: Path | None, prefix: str, force: bool) -> Path:
-    """Create the folder that the user chose, or else a new one such as `runs/train-3`."""
-    if chosen is not None:
-        if chosen.is_file():
-            raise UsageError(f"{chosen} is a file. Name a folder for the output.")
-        refuse_to_overwrite(chosen, force)
-        chosen.mkdir(parents=True, exist_ok=True)
-        return chosen
-    taken = [path.name.removeprefix(f"{prefix}-") for path in RUNS.glob(f"{prefix}-*")]
-    numbers = itertools.count(max((int(n) for n in taken if n.isdecimal()), default=0) + 1)
-    while True:
-        folder = RUNS / f"{prefix}-{next(numbers)}"
+def read_record(folder: Path, kind: Kind) -> dict[str, int | None] | None:
+    """Each recorded file's name within `folder`, with its checksum if it has one."""
+    file = folder / record_name(kind)
+    if not os.path.isfile(file):
+        return None
+    checksums: dict[str, int | None] = {}
+    for line in file.read_bytes().splitlines():
+        # A kill or a full disk can cut a line short. Its file had not been started then.
+        with suppress(ValueError):
+            match json.loads(line):
+                case {"file": str(name), "crc32": int() | None as checksum}:
+                    checksums[name] = checksum
+                case {"format_version": int(version)} if version > RECORD_VERSION:
+                    raise UsageError(f"{file} has format version {version}. Upgrade detcli.")
+    return checksums
+
+
+class OutputFolder:
+    """The folder that one command writes to. It lists each file before that file is started.
+
+    Get one from `detcli.outputs.claims.claim_folder`. Nothing is written until `create`. `earlier`
+    names the files of the output that this one replaces. With no `path`, the folder is a new one
+    such as `runs/train-3`.
+    """
+
+    def __init__(self, path: Path | None, kind: Kind, earlier: Collection[str] = ()) -> None:
+        self._path, self.kind, self.earlier = path, kind, set(earlier)
+        self._written: dict[str, int | None] = {}
+
+    @property
+    def path(self) -> Path:
+        assert self._path is not None, "a numbered folder gets its path from `create`"
+        return self._path
+
+    def create(self) -> None:
+        """Make the folder and its record. The earlier output stays for now."""
+        self._path = self._path or _numbered_folder(self.kind)
+        if not self._record.exists():
+            self._rewrite_record(dict.fromkeys(self.earlier))
+
+    def remove_earlier(self) -> None:
+        """Delete those files of the earlier output that have not been written again."""
+        self._remove(self.earlier - self._written.keys())
+        self.earlier = set()
+        self._rewrite_record(self._written)
+
+    def start(self) -> None:
+        """Make the folder, empty of any earlier output."""
+        self.create()
+        self.remove_earlier()
+
+    @contextmanager
+    def all_or_nothing(self) -> Iterator[None]:
+        """`start`, for a dataset. If the block fails its files go, as a part could pass for all."""
+        self.start()
         try:
-            folder.mkdir(parents=True)
-        except FileExistsError:  # Another process was quicker.
-            continue
-        return folder
+            yield
+        except BaseException:
+            self._remove(self._written)
+            self._record.unlink()
+            raise
 
-
-class UniqueNames:
-    """Hands out paths that differ even on a file system that ignores case."""
-
-    def __init__(self) -> None:
-        self._owners: dict[str, object] = {}
-
-    def take(self, wanted: Path, owner: object = None) -> Path:
-        """`wanted`, or that with a number added. An `owner` that asks again gets the same."""
-        owner = owner or object()
-        for number in itertools.count(1):
-            path = wanted.with_name(f"{wanted.name}-{number}") if number > 1 else wanted
-            if self._owners.setdefault(str(path).casefold(), owner) == owner:
-                break
+    def file(self, name: str | Path) -> Path:
+        """Record a file as ours, and give its path, for a writer that takes a path."""
+        path, key = self.path / name, Path(name).as_posix()
+        if key not in self._written:
+            with writing(path):
+                if key not in self.earlier and os.path.lexists(path):
+                    raise FileExistsError(errno.EEXIST, "a file that detcli did not write is there")
+                self._note(key, None)
+                path.parent.mkdir(parents=True, exist_ok=True)
         return path
 
+    def adopt(self, name: str | Path) -> None:
+        """Record a file that a library has just made under a name of its own choice."""
+        with writing(self._record):
+            self._note(Path(name).as_posix(), None)
 
-def refuse_to_write_into(dataset: Path, path: Path) -> None:
-    if path.resolve().is_relative_to(dataset.resolve()):
-        raise UsageError(f"{path} is inside the dataset {dataset}. Choose a place outside it.")
+    def write(self, name: str | Path, content: str | bytes) -> None:
+        """Such files are new, and many, so they do without an atomic write's wait for the disk."""
+        with self._open(name) as file:
+            file.write(content.encode() if isinstance(content, str) else content)
+
+    def open_text(self, name: str | Path, encoding: str = "utf-8") -> TextIO:
+        """A file that grows. Each line goes to the system at once, so that a kill loses little."""
+        return io.TextIOWrapper(
+            self._open(name), encoding, "backslashreplace", newline="", line_buffering=True
+        )
+
+    def _open(self, name: str | Path) -> io.BufferedWriter:
+        def note_checksum(checksum: int) -> None:
+            if Path(name).suffix in _EDITED_BY_HAND:
+                self._note(Path(name).as_posix(), checksum)
+
+        return io.BufferedWriter(_CheckedFile(self.file(name), note_checksum))
+
+    @property
+    def _record(self) -> Path:
+        return self.path / record_name(self.kind)
+
+    def _note(self, name: str, checksum: int | None) -> None:
+        self._written[name] = checksum
+        with self._record.open("a") as record:
+            record.write(_record_line(name, checksum))
+
+    def _rewrite_record(self, checksums: dict[str, int | None]) -> None:
+        lines = itertools.starmap(_record_line, checksums.items())
+        heading = json.dumps({"format_version": RECORD_VERSION})
+        write_atomically(self._record, heading + "".join(lines))
+
+    def _remove(self, names: Collection[str]) -> None:
+        for name in names:
+            with writing(self.path / name), suppress(FileNotFoundError):
+                (self.path / name).unlink()
+        folders = {folder for name in names for folder in Path(name).parents[:-1]}
+        for folder in sorted(folders, reverse=True):  # Inner folders come first.
+            if (self.path / folder).is_dir() and not any((self.path / folder).iterdir()):
+                (self.path / folder).rmdir()
+
+
+def _record_line(name: str, checksum: int | None) -> str:
+    """It starts with its line break, so that it never joins a line that was cut short."""
+    return "\n" + json.dumps({"file": name, "crc32": checksum})
+
+
+class _CheckedFile(io.FileIO):
+    """A new file whose errors name it, and which hands over its checksum when it is closed."""
+
+    def __init__(self, path: Path, on_close: Callable[[int], None]) -> None:
+        self._path, self._on_close, self._checksum = path, on_close, 0
+        with writing(path):
+            super().__init__(path, "w")
+
+    def write(self, content: Any) -> int:
+        with writing(self._path):
+            count = super().write(content)
+        self._checksum = zlib.crc32(content[:count], self._checksum)
+        return count
+
+    def close(self) -> None:
+        if not self.closed:
+            with writing(self._path):
+                super().close()
+                self._on_close(self._checksum)
+
+
+def _numbered_folder(prefix: str) -> Path:
+    taken = [path.name.removeprefix(f"{prefix}-") for path in RUNS.glob(f"{prefix}-*")]
+    number = max((int(n) for n in taken if n.isdecimal()), default=0)
+    with writing(RUNS):
+        RUNS.mkdir(exist_ok=True)
+        while True:
+            number += 1
+            with suppress(FileExistsError):  # Another process was quicker.
+                (folder := RUNS / f"{prefix}-{number}").mkdir()
+                return folder

@@ -43,8 +43,13 @@ class Bitmap:
 
     @classmethod
     def from_rle(cls, mask: Rle) -> Self:
-        height = mask["size"][0]
-        edges = rle.runs_of(mask["counts"]).cumsum()
+        (runs,) = rle.runs_of([mask])
+        return cls.from_runs(runs, height=mask["size"][0])
+
+    @classmethod
+    def from_runs(cls, runs: NDArray[np.int64], height: int) -> Self:
+        """From the run lengths of an RLE, for an image of that height."""
+        edges = runs.cumsum()
         spans = edges[: len(edges) // 2 * 2].reshape(-1, 2)
         spans = spans[spans[:, 1] > spans[:, 0]]
         if not len(spans):
@@ -54,11 +59,13 @@ class Bitmap:
         wraps = (first_x != last_x).any()
         top, bottom = (0, height) if wraps else (int(first_y.min()), int(last_y.max()) + 1)
         left, rows, columns = int(first_x[0]), bottom - top, int(last_x[-1] - first_x[0]) + 1
-        steps = np.zeros(rows * columns + 1, np.int8)
-        steps[(first_x - left) * rows + first_y - top] += 1
-        steps[(last_x - left) * rows + last_y - top + 1] -= 1
-        pixels = steps[:-1].cumsum(dtype=np.int8).view(np.bool_).reshape(columns, rows).T
-        return cls(np.ascontiguousarray(pixels), left, top)
+        # The runs again, within the object's own box.
+        starts = (first_x - left) * rows + first_y - top
+        ends = (last_x - left) * rows + last_y - top + 1
+        runs = np.diff(np.column_stack([starts, ends]).ravel(), prepend=0, append=rows * columns)
+        by_column = np.repeat((np.arange(len(runs)) % 2).astype(np.uint8), runs)
+        pixels = np.asarray(cv2.transpose(by_column.reshape(columns, rows)))
+        return cls(pixels.view(np.bool_), left, top)
 
     def moved(self, matrix: NDArray[Any]) -> "Bitmap":
         """The mask under a (3, 3) affine matrix."""

@@ -30,6 +30,13 @@ class FileError(UsageError):
         return f"{self.file}: {self.cause}"
 
 
+def check_version(version: object, newest: int, source: Path) -> None:
+    """Refuse a stored file whose format version this release does not know."""
+    if str(version) not in map(str, range(newest + 1)):
+        cause = f"has format version {version!s:.20}, newer than this detcli's {newest}."
+        raise FileError(source, f"{cause} Upgrade detcli.")
+
+
 def read_bytes(path: Path) -> bytes:
     try:
         return path.read_bytes()

@@ -53,9 +53,42 @@ def decode(mask: Rle) -> NDArray[np.bool_]:
     return hotcoco_mask.decode(cast(dict[str, Any], mask)).view(np.bool_)
 
 
-def runs_of(counts: str) -> NDArray[np.int64]:
-    """The run lengths that a compressed string holds. Raises ValueError if it is damaged."""
-    return _all_runs([counts])[0]
+def areas_and_centroids(masks: Sequence[Rle]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """(N,) in pixels and (N, 2) of x, y, with no mask decoded. An empty one's centroid is NaN."""
+    if not len(masks):
+        return np.zeros(0), np.zeros((0, 2))
+    runs, starts = _all_runs([mask["counts"] for mask in masks])
+    owners = np.repeat(np.arange(len(masks)), np.diff(starts, append=len(runs)))
+    heights = np.array([mask["size"][0] for mask in masks])[owners]
+    ends = runs.cumsum()
+    ends -= (ends - runs)[starts][owners]
+    is_set = (np.arange(len(runs)) - starts[owners]) % 2 == 1
+
+    def coordinate_sums(count: NDArray[Any]) -> NDArray[Any]:
+        """(2, R): the sums of x and of y over an image's first `count` pixels."""
+        columns, rest = np.divmod(count, heights)
+        x_sum = heights * _sum_below(columns) + rest * columns
+        return np.stack([x_sum, columns * _sum_below(heights) + _sum_below(rest)])
+
+    sums = np.add.reduceat(
+        (coordinate_sums(ends) - coordinate_sums(ends - runs)) * is_set, starts, 1
+    )
+    areas = np.add.reduceat(runs * is_set, starts).astype(np.float64)
+    with np.errstate(invalid="ignore"):
+        return areas, (sums / areas).T + 0.5
+
+
+def _sum_below(count: NDArray[Any]) -> NDArray[Any]:
+    """0 + 1 + ... + (count - 1)."""
+    return count * (count - 1) // 2
+
+
+def runs_of(masks: Sequence[Rle]) -> list[NDArray[np.int64]]:
+    """Each mask's run lengths. Reading many at once is several times quicker than one by one."""
+    if not len(masks):
+        return []
+    runs, starts = _all_runs([mask["counts"] for mask in masks])
+    return np.split(runs, starts[1:])
 
 
 def validated(masks: Sequence[dict[str, Any]], sizes: Sequence[Sequence[int]]) -> list[Rle]:

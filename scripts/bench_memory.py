@@ -4,14 +4,13 @@ Linux only. It shows a training over 2,000 steps, loader workers on a COCO-sized
 prediction over 10,000 images.
 """
 
-import multiprocessing
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable
-from itertools import islice
 from pathlib import Path
+from threading import Event
 
 import numpy as np
 import torch
@@ -21,8 +20,8 @@ from detcli.config.loader import load_config, with_settings
 from detcli.data.batches import Batches
 from detcli.data.images import write_image
 from detcli.data.selection import evaluation_set
-from detcli.training.loading import Steps, loading
-from detcli.training.processes import Processes
+from detcli.training.distributed import World
+from detcli.training.loader import Loader
 
 
 def megabytes(process: int | None, kind: str = "Anonymous:") -> float:
@@ -74,15 +73,12 @@ def workers(folder: Path) -> None:
     )
     dataset = evaluation_set(config.data, None, as_in_training=False, images="find")
     batches = Batches(dataset, config.model.input, config.augment, config.train, with_masks=True)
-    alone = Processes(torch.device("cpu"))
-    with loading(Steps(batches, config.train, alone), 0, config.train, alone) as stream:
+    with Loader(batches, config.train, World(torch.device("cpu")), first_step=0) as loader:
+        assert loader.workers
         for done, count in ((100, 100), (2000, 1900)):
-            for _ in islice(stream, count):
-                pass
-            own = sum(
-                megabytes(child.pid, "Private_Dirty:")
-                for child in multiprocessing.active_children()
-            )
+            for _ in range(count):
+                loader.next(Event())
+            own = sum(megabytes(worker, "Private_Dirty:") for worker in loader.workers.process_ids)
             print(
                 f"| 4 workers on 860,000 objects, unshared | {done:,} steps | {own:,.0f} |",
                 flush=True,

@@ -14,6 +14,7 @@ from detcli.config.data import DataConfig
 from detcli.data.formats.coco import CocoWriter
 from detcli.data.formats.writing import Labelled
 from detcli.data.selection import evaluation_set
+from detcli.files import OutputFolder
 
 ROWS, COLUMNS = 6, 4
 
@@ -22,7 +23,8 @@ def main(model: str, data: str, split: str) -> None:
     dataset = evaluation_set(DataConfig(path=Path(data)), split, as_in_training=False)
     height, width = dataset.size(0)
     with tempfile.TemporaryDirectory() as folder:
-        writer = CocoWriter(Path(folder), dataset.classes)
+        (output := OutputFolder(Path(folder), "dataset")).start()
+        writer = CocoWriter(output, dataset.classes)
         for first in range(0, len(dataset), ROWS * COLUMNS):
             mosaic = np.zeros((ROWS * height, COLUMNS * width, 3), np.uint8)
             objects = list[Labelled]()

@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, settings
 
 import detcli
 from detcli.cli.main import run
-from detcli.data.synth import write_shapes
+from tests.data.files import write_shapes
 
 settings.register_profile(
     "seeded",

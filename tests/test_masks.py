@@ -55,3 +55,12 @@ def test_indexing_instances_filters_every_field():
     for chosen in (found[found.scores > 0.5], found[1], found[1:2]):
         assert (chosen.boxes.tolist(), chosen.labels.tolist()) == ([[4, 5, 6, 7]], [1])
         assert np.array_equal(chosen.dense_masks(), np.eye(3)[None])
+
+
+@given(st.lists(arrays(bool, st.tuples(st.integers(1, 9), st.integers(1, 9))), max_size=4))
+def test_areas_and_centroids_from_runs_are_those_of_the_pixels(images):
+    areas, centroids = rle.areas_and_centroids([Bitmap(p).to_rle(*p.shape) for p in images])
+    assert areas.tolist() == [pixels.sum() for pixels in images]
+    for pixels, centroid in zip(images, centroids, strict=True):
+        wanted = np.argwhere(pixels).mean(0)[::-1] + 0.5 if pixels.any() else [np.nan] * 2
+        np.testing.assert_allclose(centroid, wanted)

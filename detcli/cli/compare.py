@@ -1,12 +1,14 @@
 """`detcli compare`."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import click
 
 from detcli.cli import options
 from detcli.cli.console import print_table
-from detcli.files import output_folder
+
+_PLOT = "comparison.png"
 
 
 @click.command()
@@ -21,12 +23,21 @@ from detcli.files import output_folder
 @options.debug
 def compare(folders: tuple[Path, ...], out: Path | None, force: bool) -> None:
     """Show runs side by side: their figures, the settings that differ, and their curves."""
+    from detcli.outputs.claims import Inputs, claim_folder
     from detcli.results.comparison import differing_settings, figure_rows, open_runs
     from detcli.results.curves import plot_runs
 
     runs = open_runs(folders)
-    plot = output_folder(out, "compare", force) / "comparison.png"
+    inputs = Inputs(files=[file for run in runs for file in (run.config, run.metrics)])
+    folder = claim_folder(out, "compare", [_PLOT], inputs, force)
     gap = [""] * (len(runs) + 1)
-    print_table([["", *folders], *figure_rows(runs), gap, *differing_settings(runs)])
-    plot_runs({str(run.path): run.read_metrics() for run in runs}, plot)
+    table: list[Sequence[object]] = [
+        ["", *folders],
+        *figure_rows(runs),
+        gap,
+        *differing_settings(runs),
+    ]
+    folder.start()
+    plot_runs({str(run.path): run.read_metrics() for run in runs}, plot := folder.file(_PLOT))
+    print_table(table)
     click.echo(f"\nThe curves are in {plot}")

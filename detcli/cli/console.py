@@ -1,12 +1,19 @@
 """What the terminal shows: messages on stderr, and tables on stdout."""
 
+import errno
+import io
 import logging
 import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import click
+
+from detcli.errors import DetcliError
+
+_STDOUT = 1
 
 
 class _Handler(logging.Handler):
@@ -14,7 +21,39 @@ class _Handler(logging.Handler):
         from tqdm import tqdm
 
         prefix = f"{record.levelname.title()}: " if record.levelno >= logging.WARNING else ""
-        tqdm.write(prefix + record.getMessage(), sys.stderr)  # It keeps a bar from being torn.
+        message = record.getMessage().encode(errors="backslashreplace").decode()
+        tqdm.write(prefix + message, sys.stderr)  # It keeps a bar from being torn.
+
+
+class _Pipe(io.FileIO):
+    """Standard output or error. Once nobody reads it, what is written to it is dropped."""
+
+    def write(self, content: Any) -> int:
+        try:
+            return super().write(content)
+        except OSError as error:
+            # A closed pipe is EPIPE, or on Windows EINVAL. A closed terminal is EIO.
+            if error.errno in (errno.EPIPE, errno.EINVAL, errno.EIO):
+                return len(content)
+            if self.fileno() == _STDOUT:
+                # Otherwise Python would try again at exit, and fail with a code of its own.
+                os.dup2(os.open(os.devnull, os.O_WRONLY), _STDOUT)
+                raise DetcliError(
+                    f"Could not write the standard output: {error.strerror}."
+                ) from error
+            return len(content)  # A log that is full is no reason to lose the work.
+
+
+def outlive_readers() -> None:
+    """Let a command finish its files after `| head` has left, or its terminal has closed."""
+    for name in ("stdout", "stderr"):
+        stream = getattr(sys, name)
+        # A console on Windows is not a plain file, and cannot be closed under the command.
+        if isinstance(stream, io.TextIOWrapper) and not (os.name == "nt" and stream.isatty()):
+            pipe = io.BufferedWriter(_Pipe(stream.fileno(), "w", closefd=False))
+            # Not every encoding can hold every name.
+            text = io.TextIOWrapper(pipe, stream.encoding, "backslashreplace", line_buffering=True)
+            setattr(sys, name, text)
 
 
 @contextmanager

@@ -9,7 +9,6 @@ import click
 from detcli.cli import options
 from detcli.cli.console import print_table
 from detcli.errors import UsageError
-from detcli.files import output_folder, refuse_to_overwrite, refuse_to_write_into
 
 if TYPE_CHECKING:
     from detcli.config.schema import Config
@@ -134,12 +133,22 @@ def preview(
     from detcli.data.images import write_image
     from detcli.data.selection import one_split, training_sets
     from detcli.models.input_size import settle_input
-    from detcli.results.contact_sheet import contact_sheet, labelled_images, network_inputs
+    from detcli.outputs.claims import Inputs, claim_file, claim_folder
+    from detcli.results.contact_sheet import (
+        contact_sheet,
+        is_contact_sheet,
+        labelled_images,
+        network_inputs,
+    )
 
     chosen = _configure(path, images, config, assignments)
     data = chosen.data.model_copy(update={"train_split": split or chosen.data.train_split})
-    if out:
-        refuse_to_write_into(path, out)
+    inputs, file = Inputs.of_data(data, config), None
+    if out and out.suffix.lower() in (".png", ".jpg", ".jpeg"):
+        claim_file(file := out, is_contact_sheet, inputs, force)
+    else:
+        folder = claim_folder(out, "preview", ["preview.png"], inputs, force)
+
     if config:
         dataset, _ = training_sets(data)
         sized = settle_input(chosen, dataset)
@@ -148,12 +157,11 @@ def preview(
     else:
         pictures = labelled_images(one_split(data), count)
     sheet = contact_sheet(list(pictures))
-    if out and out.suffix.lower() in (".png", ".jpg", ".jpeg"):
-        refuse_to_overwrite(out, force)
-    else:
-        out = output_folder(out, "preview", force) / "preview.png"
-    write_image(out, sheet)
-    click.echo(out)
+    if file is None:
+        folder.start()
+        file = folder.file("preview.png")
+    write_image(file, sheet)
+    click.echo(file)
 
 
 @data.command()
@@ -173,16 +181,17 @@ def convert(
     force: bool,
 ) -> None:
     """Write a repaired copy of a dataset, images and all, in another format."""
-    from detcli.data.convert import convert
+    from detcli.data.convert import WRITERS, convert
     from detcli.data.problems import Problems
     from detcli.data.source import Source
+    from detcli.outputs.claims import Inputs, claim_folder
 
-    refuse_to_write_into(path, dest)
-    refuse_to_overwrite(dest, force)
-    problems = Problems()
-    splits = Source(path, _configure(path, images, None, assignments).data, problems).read_all()
+    config, problems = _configure(path, images, None, assignments).data, Problems()
+    folder = claim_folder(dest, "dataset", WRITERS[format].FILES, Inputs.of_data(config), force)
+    splits = Source(path, config, problems).read_all()
     problems.report()
-    convert(splits, output_folder(dest, format, force), format)
+    with folder.all_or_nothing():
+        convert(splits, folder, format)
     click.echo(dest)
 
 
@@ -199,7 +208,7 @@ def _configure(
     if not (chosen := with_settings(loaded, settings)).train.init:
         return chosen
     # The initial model says how images are sized, and reading it takes PyTorch.
-    from detcli.training.first_weights import with_initial_architecture
+    from detcli.training.initial_weights import with_initial_architecture
 
     return with_initial_architecture(loaded, settings)
 
@@ -207,7 +216,11 @@ def _configure(
 @data.command()
 @click.argument("dest", type=options.PATH)
 @click.option(
-    "--count", type=click.IntRange(1), default=200, show_default=True, help="Training images."
+    "--count",
+    type=click.IntRange(1, 1_000_000),
+    default=200,
+    show_default=True,
+    help="Training images.",
 )
 @click.option(
     "--size", type=click.IntRange(32, 8192), default=128, show_default=True, help="Their side."
@@ -217,7 +230,10 @@ def _configure(
 @options.debug
 def synth(dest: Path, count: int, size: int, seed: int, force: bool) -> None:
     """Generate a dataset of shapes, with boxes and masks, in COCO format."""
-    from detcli.data.synth import write_shapes
+    from detcli.data.synth import shape_files, write_shapes
+    from detcli.outputs.claims import Inputs, claim_folder
 
-    write_shapes(output_folder(dest, "shapes", force), count, size, seed)
+    folder = claim_folder(dest, "dataset", shape_files(), Inputs(), force)
+    with folder.all_or_nothing():
+        write_shapes(folder, count, size, seed)
     click.echo(dest)

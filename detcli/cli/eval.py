@@ -10,11 +10,12 @@ from detcli.cli import options
 from detcli.cli.allocator import keep_freed_memory
 from detcli.cli.console import print_table
 from detcli.errors import DetcliError, UsageError, suggestion
-from detcli.files import output_folder, refuse_to_overwrite, write_atomically
+from detcli.files import OutputFolder, write_atomically
 
 if TYPE_CHECKING:
     from detcli.evaluation.coco import Evaluation
 
+_METRICS, _REPORT = "metrics.json", "report.html"
 _PER_CLASS = ("AP", "AP50", "AP75", "AR100")
 
 
@@ -26,7 +27,7 @@ _PER_CLASS = ("AP", "AP50", "AP75", "AR100")
     metavar="FILE",
     help="Score COCO results or a predictions.jsonl, in place of a model.",
 )
-@click.option("--data", type=options.PATH, help="Default: the run's validation images.")
+@options.dataset("--data", help="Default: the run's validation images.")
 @options.images
 @click.option("--split", metavar="NAME", help="Default: the validation split.")
 @options.as_json
@@ -64,21 +65,25 @@ def evaluate(
     """Score a model, or a file of predictions, on labelled images."""
     if model and predictions:
         raise click.UsageError("Pass --model or --predictions, not both.")
-    from detcli.evaluation.evaluate import match_file, match_model
+    from detcli.evaluation.evaluate import choose_data, match_file, match_model
     from detcli.evaluation.scoring import figures_of
     from detcli.evaluation.voc import voc_figures
+    from detcli.importers.catalogue import locate_model
+    from detcli.outputs.claims import Inputs, claim_folder
 
     gates = [_parse_minimum(minimum) for minimum in minimums]
     settings = options.settings_of(
         assignments, {"data.path": data, "data.images": images, "predict.tile": tile}
     )
-    if out:
-        refuse_to_overwrite(out, force)
+    file = predictions or locate_model(model)
+    chosen = choose_data(None if predictions else file, settings)
+    inputs = Inputs.of_data(chosen.config, file)
+    folder = claim_folder(out, "eval", [_METRICS, _REPORT], inputs, force) if out else None
     if predictions:
-        evaluations = match_file(predictions, split, settings, "find" if out else "ignore")
+        evaluations = match_file(file, split, settings, "find" if out else "ignore")
     else:
         keep_freed_memory()
-        evaluations = match_model(model, split, device, settings)
+        evaluations = match_model(file, chosen, split, device, settings)
     figures = figures_of(evaluations) | ({"voc": voc_figures(evaluations[0])} if voc else {})
 
     if as_json:
@@ -86,9 +91,9 @@ def evaluate(
     else:
         _print_figures(figures)
         _print_costliest_error(evaluations[-1])
-    if out:
+    if folder:
         title = f"{predictions or model or 'The newest run'} on {data or 'its validation images'}"
-        _write_files(output_folder(out, "eval", force), evaluations, figures, title)
+        _write_files(folder, evaluations, figures, title)
     _enforce(gates, figures)
 
 
@@ -103,7 +108,7 @@ def _print_costliest_error(evaluation: "Evaluation") -> None:
 
 
 def _write_files(
-    folder: Path, evaluations: "list[Evaluation]", figures: dict[str, Any], title: str
+    folder: OutputFolder, evaluations: "list[Evaluation]", figures: dict[str, Any], title: str
 ) -> None:
     from detcli.evaluation.analysis import Analysis, error_costs
     from detcli.evaluation.report import write_report
@@ -111,9 +116,10 @@ def _write_files(
     analysis = Analysis(evaluations[0])
     costs = {error.name: error.cost for error in error_costs(evaluations[-1])}
     figures = {**figures, "threshold": analysis.figures(), "errors": costs}
-    write_atomically(folder / "metrics.json", json.dumps(figures, indent=2) + "\n")
-    write_report(folder / "report.html", evaluations, analysis, figures, title)
-    click.echo(f"The report is {folder / 'report.html'}", err=True)
+    folder.create()
+    write_atomically(folder.file(_METRICS), json.dumps(figures, indent=2) + "\n")
+    write_report(report := folder.file(_REPORT), evaluations, analysis, figures, title)
+    click.echo(f"The report is {report}", err=True)
 
 
 def _print_figures(figures: dict[str, Any]) -> None:

@@ -7,7 +7,6 @@ import click
 
 from detcli.cli import options
 from detcli.errors import UsageError
-from detcli.files import refuse_to_overwrite
 
 
 @click.command()
@@ -20,7 +19,6 @@ def export(model: Path | None, out: Path, assignments: tuple[str, ...], force: b
     """Write a model as an ONNX file, with decoding and NMS, and check it against PyTorch."""
     if out.suffix.lower() != ".onnx":
         raise UsageError(f"--out {out}: the name must end in .onnx, by which it is recognised.")
-    refuse_to_overwrite(out, force)
     from detcli.importers.catalogue import locate_model
     from detcli.inference.onnx_network import MISSING_EXTRA
     from detcli.inference.pipeline import with_card_settings
@@ -28,9 +26,11 @@ def export(model: Path | None, out: Path, assignments: tuple[str, ...], force: b
 
     if not all(map(find_spec, ("onnx", "onnxscript", "onnxruntime"))):
         raise UsageError(MISSING_EXTRA)
-    from detcli.export.graph import export_onnx
+    from detcli.export.graph import export_onnx, is_exported
+    from detcli.outputs.claims import Inputs, claim_file
 
     file = locate_model(model)
+    claim_file(out, is_exported, Inputs([file]), force)
     tensors, card = read_model(file)
     card = with_card_settings(card, options.settings_of(assignments, {}))
     export_onnx(restore_model(tensors, card, file), card, out)

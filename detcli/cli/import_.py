@@ -5,7 +5,6 @@ from pathlib import Path
 import click
 
 from detcli.cli import options
-from detcli.files import refuse_to_overwrite
 
 _names = click.option(
     "--names", type=options.PATH, metavar="FILE", help="The class names, one to a line."
@@ -51,7 +50,7 @@ def darknet(
     force: bool,
 ) -> None:
     """Any network made of YOLOv2's layers."""
-    refuse_to_overwrite(out, force)
+    _claim(out, [cfg, weights, names], force)
     from detcli.importers.darknet import import_darknet
     from detcli.models.weights import write_tensors
 
@@ -69,10 +68,17 @@ def darknet(
 @options.debug
 def torchvision(file: Path, names: Path | None, out: Path, force: bool) -> None:
     """Mask R-CNN or Faster R-CNN on ResNet-50 with FPN, v1 or v2: a state dict or a checkpoint."""
-    refuse_to_overwrite(out, force)
+    _claim(out, [file, names], force)
     from detcli.importers.torchvision_rcnn import import_torchvision
     from detcli.models.weights import write_tensors
 
     tensors, card = import_torchvision(file, names)
     write_tensors(out, tensors, card.to_metadata())
     click.echo(f"{out}: {len(card.classes)} classes")
+
+
+def _claim(out: Path, inputs: list[Path | None], force: bool) -> None:
+    from detcli.models.file import is_model_file
+    from detcli.outputs.claims import Inputs, claim_file
+
+    claim_file(out, is_model_file, Inputs(list(filter(None, inputs))), force)

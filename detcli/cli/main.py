@@ -1,6 +1,5 @@
 """The `detcli` command, and what an error looks like from outside."""
 
-import io
 import os
 import sys
 import time
@@ -9,9 +8,10 @@ import traceback
 import click
 
 from detcli.cli import compare, config, data, doctor, eval, export, import_, predict, train
-from detcli.cli.console import show_logs
+from detcli.cli.console import outlive_readers, show_logs
 from detcli.cli.options import debug
 from detcli.errors import DetcliError
+from detcli.signals import stops_as_interrupts
 
 INTERRUPTED = 130
 
@@ -38,8 +38,7 @@ for command in (
 
 
 def main() -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe on Windows cannot hold every name.
-        sys.stdout.reconfigure(errors="backslashreplace")
+    outlive_readers()
     sys.exit(run(sys.argv[1:]))
 
 
@@ -47,12 +46,12 @@ def run(arguments: list[str]) -> int:
     """Run a command, and give its exit code."""
     shared = {"started": time.monotonic(), "arguments": arguments}
     try:
-        with show_logs():
+        with show_logs(), stops_as_interrupts():
             return detcli.main(arguments, "detcli", standalone_mode=False, obj=shared) or 0
     except click.ClickException as error:
         error.show()
         return error.exit_code
-    except click.Abort as abort:
+    except (click.Abort, KeyboardInterrupt) as abort:
         click.echo(str(abort.__cause__ or "") or "Interrupted.", err=True)
         return INTERRUPTED
     except Exception as error:  # noqa: BLE001 - The last stop: it is shown, not swallowed.
@@ -64,7 +63,7 @@ def run(arguments: list[str]) -> int:
 
 def _explain(error: Exception) -> str:
     if isinstance(error, DetcliError):
-        return str(error)
+        return "\n".join([str(error), *getattr(error, "__notes__", ())])
     if isinstance(error, OSError) and error.filename:
         return (
             f"{os.fsdecode(error.filename)}: {error.strerror}. Check the path and its permissions."

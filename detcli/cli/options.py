@@ -1,10 +1,14 @@
 """Options that several commands share."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import click
+
+from detcli.errors import listing
+
+Command = TypeVar("Command", bound=Callable[..., Any])
 
 PATH = click.Path(path_type=Path, readable=False)
 WRITABLE_FORMATS = click.Choice(["coco", "yolo", "voc", "labelme"], case_sensitive=False)
@@ -13,7 +17,9 @@ debug = click.option("--debug", is_flag=True, expose_value=False, help="Show an 
 device = click.option(
     "--device", default="auto", metavar="auto|cpu|cuda[:N]|mps", help="Where the model runs."
 )
-force = click.option("--force", is_flag=True, help="Write over what is already there.")
+force = click.option(
+    "--force", is_flag=True, help="Replace the output that this command left there before."
+)
 images = click.option(
     "--images", type=PATH, metavar="DIR", help="Where the images are, if not with the labels."
 )
@@ -37,6 +43,20 @@ assignments = click.option(
     metavar="KEY=VALUE",
     help="Change a setting of the config. May be repeated.",
 )
+
+
+def dataset(flag: str, help: str) -> Callable[[Command], Command]:
+    """An option that names one dataset. Of several, click would silently keep the last."""
+
+    def only_one(_: click.Context, __: click.Parameter, paths: tuple[Path, ...]) -> Path | None:
+        if len(set(paths)) > 1:
+            raise click.UsageError(
+                f"{flag} was given more than once ({listing(paths)}), and takes one dataset. Put "
+                "them in one folder, and name that."
+            )
+        return paths[0] if paths else None
+
+    return click.option(flag, type=PATH, multiple=True, callback=only_one, help=help)
 
 
 def settings_of(assignments: Iterable[str], flags: dict[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """`detcli predict`."""
 
-from contextlib import ExitStack, closing
+import os
+from contextlib import ExitStack
 from pathlib import Path
 
 import click
@@ -8,8 +9,8 @@ import click
 from detcli.cli import options
 from detcli.cli.allocator import keep_freed_memory
 from detcli.cli.console import print_table
-from detcli.errors import DetcliError, UsageError
-from detcli.files import output_folder, refuse_to_overwrite
+from detcli.errors import DetcliError, Interrupted
+from detcli.signals import stop_requests
 
 
 @click.command()
@@ -69,16 +70,11 @@ def predict(
     from detcli.config.loader import data_settings
     from detcli.importers.catalogue import locate_model
     from detcli.inference.sources import find_sources
+    from detcli.outputs.claims import Inputs, claim_folder
 
     flags = {"predict.score": score, "predict.classes": classes or None, "predict.tile": tile}
     settings, found = options.settings_of(assignments, flags), find_sources(sources)
     max_pixels = data_settings(settings).max_pixels
-    if out:
-        refuse_to_overwrite(out, force)
-        if any(source.path.resolve().is_relative_to(out.resolve()) for source in found):
-            raise UsageError(
-                f"{out} holds inputs, which results could replace. Choose another --out."
-            )
     file = locate_model(model)
 
     from detcli.inference.crops import Crops
@@ -88,35 +84,48 @@ def predict(
     from detcli.results.outputs import AsDataset, Lines, Output, Pictures
     from detcli.results.spreadsheets import Spreadsheets
 
+    paths = [source.path for source in found]
+    writes = [
+        Lines.FILE,
+        *Spreadsheets.FILES,
+        *([] if no_draw else [Pictures.file_for(s.name, s.is_video) for s in found]),
+        *([Crops.FILES] if crops else []),
+        *(AsDataset.files_for(dataset) if dataset else []),
+        *([CocoResults.FILE] if coco_results else []),
+    ]
+    inputs = Inputs(
+        files=[file, *filter(None, [coco_results])],
+        folders=[Path(word) for word in sources if os.path.isdir(word)],
+        photos=list(filter(os.path.isfile, paths)),
+    )
+    folder = claim_folder(out, "predict", writes, inputs, force)
+
     keep_freed_memory()
     pipeline = open_pipeline(file, device, settings)
     names = pipeline.card.classes
-    ids = (
-        CocoIds.read(coco_results, [source.path for source in found], names)
-        if coco_results
-        else None
-    )
-    folder = output_folder(out, "predict", force)
-    outputs: list[Output] = [
-        Lines(folder, names),
-        Spreadsheets(folder, names),
-        *([] if no_draw else [Pictures(folder, names)]),
-        *([Crops(folder, names, crops)] if crops else []),
-        *([AsDataset(folder, names, dataset)] if dataset else []),
-        *([CocoResults(folder, names, ids)] if ids else []),
-    ]
-    with ExitStack() as held:
-        tally = run_job(
-            pipeline, found, [held.enter_context(closing(o)) for o in outputs], max_pixels
-        )
+    ids = CocoIds.read(coco_results, paths, names) if coco_results else None
+    # A request to stop waits until every file has been finished.
+    with stop_requests() as stop, ExitStack() as held:
+        folder.start()
+        outputs: list[Output] = [
+            Lines(folder, names),
+            Spreadsheets(folder, names),
+            *([] if no_draw else [Pictures(folder, names)]),
+            *([Crops(folder, names, crops)] if crops else []),
+            *([AsDataset(folder, names, dataset)] if dataset else []),
+            *([CocoResults(folder, names, ids)] if ids else []),
+        ]
+        for output in outputs:
+            held.callback(output.close)
+        summary = run_job(pipeline, found, outputs, max_pixels, stop)
+    if stop.is_set():
+        raise Interrupted(f"Stopped. The results of {summary.images} images are in {folder.path}")
 
-    if tally.objects:
-        print_table([["class", "objects"], *tally.objects.most_common()])
+    if summary.objects:
+        print_table([["class", "objects"], *summary.objects.most_common()])
     click.echo(
-        f"{tally.objects.total()} objects in {tally.images} images, at scores above "
-        f"{pipeline.card.predict.threshold:.3g}. The results are in {folder}"
+        f"{summary.objects.total()} objects in {summary.images} images, at scores above "
+        f"{pipeline.card.predict.threshold:.3g}. The results are in {folder.path}"
     )
-    if tally.failures:
-        raise DetcliError(
-            f"{tally.failures} of the inputs could not be read; they are named above."
-        )
+    if summary.failed:
+        raise DetcliError(f"{len(summary.failed)} of the inputs failed; they are named above.")

@@ -16,8 +16,8 @@ from detcli.cli.allocator import keep_freed_memory
 @click.option(
     "--config", type=options.PATH, metavar="FILE|PRESET", help="See `detcli config list`."
 )
-@click.option("--data", type=options.PATH, help="The dataset: a folder or an annotation file.")
-@click.option("--val", type=options.PATH, help="A separate dataset to validate on.")
+@options.dataset("--data", help="The dataset: a folder or an annotation file.")
+@options.dataset("--val", help="A separate dataset to validate on.")
 @options.images
 @click.option("--init", metavar="MODEL", help="Fine-tune this model, which sets the architecture.")
 @click.option("--out", type=options.PATH, metavar="DIR", help="Default: a new folder under runs/.")
@@ -26,7 +26,7 @@ from detcli.cli.allocator import keep_freed_memory
 @options.device
 @click.option(
     "--devices",
-    type=click.IntRange(1),
+    type=click.IntRange(1, 256),
     default=1,
     metavar="N",
     help="Train in N processes on this machine, one for each GPU.",
@@ -62,17 +62,17 @@ def train(
     flags = {"data.path": data, "data.val_path": val, "data.images": images, "train.init": init}
     settings = options.settings_of(assignments, flags)
 
-    from detcli.training.launch import Launch
-    from detcli.training.processes import joined
+    from detcli.training.distributed import process_group
+    from detcli.training.launch import Launcher
 
     keep_freed_memory(training=True)
-    with joined(device) as processes:
-        launch = Launch(processes, force, shared["started"])
+    with process_group(device) as world:
+        launcher = Launcher(world, force, shared["started"])
         if resume:
-            folder = launch.resume(resume, settings)
+            folder = launcher.resume(resume, settings)
         elif config:
-            folder = launch.start(config, settings, out)
-    if processes.is_first:
+            folder = launcher.start(config, settings, out)
+    if world.is_main:
         click.echo(folder)
 
 

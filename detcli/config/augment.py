@@ -2,9 +2,9 @@
 
 from typing import Annotated, Self
 
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import Field
 
-from detcli.config.section import Auto, Fraction, Range, Section
+from detcli.config.section import Auto, Fraction, Range, Section, Steps
 
 
 class AugmentConfig(Section):
@@ -20,8 +20,8 @@ class AugmentConfig(Section):
     mosaic: Fraction = 0.0
     patchwork: Annotated[int, Field(ge=64, le=16384, multiple_of=32)] | Auto | None = None
     multi_scale: Range | None = None
-    multi_scale_every: PositiveInt = 10
-    ramp_epochs: NonNegativeInt = 0
+    multi_scale_every: Steps = 10
+    ramp_epochs: Annotated[int, Field(ge=0, le=10**12)] = 0
 
     def at_epoch(self, epoch: int) -> Self:
         """Until images have been seen often there is nothing to unlearn, and variety only slows."""

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from detcli.config.section import Auto, Name, Section
+from detcli.config.section import Auto, Count, Name, Section
 
 MAX_PIXELS = 250_000_000
 
@@ -20,7 +20,7 @@ class DataConfig(Section):
     train_split: str | None = None
     val_split: str | None = None
     val_share: Annotated[float, Field(gt=0, lt=1)] = 0.15
-    generate: PositiveInt | None = None
+    generate: Count | None = None
     class_map: dict[Name, Name | None] = Field(default_factory=dict)
     skip_empty_images: bool = False
     skip_bad_images: bool = False

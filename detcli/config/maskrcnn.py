@@ -2,16 +2,16 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveFloat
 
 from detcli.config.model import InputConfig, ResNetConfig
-from detcli.config.section import Auto, Fraction, Section, one_of
+from detcli.config.section import Auto, Count, Depth, Fraction, Section, Width, one_of
 
-Sizes = Annotated[tuple[PositiveFloat, ...], Field(min_length=1)]
+Sizes = Annotated[tuple[PositiveFloat, ...], Field(min_length=1, max_length=256)]
 
 
 class PyramidConfig(Section):
-    width: PositiveInt = 256
+    width: Width = 256
     batch_norm: bool = False
     finest_stride: Annotated[int, one_of(4, 8)] | Auto = 4
 
@@ -19,44 +19,46 @@ class PyramidConfig(Section):
 class RpnConfig(Section):
     anchor_sizes: Sizes | Auto = (32, 64, 128, 256, 512)
     anchor_ratios: Sizes | Auto = (0.5, 1, 2)
-    convs: PositiveInt = 1
+    convs: Depth = 1
     positive_iou: Fraction = 0.7
     negative_iou: Fraction = 0.3
-    samples: PositiveInt = 256
+    samples: Count = 256
     positive_share: Fraction = 0.5
     nms_iou: Fraction = 0.7
-    train_pre_nms: PositiveInt = 2000
-    train_proposals: PositiveInt = 1000
-    pre_nms: PositiveInt = 1000
-    proposals: PositiveInt = 1000
+    train_pre_nms: Count = 2000
+    train_proposals: Count = 1000
+    pre_nms: Count = 1000
+    proposals: Count = 1000
 
 
 class BoxHeadConfig(Section):
-    convs: NonNegativeInt = 0
+    convs: Annotated[int, Field(ge=0, le=64)] = 0
     batch_norm: bool = False
-    hidden: Annotated[tuple[PositiveInt, ...], Field(min_length=1)] = (1024, 1024)
+    hidden: Annotated[tuple[Width, ...], Field(min_length=1, max_length=64)] = (1024, 1024)
     positive_iou: Fraction = 0.5
-    samples: PositiveInt = 512
+    samples: Count = 512
     positive_share: Fraction = 0.25
     box_weight: NonNegativeFloat = 1.0
     per_class: bool = True
-    spare_logits: NonNegativeInt = 0  # of imported weights: in the softmax, but of no class
+    spare_logits: Annotated[int, Field(ge=0, le=65_536)] = (
+        0  # of imported weights: in the softmax, but of no class
+    )
 
 
 class MaskHeadConfig(Section):
     enabled: bool | Auto = "auto"
-    convs: PositiveInt = 4
-    width: PositiveInt = 256
+    convs: Depth = 4
+    width: Width = 256
     batch_norm: bool = False
-    samples: PositiveInt = 128
+    samples: Count = 128
     per_class: bool = True
 
 
 class MaskIouConfig(Section):
     enabled: bool = False
-    convs: PositiveInt = 4
-    width: PositiveInt = 256
-    hidden: PositiveInt = 1024
+    convs: Depth = 4
+    width: Width = 256
+    hidden: Width = 1024
 
 
 class MaskRcnnConfig(Section):

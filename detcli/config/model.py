@@ -2,9 +2,9 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt
+from pydantic import AfterValidator, BeforeValidator, Field
 
-from detcli.config.section import Auto, Section, one_of
+from detcli.config.section import Auto, Section, Width, one_of
 
 
 def _square_if_single(size: Any) -> Any:
@@ -35,7 +35,7 @@ class InputConfig(Section):
 class ResNetConfig(Section):
     type: Literal["resnet"] = "resnet"
     depth: Annotated[int, one_of(18, 50)] = 18
-    width: PositiveInt = 64
+    width: Width = 64
     stages: Annotated[int, one_of(3, 4)] = 4
     weights: str | None = None
     norm_eps: Annotated[float, Field(ge=0)] = 1e-5

@@ -1,10 +1,11 @@
 """The `predict` section: which detections are kept. A model file stores it."""
 
+from collections.abc import Sequence
 from typing import Annotated, Self
 
-from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import Field, NonNegativeInt, model_validator
 
-from detcli.config.section import Auto, Fraction, Name, OneOrMore, Section
+from detcli.config.section import Auto, Count, Fraction, Name, OneOrMore, Section
 
 EVALUATION_SCORE = 0.001
 DEFAULT_MAX_DETECTIONS = 100
@@ -16,8 +17,8 @@ class PredictConfig(Section):
     score: Fraction | Auto = "auto"
     nms_iou: Fraction = 0.5
     class_agnostic: bool = False
-    pre_nms_top_k: PositiveInt | None = None
-    max_detections: PositiveInt | Auto = "auto"
+    pre_nms_top_k: Count | None = None
+    max_detections: Count | Auto = "auto"
     classes: OneOrMore[Name] = ()
     tile: Annotated[int, Field(ge=32, le=16384)] | Auto | None = "auto"
     tile_overlap: NonNegativeInt | None = None
@@ -27,6 +28,10 @@ class PredictConfig(Section):
         if self.tile_side and self.overlap > 0.9 * self.tile_side:
             raise ValueError("tile_overlap must be at most nine tenths of the tile")
         return self
+
+    def wanted(self, classes: Sequence[str]) -> list[bool]:
+        """For each of a model's classes, whether its detections are kept."""
+        return [name in self.classes or not self.classes for name in classes]
 
     @property
     def threshold(self) -> float:

@@ -66,7 +66,10 @@ def _explain(errors: list[ErrorDetails], raw: dict[str, Any]) -> str:
         return f"{key} needs the key {first['ctx']['discriminator']}. See `detcli config show`."
     # A value that may take several forms fails once for each.
     wanted = dict.fromkeys(
-        error["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+        error["msg"]
+        .removeprefix("Value error, ")
+        .replace("Input should", "it should")
+        .replace("Tuple should", "it should")
         for error in errors
         if _key_of(error, raw) == key
     )

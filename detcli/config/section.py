@@ -40,9 +40,14 @@ def one_of(*choices: int) -> AfterValidator:
 
 Auto = Literal["auto"]
 Fraction = Annotated[float, Field(ge=0, le=1)]
-Range = Annotated[
-    tuple[Annotated[float, Field(gt=0)], Annotated[float, Field(gt=0)]], AfterValidator(_ordered)
-]
+# The limits are far above any real use. They turn a slip of the finger, or a damaged file, into an
+# error at once and not a machine out of memory. docs/config.md lists them.
+Depth = Annotated[int, Field(ge=1, le=64)]  # a number of layers, or the side of a kernel
+Width = Annotated[int, Field(ge=1, le=65_536)]  # a number of channels
+Count = Annotated[int, Field(ge=1, le=1_000_000)]  # of boxes, images or validations
+Steps = Annotated[int, Field(ge=1, le=10**12)]
+Factor = Annotated[float, Field(gt=0, le=100)]
+Range = Annotated[tuple[Factor, Factor], AfterValidator(_ordered)]
 Name = Annotated[str, AfterValidator(class_name)]
 Value = TypeVar("Value")
 OneOrMore = Annotated[tuple[Value, ...], BeforeValidator(_as_list)]

@@ -5,24 +5,22 @@ from typing import Annotated, Literal, Self
 from pydantic import (
     Field,
     NonNegativeFloat,
-    NonNegativeInt,
     PositiveFloat,
-    PositiveInt,
     model_validator,
 )
 
-from detcli.config.section import Auto, Fraction, OneOrMore, Section
+from detcli.config.section import Auto, Count, Fraction, OneOrMore, Section, Steps
 
 LENGTHS = ("epochs", "steps", "minutes")
 
 
 class TrainConfig(Section):
-    epochs: PositiveInt | None = None
-    steps: PositiveInt | None = None
+    epochs: Steps | None = None
+    steps: Steps | None = None
     minutes: PositiveFloat | None = None
-    seed: NonNegativeInt = 0
-    batch_size: PositiveInt = 8
-    accumulate: PositiveInt = 1
+    seed: Annotated[int, Field(ge=0, lt=2**64)] = 0
+    batch_size: Annotated[int, Field(ge=1, le=4096)] = 8
+    accumulate: Count = 1
     init: str | None = None
     freeze: OneOrMore[str] = ()
 
@@ -40,11 +38,11 @@ class TrainConfig(Section):
     rare_class_weight: Fraction = 0.0
     repeat_rare_below: Fraction = 0.0
 
-    validations: PositiveInt = 10
-    patience: PositiveInt | None = None
-    checkpoint_every: PositiveInt = 500
-    log_every: PositiveInt = 20
-    workers: NonNegativeInt | Auto = "auto"
+    validations: Count = 10
+    patience: Steps | None = None
+    checkpoint_every: Steps = 500
+    log_every: Steps = 20
+    workers: Annotated[int, Field(ge=0, le=256)] | Auto = "auto"
     tensorboard: bool = False
 
     @model_validator(mode="after")

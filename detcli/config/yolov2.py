@@ -5,43 +5,41 @@ from typing import Annotated, Literal, Self
 from pydantic import (
     Field,
     NonNegativeFloat,
-    NonNegativeInt,
     PositiveFloat,
-    PositiveInt,
     model_validator,
 )
 
 from detcli.config.model import InputConfig, ResNetConfig
-from detcli.config.section import Auto, Fraction, Section, one_of
+from detcli.config.section import Auto, Depth, Fraction, Section, Width, one_of
 
 Activation = Literal["leaky", "relu", "linear", "logistic", "tanh"]
 
 
 class ConvLayer(Section):
     type: Literal["conv"] = "conv"
-    filters: PositiveInt | None = None  # None: as many as the region layer reads.
-    size: PositiveInt = 3
-    stride: PositiveInt = 1
-    padding: NonNegativeInt | None = None  # None: size // 2.
-    groups: PositiveInt = 1
+    filters: Width | None = None  # None: as many as the region layer reads.
+    size: Depth = 3
+    stride: Depth = 1
+    padding: Annotated[int, Field(ge=0, le=64)] | None = None  # None: size // 2.
+    groups: Width = 1
     batch_norm: bool = True
     activation: Activation = "leaky"
 
 
 class MaxPoolLayer(Section):
     type: Literal["maxpool"] = "maxpool"
-    size: PositiveInt = 2
-    stride: PositiveInt = 2
+    size: Depth = 2
+    stride: Depth = 2
 
 
 class RouteLayer(Section):
     type: Literal["route"] = "route"
-    layers: Annotated[tuple[int, ...], Field(min_length=1)]
+    layers: Annotated[tuple[int, ...], Field(min_length=1, max_length=64)]
 
 
 class ReorgLayer(Section):
     type: Literal["reorg"] = "reorg"
-    stride: PositiveInt = 2
+    stride: Depth = 2
 
 
 Layer = Annotated[ConvLayer | MaxPoolLayer | RouteLayer | ReorgLayer, Field(discriminator="type")]
@@ -49,7 +47,7 @@ Layer = Annotated[ConvLayer | MaxPoolLayer | RouteLayer | ReorgLayer, Field(disc
 
 class DarknetConfig(Section):
     type: Literal["darknet"] = "darknet"
-    layers: Annotated[tuple[Layer, ...], Field(min_length=1)]
+    layers: Annotated[tuple[Layer, ...], Field(min_length=1, max_length=1000)]
     norm_eps: PositiveFloat = 1e-5
 
     @model_validator(mode="after")
@@ -80,7 +78,7 @@ class RegionLossConfig(Section):
     no_object_weight: NonNegativeFloat = 1.0
     class_weight: NonNegativeFloat = 1.0
     average: Literal["image", "match"] = "image"
-    warmup_images: NonNegativeInt = 12_800
+    warmup_images: Annotated[int, Field(ge=0, le=10**12)] = 12_800
     warmup_weight: NonNegativeFloat = 0.01
 
 
@@ -89,11 +87,14 @@ class YoloConfig(Section):
     input: InputConfig = InputConfig()
     backbone: Annotated[ResNetConfig | DarknetConfig, Field(discriminator="type")] = ResNetConfig()
     stride: Annotated[int, one_of(8, 16, 32)] | Auto | None = "auto"  # None with a Darknet body
-    head_width: PositiveInt = 64
+    head_width: Width = 64
     anchors: (
-        Annotated[tuple[tuple[PositiveFloat, PositiveFloat], ...], Field(min_length=1)] | Auto
+        Annotated[
+            tuple[tuple[PositiveFloat, PositiveFloat], ...], Field(min_length=1, max_length=256)
+        ]
+        | Auto
     ) = "auto"
-    anchor_count: PositiveInt = 5
+    anchor_count: Annotated[int, Field(ge=1, le=256)] = 5
     neighbours: bool = False
     vote_iou: Fraction | None = None
     loss: RegionLossConfig = RegionLossConfig()

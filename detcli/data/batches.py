@@ -4,6 +4,7 @@ import math
 import os
 from concurrent.futures import ThreadPoolExecutor
 from enum import IntEnum
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ from detcli.data.augment import Sample, augment, move_objects
 from detcli.data.dataset import Dataset
 from detcli.data.geometry import ALIGNMENT, fill_colour, place, scales_to_input, square_input
 from detcli.data.images import Pixels
-from detcli.data.preprocess import padded, resize, square_of
+from detcli.data.preprocess import padded, resize_by_rule, square_of
 from detcli.instances import Objects
 from detcli.masks import translation
 from detcli.progress import tracked
@@ -36,8 +37,11 @@ class _Stream(IntEnum):
 
 
 class Example(NamedTuple):
+    """One training image, augmented, with its truth in the input's pixels."""
+
     pixels: Pixels
     objects: Objects
+    crowds: NDArray[np.float64]  # (c, 4): regions that are neither object nor background
     extent: tuple[int, int]  # of the part that is not padding
     seed: int  # for the model's own sampling
     number: int  # of the images before it in the run
@@ -64,9 +68,13 @@ class Batches:
         # Images are first reduced to the largest size that they are shown at: the warp then does
         # not alias, and the cache holds no more than is needed.
         zoom = augment.scale[1] * (augment.multi_scale or (1, 1))[1]
-        scales = (zoom * scales_to_input(dataset.images.sizes, input)[:, ::-1]).clip(max=1)
-        reduced = dataset.images.sizes * (1.0 if input.crop else scales)
-        self._reduced_sizes = reduced.round().clip(1).astype(np.int64)
+        scales = scales_to_input(dataset.images.sizes, input)[:, ::-1]
+        # The warp enlarges just as prediction does, except under Darknet's rule.
+        largest = scales.clip(min=1) if input.resize == "letterbox" else 1
+        sizes = (
+            np.full_like(dataset.images.sizes, input.crop) if input.crop else dataset.images.sizes
+        )
+        self._shown_sizes = (sizes * np.minimum(zoom * scales, largest)).round().clip(1).astype(int)
 
     @property
     def examples_per_input(self) -> float:
@@ -74,11 +82,15 @@ class Batches:
         return math.prod(settled(self._input.size)) / self._patchwork**2 if self._patchwork else 1
 
     def fill_cache(self, megabytes: int) -> None:
-        """Decode every image now, if all fit. Workers that are forked later share them."""
-        if 3 * self._reduced_sizes.prod(1).sum() <= megabytes * 1e6:
+        """Decode every image now, if all fit. Loader workers share them."""
+        sizes = self.dataset.images.sizes if self._input.crop else self._shown_sizes
+        if 3 * sizes.prod(1).sum() <= megabytes * 1e6:
             with ThreadPoolExecutor(os.cpu_count()) as pool:
                 decoded = pool.map(self._reduced, range(len(self.dataset)))
                 self._cache = list(tracked(decoded, "Caching images", len(self.dataset)))
+
+    def drop_cache(self) -> None:
+        self._cache = []
 
     def images(self, step: int) -> NDArray[np.int64]:
         """(batch size,): the images of a step."""
@@ -86,6 +98,10 @@ class Batches:
         if self._epoch is None or self._epoch[0] != epoch:
             self._epoch = (epoch, self._order(epoch))
         return self._epoch[1][batch]
+
+    def paths(self, step: int) -> list[Path]:
+        """The files of a step's images."""
+        return [self.dataset.path(image) for image in self.images(step).tolist()]
 
     def examples(self, step: int, positions: list[int]) -> list[Example]:
         """Part of a step's batch. Its canvas suits the whole batch, however that is shared out."""
@@ -107,9 +123,21 @@ class Batches:
             extent = (height, width) if len(samples) > 1 else canvases[position]
             pixels, objects = augment(samples, extent, fill_colour(input), variety, random)
             pixels = padded(pixels, (height, width), input)
-            number = step * self.batch_size + position
-            examples.append(Example(pixels, objects, extent, int(random.integers(2**63)), number))
+            assert objects.crowd is not None
+            example = Example(
+                pixels=pixels,
+                objects=objects[~objects.crowd],
+                crowds=objects.boxes[objects.crowd],
+                extent=extent,
+                seed=int(random.integers(2**63)),
+                number=step * self.batch_size + position,
+            )
+            examples.append(example)
         return examples
+
+    def example_groups(self, groups: list[list[int]], step: int) -> list[list[Example]]:
+        """`examples` for each group of positions."""
+        return [self.examples(step, positions) for positions in groups]
 
     def _random(self, stream: _Stream, *keys: int) -> Generator:
         return np.random.default_rng([self._seed, stream, *keys])
@@ -149,13 +177,18 @@ class Batches:
             corner = (box[:2] + box[2:]) / 2 - random.uniform(0, side, 2)
         left, top = corner.clip(0, room).round().astype(int).tolist()
         objects = move_objects(objects, translation(-left, -top), (0, 0, side, side))
-        return Sample(
-            square_of(pixels, left, top, side, input), objects, place((side, side), input)
-        )
+        square = self._resized(square_of(pixels, left, top, side, input), image)
+        return Sample(square, objects, place((side, side), input))
 
     def _reduced(self, image: int) -> Pixels:
+        """What the cache holds. Crops are cut from the full image, and resized after."""
         pixels = self.dataset.pixels(image, self._input.value_range)
-        return resize(pixels, *self._reduced_sizes[image].tolist())
+        return pixels if self._input.crop else self._resized(pixels, image)
+
+    def _resized(self, pixels: Pixels, image: int) -> Pixels:
+        height, width = self._shown_sizes[image].tolist()
+        resized = resize_by_rule(pixels, height, width, self._input)
+        return resized if resized.dtype == np.uint8 else resized.round().astype(np.uint8)
 
 
 def _with_focus(sample: Sample, random: Generator) -> Sample:

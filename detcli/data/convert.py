@@ -1,7 +1,6 @@
 """Writing a dataset in another format."""
 
 import logging
-from pathlib import Path
 
 from detcli.data.checks import all_classes
 from detcli.data.dataset import ANY_CLASS, Dataset
@@ -10,6 +9,7 @@ from detcli.data.formats.labelme import LabelMeWriter
 from detcli.data.formats.voc import VocWriter
 from detcli.data.formats.writing import Labelled, Writer
 from detcli.data.formats.yolo import YoloWriter
+from detcli.files import OutputFolder
 from detcli.progress import tracked
 
 log = logging.getLogger(__name__)
@@ -22,9 +22,9 @@ WRITERS: dict[str, type[Writer]] = {
 }
 
 
-def convert(splits: dict[str, Dataset], folder: Path, format: str) -> None:
+def convert(splits: dict[str, Dataset], output: OutputFolder, format: str) -> None:
     classes = all_classes(splits)
-    writer = WRITERS[format](folder, classes)
+    writer = WRITERS[format](output, classes)
     for split, dataset in splits.items():
         labels = {old: classes.index(name) for old, name in enumerate(dataset.classes)}
         objects = dataset.objects

@@ -7,10 +7,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from detcli.config.data import MAX_PIXELS
 from detcli.data.images import Pixels, ValueRange, read_image
 from detcli.data.ragged import Ragged, ranges, starts_of
 from detcli.instances import Instances, Objects, object_array
 from detcli.masks import Bitmap, Mask, Polygons
+from detcli.parsing import FileError
 from detcli.rle import Rle
 
 # The label of a region in which nothing counts, whatever its class. Such a region is a crowd.
@@ -29,7 +31,7 @@ class _Table:
 @dataclass(frozen=True)
 class ImageTable(_Table):
     paths: Ragged  # text
-    ids: Ragged  # text: the label file's own id, or else the image's position
+    ids: Ragged  # text: the label file's own id, or empty where the format has none
     sizes: NDArray[np.int64]  # (N, 2) of height, width, in the frame of the labels
     upright: NDArray[np.bool_]  # false where the labels ignore the EXIF rotation
     digests: NDArray[np.uint64]  # of the files' bytes; 0 where they were not read
@@ -94,9 +96,17 @@ class Dataset:
         return height, width
 
     def pixels(self, image: int, value_range: ValueRange = None) -> Pixels:
-        height, width = self.size(image)
-        upright = bool(self.images.upright[image])
-        return read_image(self.path(image), height * width, value_range, upright)
+        """(H, W, 3). An image that no longer has the size of its labels is an error."""
+        (height, width), path = self.size(image), self.path(image)
+        limit, upright = max(height * width, MAX_PIXELS), bool(self.images.upright[image])
+        pixels = read_image(path, limit, value_range, upright)
+        if pixels.shape[:2] != (height, width):
+            cause = (
+                f"is now {pixels.shape[1]}x{pixels.shape[0]}, but its labels are for "
+                f"{width}x{height}. Restore the image."
+            )
+            raise FileError(path, cause, "size-mismatch")
+        return pixels
 
     def rows(self, image: int) -> range:
         return range(self.starts[image], self.starts[image + 1])

@@ -1,54 +1,64 @@
 """The files of a dataset: listed once, and images found by whatever name the labels give them."""
 
+import logging
 import os
 import re
-import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 
 import webencodings
 
 from detcli.data.images import IMAGE_SUFFIXES
+from detcli.data.namesakes import Namesakes, parts_of, stem_of
 from detcli.data.splits import role_of, split_in
 from detcli.errors import UsageError, listing
+from detcli.files import record_name
 from detcli.parsing import FileError
 
 _HEAD_BYTES = 1 << 20
 _LABEL_FOLDER = re.compile(r"ann|label|xml|json", re.IGNORECASE)
-MASK_FOLDER = re.compile(r"mask|segm|inst|label|annot|ground.?truth|(?<![a-z])gt(?![a-z])", re.I)
-# detcli's own output holds pictures under the names of their sources.
-_OUTPUT_MARKERS = {"predictions.jsonl", "metrics.jsonl"}
+# detcli's own results hold pictures under the names of their sources.
+_RESULT_MARKERS = {
+    "predictions.jsonl",
+    "metrics.jsonl",
+    record_name("predict"),
+    record_name("train"),
+}
+_SINGLE_PICTURES = {record_name("compare"): "comparison.png", record_name("preview"): "preview.png"}
+
+log = logging.getLogger(__name__)
+
+
+def holds_results(names: Iterable[str]) -> bool:
+    """Whether a folder with these files is the output of `train` or `predict`."""
+    return not _RESULT_MARKERS.isdisjoint(names)
 
 
 def walk(root: Path) -> Iterator[str]:
-    """Every file under `root` in a steady order, but for hidden ones and detcli's own output."""
+    """Every file under `root` in a steady order, but for hidden ones and detcli's own results."""
+
+    def warn(error: OSError) -> None:
+        if isinstance(error, PermissionError):
+            log.warning("%s cannot be read (%s), and is left out.", error.filename, error.strerror)
+
     visited: set[str] = set()
-    for folder, subfolders, names in os.walk(root, followlinks=True):
+    for folder, subfolders, names in os.walk(root, onerror=warn, followlinks=True):
         real = os.path.realpath(folder)
-        if real in visited or (visited and not _OUTPUT_MARKERS.isdisjoint(names)):
+        if real in visited or (visited and holds_results(names)):
             subfolders.clear()
             continue
+        own = [picture for marker, picture in _SINGLE_PICTURES.items() if marker in names]
         visited.add(real)
         subfolders[:] = sorted(s for s in subfolders if not s.startswith((".", "__MACOSX")))
         # As Path spells it, without the cost of a Path for each file.
         prefix = "" if folder == "." else str(Path(folder)).rstrip(os.sep) + os.sep
-        yield from (prefix + name for name in sorted(names) if not name.startswith("."))
+        yield from (prefix + n for n in sorted(names) if not n.startswith(".") and n not in own)
 
 
 def is_image(path: str) -> bool:
     return path[path.rfind(".") :].lower() in IMAGE_SUFFIXES
-
-
-def parts_of(name: str) -> list[str]:
-    """The parts of a path from any system, in a form that is the same on every system."""
-    return unicodedata.normalize("NFC", name).casefold().replace("\\", "/").split("/")
-
-
-def stem_of(name: str | Path) -> str:
-    base = parts_of(str(name))[-1]
-    return base.rpartition(".")[0] or base
 
 
 class Folder:
@@ -63,6 +73,7 @@ class Folder:
         self.root = path if path.is_dir() else path.parent
         self.image_root = image_root
         self._matching: dict[tuple[str, str], set[Path]] = {}
+        self._namesakes: dict[str, Namesakes] = {}
 
     @cached_property
     def _files(self) -> list[str]:
@@ -106,9 +117,11 @@ class Folder:
         """For image files that are labels."""
         self.images = [image for image in self.images if image not in files]
         vars(self).pop("_by_stem", None)
+        self._namesakes.clear()
 
-    def with_stem(self, stem: str) -> list[str]:
-        return self._by_stem.get(stem, [])
+    def has_stem(self, stem: str) -> bool:
+        """Whether some image has this name, apart from its suffix."""
+        return stem in self._by_stem
 
     def folders_of(self, file: Path | str) -> tuple[str, ...]:
         """The folders between the root and a file."""
@@ -121,47 +134,40 @@ class Folder:
     def find_image(self, name: str, label_file: Path) -> str | None:
         """The image that `label_file` calls `name`: under the image root, or by its base name."""
         base = parts_of(name)[-1]
-        namesakes = self.with_stem(stem_of(base))
-        matches = [image for image in namesakes if parts_of(image)[-1] == base]
-        if not is_image(base):  # The name may lack its suffix.
-            matches = self.with_stem(base)
+        stem = stem_of(base) if is_image(base) else base  # The name may lack its suffix.
+        matches = self._by_stem.get(stem, [])
+        if is_image(base) and len(matches) > 1:
+            matches = self._namesakes_of(stem).ending_in((base,))
+        elif is_image(base):
+            matches = [image for image in matches if parts_of(image)[-1] == base]
         if len(matches) != 1 or ".." in name:
             for root in [self.image_root] if self.image_root else [label_file.parent, self.root]:
-                if os.path.isfile(path := root / name.replace("\\", "/")):  # noqa: PTH113
+                if os.path.isfile(path := root / name.replace("\\", "/")):
                     return os.path.normpath(path)
-        return self.nearest(matches, label_file, name)
+        return (
+            self.nearest(stem, label_file, name) if len(matches) > 1 else next(iter(matches), None)
+        )
 
-    def nearest(self, images: Sequence[str], label_file: Path, name: str = "") -> str | None:
-        """Of images with one name, the one whose place goes with the label file's."""
-        if len(images) <= 1:
-            return images[0] if images else None
-        label_folders = self.folders_of(label_file)
-        label_role = role_of(split_in([*label_folders, label_file.stem]))
-
-        def fit(image: str) -> tuple[int, ...]:
-            folders = self.folders_of(image)
-            return (
-                _shared_start(parts_of(image)[::-1], parts_of(name)[::-1]),
-                bool(label_role) and role_of(split_in(folders)) == label_role,
-                len(set(folders) & set(label_folders)),
-                not any(MASK_FOLDER.search(folder) for folder in folders[-1:]),
-                folders == label_folders,
-            )
-
-        best = max(map(fit, images))
-        tied = [image for image in images if fit(image) == best]
-        if len(tied) > 1:
+    def nearest(self, stem: str, label_file: Path, name: str = "") -> str | None:
+        """Of the images with this stem, the one whose place goes with the label file's."""
+        images = self._by_stem.get(stem, [])
+        if len(images) > 1:
+            folders = self.folders_of(label_file)
+            role = role_of(split_in([*folders, label_file.stem]))
+            images = self._namesakes_of(stem).best(name, folders, role)
+        if len(images) > 1:
             cause = (
-                f"its image could be any of {listing(tied)}. "
+                f"its image could be any of {listing(images)}. "
                 "Name the right folder with --images, or rename the others."
             )
             raise FileError(label_file, cause, "ambiguous-image")
-        return tied[0]
+        return images[0] if images else None
 
-
-def _shared_start(first: Sequence[str], second: Sequence[str]) -> int:
-    differing = (i for i, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
-    return next(differing, min(len(first), len(second)))
+    def _namesakes_of(self, stem: str) -> Namesakes:
+        if stem not in self._namesakes:
+            images = self._by_stem[stem]
+            self._namesakes[stem] = Namesakes({image: self.folders_of(image) for image in images})
+        return self._namesakes[stem]
 
 
 def _head(file: Path) -> str:

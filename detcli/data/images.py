@@ -4,6 +4,7 @@ import base64
 import hashlib
 import io
 import logging
+import os
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -24,6 +25,8 @@ log = logging.getLogger(__name__)
 
 Pixels = NDArray[np.uint8]
 ValueRange = tuple[float, float] | None
+
+LONGEST_JPEG_SIDE = 65_500
 
 # Photos of these kinds count as images, so that they are named in an error and not passed over.
 _FOREIGN_SUFFIXES = {".heic", ".heif", ".jxl", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".dcm"}
@@ -121,11 +124,14 @@ def write_image(path: Path, pixels: Pixels) -> None:
 def encode_image(pixels: Pixels, suffix: str) -> bytes:
     """RGB or grey."""
     ordered = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR) if pixels.ndim == 3 else pixels
-    return cv2.imencode(suffix, ordered)[1].tobytes()
+    is_encoded, content = cv2.imencode(suffix, ordered)
+    if not is_encoded:
+        raise cv2.error(f"{pixels.shape[1]}x{pixels.shape[0]} pixels do not fit a {suffix} file")
+    return content.tobytes()
 
 
 def image_bytes(path: Path) -> bytes:
-    if not path.is_file():
+    if not os.path.isfile(path):
         raise FileError(path, "is missing. Restore it, or check the path.", "missing-image")
     if path.suffix.lower() == ".json":  # LabelMe embeds its image.
         try:

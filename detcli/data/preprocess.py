@@ -15,11 +15,7 @@ def preprocess(pixels: Pixels, input: InputConfig) -> tuple[NDArray[np.float32],
     """(H, W, 3) of RGB from 0 to 1, and where the image lies in it."""
     placement = place((pixels.shape[0], pixels.shape[1]), input)
     height, width = placement.resized
-    resized: NDArray[Any]
-    if input.resize == "fit":
-        resized = resize(pixels, height, width)
-    else:
-        resized = _bilinear(pixels, height, width, align_corners=input.resize == "letterbox")
+    resized = resize_by_rule(pixels, height, width, input)
     canvas = np.empty((*placement.canvas, 3), np.float32)
     canvas[:] = np.tile(np.array(fill_colour(input), np.float32), (canvas.shape[1], 1))
     inside = canvas[placement.top :, placement.left :][:height, :width]
@@ -42,6 +38,19 @@ def padded(pixels: Pixels, size: tuple[int, int], input: InputConfig) -> Pixels:
     )
 
 
+def resize_by_rule(pixels: Pixels, height: int, width: int, input: InputConfig) -> NDArray[Any]:
+    """Resize as the model's rule does, to bytes or to floats from 0 to 255.
+
+    Training uses this too, so that a model learns from the pixels that it will be shown. Only `fit`
+    antialiases: the other rules are those of the programs that trained imported weights.
+    """
+    if input.resize == "fit" or pixels.shape[:2] == (height, width):
+        return resize(pixels, height, width)
+    if input.resize == "letterbox":
+        return _bilinear_between_corners(pixels, height, width)
+    return cv2.resize(pixels.astype(np.float32), (width, height), interpolation=cv2.INTER_LINEAR)
+
+
 def resize(pixels: Pixels, height: int, width: int) -> Pixels:
     """Resize with antialiasing."""
     shrinks = height < pixels.shape[0] or width < pixels.shape[1]
@@ -49,15 +58,12 @@ def resize(pixels: Pixels, height: int, width: int) -> Pixels:
     return np.asarray(cv2.resize(pixels, (width, height), interpolation=method), np.uint8)
 
 
-def _bilinear(pixels: Pixels, height: int, width: int, align_corners: bool) -> NDArray[np.float32]:
-    """Resize in floats without antialiasing, as the programs that trained imported weights do."""
+def _bilinear_between_corners(pixels: Pixels, height: int, width: int) -> NDArray[np.float32]:
+    """Darknet's resize, in which the first and last pixels of each side stay where they are."""
     values: NDArray[Any] = pixels
     for axis, new in enumerate((height, width)):
-        old, steps = values.shape[axis], np.arange(new)
-        if align_corners:
-            at = steps * (old - 1) / max(new - 1, 1)
-        else:
-            at = ((steps + 0.5) * old / new - 0.5).clip(0, old - 1)
+        old = values.shape[axis]
+        at = np.arange(new) * (old - 1) / max(new - 1, 1)
         low = at.astype(np.intp)
         share = (at - low).astype(np.float32).reshape(-1, *[1] * (2 - axis))
         before = values.take(low, axis).astype(np.float32, copy=False)

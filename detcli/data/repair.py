@@ -115,7 +115,7 @@ def _classes(
 def _image_table(frames: list[Frame]) -> ImageTable:
     return ImageTable(
         Ragged.of_text([frame.record.path or frame.record.name for frame in frames]),
-        Ragged.of_text([frame.record.id or str(i) for i, frame in enumerate(frames, start=1)]),
+        Ragged.of_text([frame.record.id or "" for frame in frames]),
         np.array([frame.size for frame in frames], np.int64).reshape(-1, 2),
         np.array([frame.upright for frame in frames], np.bool_),
         np.array([frame.digest for frame in frames], np.uint64),

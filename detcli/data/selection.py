@@ -3,6 +3,7 @@
 import hashlib
 import logging
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,7 +19,12 @@ from detcli.errors import UsageError
 log = logging.getLogger(__name__)
 
 
-def training_sets(config: DataConfig) -> tuple[Dataset, Dataset]:
+class TrainingSets(NamedTuple):
+    train: Dataset
+    val: Dataset
+
+
+def training_sets(config: DataConfig) -> TrainingSets:
     """The checked training and validation sets."""
     problems = Problems()
     source = Source(_path(config), config, problems)
@@ -45,7 +51,7 @@ def training_sets(config: DataConfig) -> tuple[Dataset, Dataset]:
         *(source.path, source.format, len(train), train_split, len(val)),
         *(f"of {val_split}" if val_split else "held out", len(train.classes)),
     )
-    return train, val
+    return TrainingSets(train, val)
 
 
 def evaluation_set(

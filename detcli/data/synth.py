@@ -9,15 +9,26 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from detcli.data.images import Pixels, write_image
-from detcli.files import write_atomically
+from detcli.data.images import Pixels, encode_image
+from detcli.files import OutputFolder
 from detcli.progress import tracked
 
 _CORNERS = {"circle": 32, "square": 4, "triangle": 3}
 _SUBPIXEL_BITS = 4
 
 
-def write_shapes(folder: Path, images: int, size: int = 128, seed: int = 0) -> None:
+def shape_files(subfolder: str = "") -> list[str]:
+    """The files that `write_shapes` may write."""
+    return [
+        Path(subfolder, split, name).as_posix()
+        for split in ("train", "val")
+        for name in ("annotations.json", f"{split}-*.png")
+    ]
+
+
+def write_shapes(
+    output: OutputFolder, images: int, size: int = 128, seed: int = 0, subfolder: str = ""
+) -> None:
     """Write `images` training images and a quarter as many for validation, in COCO format."""
     for stream, (split, count) in enumerate([("train", images), ("val", max(images // 4, 1))]):
         document: dict[str, list[Any]] = {
@@ -28,7 +39,7 @@ def write_shapes(folder: Path, images: int, size: int = 128, seed: int = 0) -> N
         for number in tracked(range(1, count + 1), "Drawing shapes", count):
             pixels, shapes = _scene(size, np.random.default_rng([seed, stream, number]))
             name = f"{split}-{number:04}.png"
-            write_image(folder / split / name, pixels)
+            output.write(Path(subfolder, split, name), encode_image(pixels, ".png"))
             document["images"].append(
                 {"id": number, "file_name": name, "width": size, "height": size}
             )
@@ -43,7 +54,7 @@ def write_shapes(folder: Path, images: int, size: int = 128, seed: int = 0) -> N
                     "iscrowd": 0,
                 }
                 document["annotations"].append(annotation)
-        write_atomically(folder / split / "annotations.json", json.dumps(document))
+        output.write(Path(subfolder, split, "annotations.json"), json.dumps(document))
 
 
 def _scene(size: int, random: Generator) -> tuple[Pixels, list[tuple[int, NDArray[np.float64]]]]:

@@ -111,7 +111,7 @@ class Analysis:
                 "detections": int(found[:, label].sum()),
                 "precision": _share(correct[:, label].sum(), found[:, label].sum()),
                 "recall": _share(correct[:, label].sum(), true[:, label].sum()),
-                "count_error": float(np.abs(found - true)[:, label].mean()),
+                "count_error": float(np.abs(found[:, label] - true[:, label]).mean()),
             }
             for label, name in enumerate(self.evaluation.truth.classes)
         }

@@ -44,8 +44,12 @@ class Evaluation:
         self.matched = hotcoco.COCOeval(self._true_objects(), self._detections(), kind)
         self.matched.params.max_dets = [min(1, cap), min(10, cap), cap]
         self.matched.evaluate()
+
+    @cached_property
+    def curves(self) -> dict[str, Any]:
+        """The COCO API's tables of `precision` and `recall`."""
         self.matched.accumulate()
-        self.curves: dict[str, Any] = self.matched.eval or {}
+        return self.matched.eval or {}
 
     @cached_property
     def tide(self) -> dict[str, Any]:
@@ -54,16 +58,16 @@ class Evaluation:
 
     def figures(self) -> Figures:
         """Fractions from 0 to 1, and None where there is no object to score."""
-        per_class = {name: self._figures(label) for label, name in enumerate(self.truth.classes)}
-        return {**self._figures(_EVERY), "per_class": per_class}
-
-    def _figures(self, labels: int | slice) -> Figures:
-        figures = {}
-        for name, (table, thresholds, areas, cap) in _FIGURES.items():
-            values = np.asarray(self.curves[table][thresholds, ..., labels, areas, cap])
+        overall: Figures = {}
+        per_class: Figures = {name: {} for name in self.truth.classes}
+        for figure, (table, thresholds, areas, cap) in _FIGURES.items():
+            # A column for each class. It is -1 throughout where the class has no such object.
+            values = self.curves[table][thresholds, ..., areas, cap].reshape(-1, len(per_class))
             defined = values[values >= 0]
-            figures[name] = float(defined.mean()) if defined.size else None
-        return figures
+            overall[figure] = float(defined.mean()) if defined.size else None
+            for own, mean in zip(per_class.values(), values.mean(0).tolist(), strict=True):
+                own[figure] = mean if mean >= 0 else None
+        return {**overall, "per_class": per_class}
 
     def _true_objects(self) -> hotcoco.COCO:
         truth, objects = self.truth, self.truth.objects

@@ -2,11 +2,11 @@
 
 import os
 from pathlib import Path
+from typing import NamedTuple
 
 from detcli.config.data import DataConfig
 from detcli.config.loader import Settings, data_settings, load_config, with_settings
 from detcli.config.schema import Config
-from detcli.data.dataset import Dataset
 from detcli.data.inspection import ImageUse
 from detcli.data.selection import evaluation_set
 from detcli.errors import UsageError
@@ -29,22 +29,45 @@ def evaluate(
 
     Without `data`, it is scored on its run's validation images. `settings` are those of `--set`.
     """
+    from detcli.importers.catalogue import locate_model
+
     settings = {**(settings or {}), **({} if data is None else {"data.path": Path(data)})}
-    return figures_of(match_model(None if model is None else Path(model), split, device, settings))
+    file = locate_model(None if model is None else Path(model))
+    return figures_of(match_model(file, choose_data(file, settings), split, device, settings))
+
+
+class DataChoice(NamedTuple):
+    """The dataset to score on. `as_in_training` says that it is the one the model's run used."""
+
+    config: DataConfig
+    as_in_training: bool
+
+
+def choose_data(model: Path | None, settings: Settings) -> DataChoice:
+    """The run's own dataset is read with the run's settings, and any other with the defaults."""
+    given = data_settings(settings)
+    if model is None:
+        return DataChoice(given, as_in_training=False)
+    run = RunFolder(model.parent)
+    trained_on = load_config(run.config) if run.config.is_file() and run.record.is_file() else None
+    if trained_on and (given.path is None or _same_place(given, trained_on.data)):
+        return DataChoice(data_settings(settings, trained_on), as_in_training=True)
+    return DataChoice(given, as_in_training=False)
 
 
 def match_model(
-    model: Path | None, split: str | None, device: str, settings: Settings
+    file: Path, data: DataChoice, split: str | None, device: str, settings: Settings
 ) -> list[Evaluation]:
+    """Run a model on a split, and match its detections to the labels."""
     # Imported here, so that scoring a file of predictions does without PyTorch.
-    from detcli.importers.catalogue import locate_model
     from detcli.inference.datasets import cap_on, predict_dataset
     from detcli.inference.pipeline import open_pipeline
 
-    file = locate_model(model)
     pipeline = open_pipeline(file, device, settings)
-    truth, classes = _truth_for(file, split, settings), pipeline.card.classes
-    cap = cap_on(truth, pipeline)
+    if data.config.path is None:
+        raise UsageError(f"{file} is not in a run folder. Pass --data with a dataset to score on.")
+    truth = evaluation_set(data.config, split, data.as_in_training)
+    classes, cap = pipeline.card.classes, cap_on(truth, pipeline)
     check_comparable(truth, classes, cap, complete=True)
     found = predict_dataset(pipeline, truth, range(len(truth)))
     return match(truth, Predictions.of_images(found, classes), cap)
@@ -54,22 +77,12 @@ def match_model(
 def match_file(
     file: Path, split: str | None, settings: Settings, images: ImageUse
 ) -> list[Evaluation]:
+    """Match the detections in a file of predictions to the labels."""
     config = with_settings(Config(), settings, ("data", "predict"))
     truth = evaluation_set(config.data, split, as_in_training=False, images=images)
     predictions, cap = read_predictions(file, truth), config.predict.detection_cap
     check_comparable(truth, predictions.classes, cap, complete=False)
     return match(truth, predictions, cap)
-
-
-def _truth_for(model: Path, split: str | None, settings: Settings) -> Dataset:
-    """The run's own dataset is read with the run's settings, and any other with the defaults."""
-    given, run = data_settings(settings), RunFolder(model.parent)
-    trained_on = load_config(run.config) if run.config.is_file() and run.record.is_file() else None
-    if trained_on and (given.path is None or _same_place(given, trained_on.data)):
-        return evaluation_set(data_settings(settings, trained_on), split, as_in_training=True)
-    if given.path is None:
-        raise UsageError(f"{model} is not in a run folder. Pass --data with a dataset to score on.")
-    return evaluation_set(given, split, as_in_training=False)
 
 
 def _same_place(first: DataConfig, second: DataConfig) -> bool:

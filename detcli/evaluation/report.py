@@ -22,6 +22,7 @@ from detcli.results.drawing import class_colour
 
 _WORST_IMAGES = 8
 _CURVE_POINTS = 200
+_MOST_CONFUSION_CLASSES = 100  # A larger table is no longer legible, and grows with the square.
 
 
 def write_report(
@@ -33,6 +34,8 @@ def write_report(
     chosen = steps.clip(max=len(scores) - 1)[: len(scores)]
     precisions = main.curves["precision"][0, :, :, 0, -1].T  # classes by 101 recalls, at IoU 0.5
     scored, recalls = precisions[:, 0] >= 0, np.linspace(0, 1, 101)
+    confusion = analysis.confusion(threshold)
+    shown = _most_confused(confusion)
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
@@ -55,10 +58,18 @@ def write_report(
         class_curves=[_polyline(recalls, curve) if curve[0] >= 0 else "" for curve in precisions],
         mean_curve=_polyline(recalls, precisions[scored].mean(0)) if scored.any() else "",
         score_curves=[_polyline(scores[chosen], curve[chosen]) for curve in curves],
-        confusion=analysis.confusion(threshold).tolist(),
+        confusion=confusion[np.ix_(shown, shown)].tolist(),
+        confusion_classes=[truth.classes[label] for label in shown[:-1]],
         worst=list(_worst_images(analysis, threshold)),
     )
     write_atomically(path, page.encode(errors="backslashreplace"))
+
+
+def _most_confused(confusion: NDArray[np.int64]) -> list[int]:
+    """The rows of the confusion matrix to show: the classes with most errors, then background."""
+    errors = (confusion.sum(0) + confusion.sum(1) - 2 * confusion.diagonal())[:-1]
+    worst = np.argsort(-errors, kind="stable")[:_MOST_CONFUSION_CLASSES]
+    return [*sorted(worst.tolist()), len(errors)]
 
 
 def _polyline(x: NDArray[Any], y: NDArray[Any]) -> str:

@@ -7,7 +7,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import onnx
 import torch
+from google.protobuf.message import DecodeError
+from onnxscript import ir
 from torch import Tensor, nn
 
 from detcli.config.predict import PredictConfig
@@ -16,7 +19,7 @@ from detcli.data.geometry import ALIGNMENT, fill_colour, place
 from detcli.export.translations import OPSET, TRANSLATIONS
 from detcli.export.verification import verify
 from detcli.files import replacing
-from detcli.inference.onnx_network import INPUTS, OUTPUTS
+from detcli.inference.onnx_network import INPUTS, OUTPUTS, WANTED
 from detcli.models.acceleration import fold_batch_norm
 from detcli.models.card import ModelCard
 from detcli.models.interface import Images, Model
@@ -27,9 +30,11 @@ class _Stage(nn.Module):
         super().__init__()
         self.model, self.options = model, options
 
-    def forward(self, image: Tensor, extent: Tensor, score_threshold: Tensor) -> tuple[Tensor, ...]:
+    def forward(
+        self, image: Tensor, extent: Tensor, score_threshold: Tensor, wanted: Tensor
+    ) -> tuple[Tensor, ...]:
         options = self.options.model_copy(update={"score": score_threshold})
-        (found,) = self.model.detect(Images(image, extent[None]), options)
+        (found,) = self.model.detect(Images(image, extent[None]), options, wanted)
         return tuple(values for name in OUTPUTS if (values := getattr(found, name)) is not None)
 
 
@@ -38,21 +43,24 @@ def export_onnx(model: Model, card: ModelCard, path: Path) -> None:
     model = fold_batch_norm(model)
     width, height = settled(card.model.input.size)
     canvas = place((height, width), card.model.input).canvas
-    example = (torch.rand(1, 3, *canvas), torch.tensor(canvas), torch.tensor(0.0))
+    all_classes = torch.ones(len(card.classes), dtype=torch.bool)
+    example = (torch.rand(1, 3, *canvas), torch.tensor(canvas), torch.tensor(0.0), all_classes)
     free = torch.export.Dim.DYNAMIC
     with _quiet():
         program = torch.onnx.export(
             _Stage(model, card.predict).eval(),
             example,
-            input_names=INPUTS,
+            input_names=[*INPUTS, WANTED],
             output_names=OUTPUTS[: 5 if model.predicts_masks else 3],
-            dynamic_shapes=({2: free, 3: free}, None, None),
+            dynamic_shapes=({2: free, 3: free}, None, None, None),
             custom_translation_table=TRANSLATIONS,
             opset_version=OPSET,
             verbose=False,
         )
     assert program is not None
     graph = program.model.graph
+    graph.inputs[-1].const_value = ir.tensor(all_classes.numpy(), name=WANTED)
+    graph.register_initializer(graph.inputs[-1])
     for node in graph.all_nodes():
         node.metadata_props.clear()  # They hold stack traces, with the paths of this machine.
     for value, axes in [
@@ -76,6 +84,15 @@ def export_onnx(model: Model, card: ModelCard, path: Path) -> None:
     with replacing(path) as scratch:
         program.save(scratch, external_data=False)
         verify(scratch, model, card)
+
+
+def is_exported(path: Path) -> bool:
+    """Whether a file is one that `export_onnx` wrote."""
+    try:
+        metadata = onnx.load(path, "protobuf", load_external_data=False).metadata_props
+    except DecodeError:
+        return False
+    return {entry.key for entry in metadata} >= {"format_version", "model", "preprocessing"}
 
 
 @contextmanager

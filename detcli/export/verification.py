@@ -24,7 +24,7 @@ _AGREEING_SHARE = 0.8
 def verify(file: Path, model: Model, card: ModelCard) -> None:
     """On images of two sizes with every detection let through, and on one with none."""
     exported, _ = open_onnx(file, "cpu")
-    original = torch_network(model, torch.device("cpu"))
+    original = torch_network(model, card.classes, torch.device("cpu"))
     width, height = settled(card.model.input.size)
     usual = card.model.input
     larger = usual.model_copy(update={"size": (width + 2 * ALIGNMENT, height + 4 * ALIGNMENT)})

@@ -15,7 +15,7 @@ from detcli.importers.darknet_cfg import read_cfg
 from detcli.importers.names import read_names
 from detcli.models.card import ModelCard
 from detcli.models.conv_unit import ConvUnit
-from detcli.models.families import build_model
+from detcli.models.empty import empty_model
 from detcli.models.weights import refuse_impostor
 from detcli.parsing import FileError, read_bytes
 
@@ -29,10 +29,9 @@ def import_darknet(
     cfg: Path, weights: Path, names: Path | None, resize: str | None, backbone_only: bool
 ) -> tuple[dict[str, Tensor], ModelCard]:
     config, class_count = read_cfg(cfg, resize)
-    classes = read_names(names, [class_count]) if names else list(map(str, range(class_count)))
     # Only shapes are needed, and a wrong cfg may describe a huge network.
-    with torch.device("meta"):
-        model = build_model(config, class_count)
+    model = empty_model(config, class_count, cfg)
+    classes = read_names(names, [class_count]) if names else list(map(str, range(class_count)))
     layers = [
         {
             f"{name}.{part}": unit.state_dict()[part].shape

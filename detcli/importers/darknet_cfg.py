@@ -10,6 +10,9 @@ from detcli.parsing import FileError, read_text
 
 Value = TypeVar("Value")
 
+# Weights are trained on a GPU, where Darknet and AlexeyAB's fork both divide by sqrt(var + 1e-5).
+# The original's CPU path, and OpenCV, use 1e-6.
+_NORM_EPS = 1e-5
 # Options that only Darknet's own training reads.
 _TRAINING_OPTIONS = {
     *("stopbackward", "learning_rate", "jitter", "bias_match", "absolute", "random", "max"),
@@ -96,7 +99,7 @@ def read_cfg(file: Path, resize: str | None) -> DarknetNetwork:
             "size": [net.get("width", 0), net.get("height", 0)],
             "resize": resize or "letterbox",
         },
-        "backbone": {"type": "darknet", "layers": layers, "norm_eps": 1e-6},
+        "backbone": {"type": "darknet", "layers": layers, "norm_eps": _NORM_EPS},
         "stride": None,
         "anchors": [sides[2 * i : 2 * i + 2] for i in range(count)],
         "anchor_count": count,

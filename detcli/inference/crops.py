@@ -7,9 +7,10 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from detcli.data.formats.writing import write_file
 from detcli.data.images import Pixels, encode_image
+from detcli.files import OutputFolder
 from detcli.instances import Objects
+from detcli.naming import safe_stem
 from detcli.ops import resize_and_crop
 from detcli.results.outputs import Frame, Output
 
@@ -17,18 +18,20 @@ from detcli.results.outputs import Frame, Output
 class Crops(Output):
     """crops/CLASS/IMAGE-N.png, where N counts an image's detections from 1, best first."""
 
-    def __init__(self, folder: Path, classes: Sequence[str], side: int) -> None:
-        self._side = side
+    FILES = "crops/*/**/*-*.png"
+
+    def __init__(self, folder: OutputFolder, classes: Sequence[str], side: int) -> None:
+        self._folder, self._side = folder, side
         # A name may hold anything, so a folder has only its harmless letters, after its label.
-        self._folders = [
-            folder / "crops" / (f"{label}-" + re.sub(r"[^\w-]", "_", name)[:60])
+        self._class_folders = [
+            Path("crops", safe_stem(f"{label}-" + re.sub(r"[^\w-]", "_", name)[:60]))
             for label, name in enumerate(classes)
         ]
 
     def add(self, frame: Frame, found: Objects) -> None:
         for number, (box, label) in enumerate(zip(found.boxes, found.labels, strict=True), start=1):
-            file = self._folders[label] / f"{frame.stem}-{number}.png"
-            write_file(file, encode_image(crop(frame.pixels, box, self._side), ".png"))
+            file = self._class_folders[label] / f"{frame.stem}-{number}.png"
+            self._folder.write(file, encode_image(crop(frame.pixels, box, self._side), ".png"))
 
 
 def crop(pixels: Pixels, box: np.ndarray, side: int) -> Pixels:

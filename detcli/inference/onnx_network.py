@@ -1,5 +1,7 @@
 """Runs an exported detection stage with ONNX Runtime."""
 
+import logging
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +16,11 @@ from detcli.models.card import ModelCard
 from detcli.models.weights import refuse_impostor
 from detcli.parsing import FileError
 
+log = logging.getLogger(__name__)
+
 INPUTS = ["image", "extent", "score_threshold"]
+# An input with a default, which is all classes. Programs that do not know it leave it out.
+WANTED = "wanted_classes"
 OUTPUTS = ["boxes", "scores", "labels", "masks", "mask_scores"]
 # These settings are part of the graph.
 FIXED_SETTINGS = (
@@ -47,6 +53,7 @@ def open_onnx(file: Path, device: str) -> tuple[Network, ModelCard]:
     except Exception as error:  # Its errors have no base class of their own.
         raise FileError(file, f"cannot be loaded ({error}). Export or copy it again.") from error
     card = ModelCard.from_metadata(session.get_modelmeta().custom_metadata_map, file)
+    takes_classes = WANTED in [value.name for value in session.get_overridable_initializers()]
     names = [output.name for output in session.get_outputs()]
 
     def run(canvas: NDArray[np.float32], placement: Placement, options: PredictConfig) -> Objects:
@@ -56,7 +63,21 @@ def open_onnx(file: Path, device: str) -> tuple[Network, ModelCard]:
             np.array(placement.extent, np.int64),
             np.array(options.threshold, np.float32),
         )
-        outputs = session.run(names, dict(zip(INPUTS, values, strict=True)))
+        inputs = dict(zip(INPUTS, values, strict=True))
+        if options.classes and takes_classes:
+            inputs[WANTED] = np.array(options.wanted(card.classes))
+        elif options.classes:
+            _warn_of_late_filter(file)
+        outputs = session.run(names, inputs)
         return Instances(**dict(zip(names, outputs, strict=True)))
 
     return run, card
+
+
+@cache
+def _warn_of_late_filter(file: Path) -> None:
+    log.warning(
+        "%s applies its cap on detections before --class, so other classes can crowd out the "
+        "wanted ones. Export the model again to mend that.",
+        file,
+    )

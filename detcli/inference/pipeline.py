@@ -51,8 +51,8 @@ class Pipeline:
             parts = [found := self._run(pixels, input, options)]
 
         kept = (found.boxes[:, 2:] > found.boxes[:, :2]).all(1)
-        if options.classes:
-            kept &= np.isin(self.card.classes, options.classes)[found.labels]
+        if options.classes:  # An ONNX file from detcli 0.1 cannot leave out a class itself.
+            kept &= np.array(options.wanted(self.card.classes))[found.labels]
         return Result(
             self._pasted(found[kept], size), max(map(len, parts)) >= options.detection_cap
         )
@@ -88,7 +88,7 @@ def open_pipeline(file: Path, device: str, settings: Settings) -> Pipeline:
     chosen = choose_device(device)
     tensors, card = read_model(file)
     card = with_card_settings(card, settings)
-    return Pipeline(torch_network(restore_model(tensors, card, file), chosen), card)
+    return Pipeline(torch_network(restore_model(tensors, card, file), card.classes, chosen), card)
 
 
 def with_card_settings(card: ModelCard, settings: Settings) -> ModelCard:

@@ -1,6 +1,6 @@
 """Runs a model's detection stage with PyTorch."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
@@ -16,7 +16,7 @@ from detcli.models.interface import Images, Model
 Network = Callable[[NDArray[np.float32], Placement, PredictConfig], Objects]
 
 
-def torch_network(model: Model, device: torch.device) -> Network:
+def torch_network(model: Model, classes: Sequence[str], device: torch.device) -> Network:
     """The network takes `model` over."""
     model = for_inference(model, device)
 
@@ -24,6 +24,7 @@ def torch_network(model: Model, device: torch.device) -> Network:
     def run(canvas: NDArray[np.float32], placement: Placement, options: PredictConfig) -> Objects:
         pixels = torch.from_numpy(canvas[None]).to(device).permute(0, 3, 1, 2)
         extents = torch.tensor([placement.extent], device=device)
-        return to_numpy(model.detect(Images(pixels, extents), options)[0])
+        wanted = torch.tensor(options.wanted(classes), device=device) if options.classes else None
+        return to_numpy(model.detect(Images(pixels, extents), options, wanted)[0])
 
     return run

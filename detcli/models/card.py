@@ -4,13 +4,18 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Annotated, Self
+
+from pydantic import Field, TypeAdapter, ValidationError
+from pydantic_core import from_json
 
 from detcli.config.predict import PredictConfig
 from detcli.config.schema import ModelConfig, validate
-from detcli.parsing import FileError
+from detcli.parsing import FileError, check_version
 
 FORMAT_VERSION = 1
+
+_CLASSES = TypeAdapter[tuple[str, ...]](Annotated[tuple[str, ...], Field(min_length=1)])
 
 
 @dataclass(frozen=True)
@@ -37,15 +42,10 @@ class ModelCard:
             raise FileError(source, cause)
         check_version(metadata["format_version"], FORMAT_VERSION, source)
         try:
-            sections = {name: json.loads(metadata[name]) for name in ("model", "predict")}
-            classes, step = tuple(map(str, json.loads(metadata["classes"]))), int(metadata["step"])
-        except (KeyError, ValueError, TypeError) as error:
-            raise FileError(source, f"has damaged metadata ({error}). Copy it again.") from error
+            sections = {name: from_json(metadata[name]) for name in ("model", "predict")}
+            classes, step = _CLASSES.validate_json(metadata["classes"]), int(metadata["step"])
+        except (KeyError, ValueError) as error:
+            problem = error.errors()[0]["msg"] if isinstance(error, ValidationError) else error
+            raise FileError(source, f"has damaged metadata ({problem}). Copy it again.") from error
         config = validate(sections, source)
         return cls(config.model, classes, config.predict, step)
-
-
-def check_version(version: str, newest: int, source: Path) -> None:
-    if not version.isdecimal() or int(version) > newest:
-        cause = f"has format version {version}, newer than this detcli's {newest}. Upgrade detcli."
-        raise FileError(source, cause)

@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-import torch
 from torch import Tensor
 
 from detcli.models.card import ModelCard
-from detcli.models.families import build_model
+from detcli.models.empty import empty_model
 from detcli.models.interface import Model
 from detcli.models.weights import fill, read_metadata, read_tensors, write_tensors
+from detcli.parsing import FileError
 
 
 def write_model(path: Path, model: Model, card: ModelCard) -> None:
@@ -25,8 +25,15 @@ def read_card(path: Path) -> ModelCard:
     return ModelCard.from_metadata(read_metadata(path), path)
 
 
+def is_model_file(path: Path) -> bool:
+    """Whether a file is one that `write_model` wrote, of any format version."""
+    try:
+        return read_metadata(path).keys() >= {"format_version", "model"}
+    except FileError:
+        return False
+
+
 def restore_model(tensors: Mapping[str, Tensor], card: ModelCard, source: Path) -> Model:
-    with torch.random.fork_rng(devices=[]):  # Loading leaves the caller's random numbers alone.
-        model = build_model(card.model, len(card.classes))
+    model = empty_model(card.model, len(card.classes), source)
     fill(model, tensors, source)
     return model.eval()

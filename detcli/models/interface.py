@@ -40,10 +40,11 @@ class Model(nn.Module, ABC):
 
     @abstractmethod
     def detect(
-        self, images: Images, options: PredictConfig | None = None
+        self, images: Images, options: PredictConfig | None = None, wanted: Tensor | None = None
     ) -> list[Instances[Tensor]]:
         """Each image's detections, best first, in the input's pixels.
 
+        `wanted` is (K,) of booleans, for the classes to keep.
         This is tensors only, with no Python branch on the data, so that it can be exported.
         """
 

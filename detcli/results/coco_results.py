@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from detcli.data.folder import parts_of
+from detcli.data.namesakes import parts_of
 from detcli.data.problems import MALFORMED, malformed
 from detcli.errors import listing
+from detcli.files import OutputFolder
 from detcli.instances import Objects
 from detcli.parsing import FileError, class_name, read_json
 from detcli.results.outputs import Frame, Output
@@ -55,8 +56,10 @@ class CocoIds(NamedTuple):
 class CocoResults(Output):
     """results.json, in COCO's format."""
 
-    def __init__(self, folder: Path, classes: Sequence[str], ids: CocoIds) -> None:
-        self._file, self._classes, self._ids = (folder / "results.json").open("w"), classes, ids
+    FILE = "results.json"
+
+    def __init__(self, folder: OutputFolder, classes: Sequence[str], ids: CocoIds) -> None:
+        self._file, self._classes, self._ids = folder.open_text(self.FILE), classes, ids
         self._file.write("[")
         self._separator = "\n"
 
@@ -77,5 +80,5 @@ class CocoResults(Output):
             self._separator = ",\n"
 
     def close(self) -> None:
-        self._file.write("\n]\n")
-        self._file.close()
+        with self._file:
+            self._file.write("\n]\n")

@@ -2,20 +2,22 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 import numpy as np
 
 from detcli.data.augment import move_objects
 from detcli.data.batches import Batches
 from detcli.data.dataset import Dataset
-from detcli.data.images import Pixels
+from detcli.data.images import Pixels, read_image
 from detcli.data.preprocess import resize
-from detcli.instances import Objects
+from detcli.instances import Instances, Objects
 from detcli.masks import scaling
+from detcli.parsing import FileError
 from detcli.results.drawing import draw
 
 _THUMBNAIL_SIDE = 480
-_GAP = 6
+_GAP, _GREY = 6, 32
 
 
 def thumbnail(
@@ -41,15 +43,31 @@ def network_inputs(batches: Batches, count: int) -> Iterator[Pixels]:
     for number in range(count):
         step, position = divmod(number, batches.batch_size)
         (example,) = batches.examples(step, [position])
-        yield draw(example.pixels, example.objects, batches.dataset.classes)
+        length = len(example.crowds)
+        crowds = Instances(example.crowds, np.zeros(length, np.int64), crowd=np.ones(length, bool))
+        with_crowds = draw(example.pixels, crowds, batches.dataset.classes)
+        yield draw(with_crowds, example.objects, batches.dataset.classes)
 
 
 def contact_sheet(pictures: Sequence[Pixels]) -> Pixels:
     height, width = np.max([picture.shape[:2] for picture in pictures], axis=0) + _GAP
     columns = math.ceil(math.sqrt(len(pictures)))
     rows = math.ceil(len(pictures) / columns)
-    sheet = np.full((rows * height + _GAP, columns * width + _GAP, 3), 32, np.uint8)
+    sheet = np.full((rows * height + _GAP, columns * width + _GAP, 3), _GREY, np.uint8)
     for index, picture in enumerate(pictures):
         top, left = np.multiply(divmod(index, columns), (height, width)) + _GAP
         sheet[top : top + picture.shape[0], left : left + picture.shape[1]] = picture
     return sheet
+
+
+def is_contact_sheet(file: Path) -> bool:
+    """Whether an image has the frame of `contact_sheet`: dark grey, and just that wide."""
+    try:
+        distance = np.abs(read_image(file).mean(2) - _GREY)
+    except FileError:
+        return False
+    if min(distance.shape) <= 2 * _GAP:
+        return False
+    frame = [distance[:_GAP], distance[-_GAP:], distance[:, :_GAP], distance[:, -_GAP:]]
+    noise = max(side.mean() for side in frame)  # JPEG blurs the frame a little.
+    return bool(noise < 3 and distance[_GAP].mean() > noise and distance[:, _GAP].mean() > noise)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
+from detcli import rle
 from detcli.data.images import Pixels
 from detcli.instances import Objects
 from detcli.masks import Bitmap, Mask
@@ -37,21 +38,28 @@ def draw(pixels: Pixels, objects: Objects, classes: Sequence[str]) -> Pixels:
     crowd = np.zeros(len(objects), bool) if objects.crowd is None else objects.crowd
     labels = objects.labels.tolist()
     colours = [_IGNORED if c else class_colour(k) for k, c in zip(labels, crowd, strict=True)]
+    runs = _mask_runs(objects, canvas.shape[0], canvas.shape[1])
     # Large objects go first, so that small ones lie on top.
     for row in np.argsort(-(objects.boxes[:, 2:] - objects.boxes[:, :2]).prod(1), kind="stable"):
         x1, y1, x2, y2 = objects.boxes[row].round().astype(int).tolist()
-        if objects.masks is not None and objects.masks[row] is not None:
+        if row in runs:
             # In a mosaic a mask goes on beyond its image's part, where its box ends.
-            _tint(canvas, _within(objects.masks[row], canvas, (x1, y1, x2, y2)), colours[row])
+            bitmap = Bitmap.from_runs(runs[row], height=len(canvas))
+            _tint(canvas, bitmap.clipped(y2 + 1, x2 + 1, top=y1 - 1, left=x1 - 1), colours[row])
         cv2.rectangle(canvas, (x1, y1), (max(x2 - 1, x1), max(y2 - 1, y1)), colours[row], line)
     names = ["ignored" if c else classes[k] for k, c in zip(labels, crowd, strict=True)]
     _write_captions(canvas, objects, names, colours, size=max(10, round(scale / 45)))
     return canvas
 
 
-def _within(mask: Any, canvas: Pixels, box: tuple[int, int, int, int]) -> Bitmap:
-    bitmap = Bitmap.from_rle(mask.to_rle(*canvas.shape[:2]) if isinstance(mask, Mask) else mask)
-    return bitmap.clipped(bottom=box[3] + 1, right=box[2] + 1, top=box[1] - 1, left=box[0] - 1)
+def _mask_runs(objects: Objects, height: int, width: int) -> dict[int, NDArray[np.int64]]:
+    """The run lengths of each object's mask, by its row. Objects with no mask are left out."""
+    encoded = {
+        row: mask.to_rle(height, width) if isinstance(mask, Mask) else mask
+        for row, mask in enumerate([] if objects.masks is None else objects.masks)
+        if mask is not None
+    }
+    return dict(zip(encoded, rle.runs_of(list(encoded.values())), strict=True))
 
 
 def _tint(canvas: Pixels, bitmap: Bitmap, colour: Colour) -> None:

@@ -6,14 +6,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import cv2
-
 from detcli import rle
 from detcli.data.convert import WRITERS, finish
-from detcli.data.formats.writing import Labelled, write_file
-from detcli.data.images import Pixels, encode_image
+from detcli.data.formats.writing import Labelled
+from detcli.data.images import LONGEST_JPEG_SIDE, Pixels, encode_image
 from detcli.data.splits import UNSPLIT
-from detcli.errors import DetcliError
+from detcli.data.video import VideoWriter
+from detcli.files import OutputFolder
 from detcli.instances import Objects
 from detcli.masks import Bitmap
 from detcli.results.drawing import draw
@@ -44,8 +43,12 @@ class Output(ABC):
 
 
 class Lines(Output):
-    def __init__(self, folder: Path, classes: Sequence[str]) -> None:
-        self._file, self._classes = (folder / "predictions.jsonl").open("w", buffering=1), classes
+    """predictions.jsonl, with a line for each image or frame."""
+
+    FILE = "predictions.jsonl"
+
+    def __init__(self, folder: OutputFolder, classes: Sequence[str]) -> None:
+        self._file, self._classes = folder.open_text(self.FILE), classes
 
     def add(self, frame: Frame, found: Objects) -> None:
         line = {
@@ -64,34 +67,43 @@ class Lines(Output):
 class Pictures(Output):
     """images/NAME.jpg, and videos/NAME.mp4 at the source's rate."""
 
-    def __init__(self, folder: Path, classes: Sequence[str]) -> None:
+    def __init__(self, folder: OutputFolder, classes: Sequence[str]) -> None:
         self._folder, self._classes = folder, classes
-        self._video = cv2.VideoWriter()
+        self._video: VideoWriter | None = None
+
+    @staticmethod
+    def file_for(name: Path, is_video: bool) -> str:
+        return f"videos/{name.as_posix()}.mp4" if is_video else f"images/{name.as_posix()}.jpg"
 
     def add(self, frame: Frame, found: Objects) -> None:
         picture = draw(frame.pixels, found, self._classes)
+        file = Path(self.file_for(frame.name, is_video=frame.rate is not None))
         if frame.rate is None:
-            write_file(self._folder / "images" / f"{frame.name}.jpg", encode_image(picture, ".jpg"))
+            if max(picture.shape) > LONGEST_JPEG_SIDE:
+                file = file.with_suffix(".png")
+            self._folder.write(file, encode_image(picture, file.suffix))
             return
         if frame.number == 0:
-            file = (self._folder / "videos" / f"{frame.name}.mp4").absolute()
-            file.parent.mkdir(parents=True, exist_ok=True)
-            self._video.release()
-            if not self._video.open(
-                str(file), cv2.VideoWriter.fourcc(*"mp4v"), frame.rate, picture.shape[1::-1]
-            ):
-                raise DetcliError(f"Could not write {file}. To do without it, pass --no-draw.")
-        self._video.write(cv2.cvtColor(picture, cv2.COLOR_RGB2BGR))
+            self.close()
+            self._video = VideoWriter(self._folder.file(file), frame.rate, picture.shape[:2])
+        if self._video:
+            self._video.write(picture)
 
     def close(self) -> None:
-        self._video.release()
+        video, self._video = self._video, None
+        if video:
+            video.close()
 
 
 class AsDataset(Output):
     """dataset/, to correct in a labelling tool and train on again."""
 
-    def __init__(self, folder: Path, classes: Sequence[str], format: str) -> None:
-        self._writer, self._format = WRITERS[format](folder / "dataset", classes), format
+    def __init__(self, folder: OutputFolder, classes: Sequence[str], format: str) -> None:
+        self._writer, self._format = WRITERS[format](folder, classes, "dataset"), format
+
+    @staticmethod
+    def files_for(format: str) -> list[str]:
+        return [f"dataset/{name}" for name in WRITERS[format].FILES]
 
     def add(self, frame: Frame, found: Objects) -> None:
         objects = []
@@ -107,7 +119,7 @@ class AsDataset(Output):
         if frame.number is None:
             self._writer.add(UNSPLIT, frame.path, size, objects)
         else:
-            name = Path(f"{frame.path.stem}-{frame.number:06}.png")
+            name = Path(f"{frame.name.name}-{frame.number:06}.png")
             self._writer.add(UNSPLIT, name, size, objects, frame.pixels)
 
     def close(self) -> None:

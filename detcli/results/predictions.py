@@ -1,7 +1,7 @@
 """Prediction files: `predictions.jsonl` out and in, and COCO's results in."""
 
+import json
 import logging
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,13 +11,14 @@ from numpy.typing import NDArray
 
 from detcli import rle
 from detcli.data.dataset import Dataset
-from detcli.data.folder import parts_of
 from detcli.data.formats.coco import id_text, read_mask
+from detcli.data.namesakes import PathsByEnding
 from detcli.data.problems import MALFORMED, malformed
 from detcli.data.records import declared_size
 from detcli.errors import listing
 from detcli.instances import Instances, Objects, concatenate, object_array
 from detcli.parsing import FileError, class_name, collector_paused, parse_json, read_text
+from detcli.results.image_ids import images_by_id
 
 log = logging.getLogger(__name__)
 
@@ -76,8 +77,9 @@ def read_predictions(file: Path, truth: Dataset) -> Predictions:
 
 
 def _read_coco(text: str, file: Path, truth: Dataset) -> Iterator[_Detection]:
-    images = {key: image for image, key in enumerate(truth.images.ids.texts())}
-    for entry in parse_json(text, file):
+    entries = parse_json(text, file)
+    images = images_by_id(truth, {id_text(entry["image_id"]) for entry in entries}, file)
+    for entry in entries:
         image, category = id_text(entry["image_id"]), id_text(entry["category_id"])
         if image not in images or category not in truth.category_labels:
             kind, key = ("category", category) if image in images else ("image", image)
@@ -95,15 +97,13 @@ def _read_coco(text: str, file: Path, truth: Dataset) -> Iterator[_Detection]:
 def _read_lines(text: str, file: Path, truth: Dataset) -> Iterator[_Detection]:
     """Lines for images outside the split are passed over: a folder often holds all splits."""
     rows = [
-        parse_json(line, f"{file}, line {number}")
+        _parse_line(line, f"{file}, line {number}")
         for number, line in enumerate(text.split("\n"), start=1)
         if line.strip()
     ]
-    by_name = defaultdict(list)
-    for row in rows:
-        by_name[parts_of(row["image"])[-1]].append(row)
+    by_image, index = {row["image"]: row for row in rows}, PathsByEnding(r["image"] for r in rows)
     paths = truth.images.paths.texts()
-    matched = [_line_for(path, by_name[parts_of(path)[-1]], file) for path in paths]
+    matched = [by_image.get(_line_for(path, index, file)) for path in paths]
     if missing := [path for path, row in zip(paths, matched, strict=True) if row is None]:
         if len(missing) == len(paths) and rows:
             raise FileError(file, "names none of the dataset's images. Check --data and --split.")
@@ -124,16 +124,21 @@ def _read_lines(text: str, file: Path, truth: Dataset) -> Iterator[_Detection]:
             )
 
 
-def _line_for(path: str, namesakes: list[dict[str, Any]], file: Path) -> dict[str, Any] | None:
-    """Of the lines with an image's base name, the one that shares most of its folders."""
-    parts = parts_of(path)
-    for length in range(len(parts), 0, -1):
-        same = [row for row in namesakes if parts_of(row["image"])[-length:] == parts[-length:]]
-        if len(same) > 1:
-            raise FileError(file, f"has several lines that could be for {path}. Keep one.")
-        if same:
-            return same[0]
-    return None
+def _parse_line(line: str, source: str) -> Any:
+    """Unlike the faster parser, Python's own takes back a file name that is not UTF-8."""
+    try:
+        return json.loads(line)
+    except (ValueError, RecursionError) as error:
+        raise FileError(source, f"is not valid JSON ({error}). Fix or export it again.") from error
+
+
+def _line_for(path: str, lines: PathsByEnding, file: Path) -> str | None:
+    """Of the lines' images with this one's base name, the one that shares most of its folders."""
+    if not (ending := lines.shared_ending(path)):
+        return None
+    if len(same := lines.ending_in(ending)) > 1:
+        raise FileError(file, f"has several lines that could be for {path}. Keep one.")
+    return same[0]
 
 
 def _table(detections: list[_Detection], truth: Dataset) -> Predictions:

@@ -7,13 +7,27 @@ from typing import Any
 
 from detcli.errors import UsageError
 from detcli.files import RUNS
-from detcli.parsing import parse_json, read_text
+from detcli.parsing import FileError, check_version, parse_json, read_json, read_text
 
 log = logging.getLogger(__name__)
+
+RECORD_VERSION = 1  # of run.json
+RUN_FILES = (
+    "config.yaml",
+    "best.safetensors",
+    "last.safetensors",
+    "state.safetensors",
+    "metrics.jsonl",
+    "curves.png",
+    "run.json",
+)
+GENERATED_DATA = "data"  # the subfolder for `data.generate`
 
 
 @dataclass(frozen=True)
 class RunFolder:
+    """The paths of the files that `detcli train` writes, and ways to read them."""
+
     path: Path
 
     @property
@@ -51,7 +65,21 @@ class RunFolder:
     def read_metrics(self) -> list[dict[str, Any]]:
         # What follows the last newline is nothing, or a line that is still being written.
         lines = read_text(self.metrics).split("\n")[:-1] if self.metrics.exists() else []
-        return [parse_json(line, self.metrics) for line in lines]
+        rows = [parse_json(line, self.metrics) for line in lines]
+        if not all(isinstance(row, dict) and row.keys() >= {"step", "seconds"} for row in rows):
+            raise FileError(self.metrics, "has a line with no step or seconds. Remove that line.")
+        return rows
+
+    def read_starts(self) -> list[dict[str, Any]]:
+        """What `run.json` says of each time that the run was started or resumed."""
+        if not self.record.exists():
+            return []
+        match read_json(self.record):
+            case {"format_version": version, "starts": list(starts)}:
+                check_version(version, RECORD_VERSION, self.record)
+                return starts
+        cause = "is not the record of a run: it lacks its format_version or starts."
+        raise FileError(self.record, f"{cause} Restore it, or delete it and resume.")
 
 
 def headline(figures: dict[str, Any]) -> float:

@@ -3,14 +3,14 @@
 import csv
 from collections.abc import Sequence
 from itertools import chain
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from detcli import rle
+from detcli.files import OutputFolder
 from detcli.instances import Objects
-from detcli.masks import Bitmap
 from detcli.results.outputs import Frame, Output
 
 _OBJECT_COLUMNS = ("class", "score", "x1", "y1", "x2", "y2", "area", "centroid_x", "centroid_y")
@@ -19,13 +19,12 @@ _OBJECT_COLUMNS = ("class", "score", "x1", "y1", "x2", "y2", "area", "centroid_x
 class Spreadsheets(Output):
     """objects.csv has a row for each detection, and images.csv one for each image."""
 
-    def __init__(self, folder: Path, classes: Sequence[str]) -> None:
+    FILES = ("objects.csv", "images.csv")
+
+    def __init__(self, folder: OutputFolder, classes: Sequence[str]) -> None:
         self._classes = classes
         # Excel takes a file for UTF-8 only if it has a byte-order mark.
-        self._files = [
-            (folder / name).open("w", 1, "utf-8-sig", errors="backslashreplace", newline="")
-            for name in ("objects.csv", "images.csv")
-        ]
+        self._files = [folder.open_text(name, "utf-8-sig") for name in self.FILES]
         self._objects, self._images = map(csv.writer, self._files)
         self._objects.writerow(["image", "frame", *_OBJECT_COLUMNS])
         by_class = [f"{figure} {name}" for name in classes for figure in ("count", "area")]
@@ -48,20 +47,19 @@ class Spreadsheets(Output):
         self._images.writerow([*place, *frame.pixels.shape[1::-1], len(found), *by_class])
 
     def close(self) -> None:
-        for file in self._files:
-            file.close()
+        try:
+            self._files[0].close()
+        finally:
+            self._files[1].close()
 
 
 def areas_and_centroids(found: Objects) -> tuple[NDArray[Any], NDArray[Any]]:
     """(N,) in pixels and (N, 2) of x, y: of the masks if there are any, and else of the boxes."""
     boxes = found.boxes.astype(np.float64)
     areas, centroids = (boxes[:, 2:] - boxes[:, :2]).prod(1), (boxes[:, :2] + boxes[:, 2:]) / 2
-    for row, mask in enumerate([] if found.masks is None else found.masks):
-        bitmap = Bitmap.from_rle(mask)
-        areas[row] = area = bitmap.pixels.sum()
-        for axis, start in enumerate((bitmap.left, bitmap.top) if area else ()):
-            counts = bitmap.pixels.sum(axis)
-            centroids[row, axis] = start + 0.5 + counts @ np.arange(len(counts)) / area
+    if found.masks is not None:
+        areas, of_masks = rle.areas_and_centroids(found.masks.tolist())
+        centroids = np.where(areas[:, None] > 0, of_masks, centroids)
     return areas, centroids
 
 

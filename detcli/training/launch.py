@@ -6,31 +6,28 @@ import time
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from detcli.config.loader import Settings, load_config, with_settings
+from detcli.config.loader import Settings, find_config, load_config, with_settings
 from detcli.config.schema import Config
+from detcli.config.train import LENGTHS
 from detcli.data.batches import Batches
-from detcli.data.dataset import Dataset
-from detcli.data.selection import training_sets
-from detcli.data.synth import write_shapes
-from detcli.errors import UsageError
+from detcli.data.selection import TrainingSets, training_sets
+from detcli.data.synth import shape_files, write_shapes
 from detcli.evaluation.scoring import check_comparable
-from detcli.files import output_folder, refuse_to_overwrite
-from detcli.models.card import ModelCard
-from detcli.results.runs import RunFolder
-from detcli.training import run_files
-from detcli.training.first_weights import first_model, seeded_model, with_initial_architecture
-from detcli.training.journal import Journal
+from detcli.files import OutputFolder
+from detcli.models.empty import empty_model
+from detcli.outputs.claims import Inputs, claim_folder, own_files
+from detcli.results.runs import GENERATED_DATA, RUN_FILES, RunFolder
+from detcli.training import faults, resuming
+from detcli.training.distributed import World, process_group
+from detcli.training.initial_weights import initial_model, with_initial_architecture
 from detcli.training.learner import Learner
-from detcli.training.loading import Steps
-from detcli.training.loop import Trainer
-from detcli.training.processes import Processes, joined
+from detcli.training.loader import Loader
 from detcli.training.resolution import resolve
+from detcli.training.run_writer import RunWriter, locked
 from detcli.training.state import State, check_same_data, fingerprints, read_state, restore
+from detcli.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
-
-# These shape the stored state, so a run that has one cannot change them.
-_FIXED = ("model", "train.optimizer", "train.init")
 
 
 def train(
@@ -46,96 +43,144 @@ def train(
     `settings` are those of `--set`, such as `{"train.minutes": 5}`.
     """
     settings = {**(settings or {}), **({} if data is None else {"data.path": Path(data)})}
-    with joined(device) as processes:
-        return Launch(processes).start(Path(config), settings, Path(out) if out else None)
+    with process_group(device) as world:
+        return Launcher(world).start(Path(config), settings, Path(out) if out else None)
 
 
-class Launch:
-    """`force` allows writing over an earlier run, or resuming on a dataset that has changed."""
+class Launcher:
+    """Takes a run folder, reads the data, builds a `Trainer` and runs it.
 
-    def __init__(
-        self, processes: Processes, force: bool = False, started: float | None = None
-    ) -> None:
-        self._processes, self._force = processes, force
+    `force` allows replacing an earlier run, or resuming on a dataset that has changed. `started` is
+    when the command began, by `time.monotonic`.
+    """
+
+    def __init__(self, world: World, force: bool = False, started: float | None = None) -> None:
+        self._world, self._force = world, force
         self._started = started or time.monotonic()
 
     def start(self, config_name: Path, settings: Settings, out: Path | None) -> Path:
-        on_first = self._processes.on_first
+        """Train a new run in `out`, or in a new folder under runs/, and give that folder."""
+        run_on_main = self._world.run_on_main
         config = with_initial_architecture(load_config(config_name), settings)
-        if out:
-            on_first(lambda: refuse_to_overwrite(out, self._force))
-        # The data is read before a folder is made, so that a wrong path leaves nothing behind.
         to_generate = None if config.data.path else config.data.generate
+        writes = [*RUN_FILES, *(shape_files(GENERATED_DATA) if to_generate else [])]
+        inputs = _inputs(config, find_config(config_name))
+        output = run_on_main(lambda: claim_folder(out, "train", writes, inputs, self._force))
+        # The data is read before a folder is made, so that a wrong path leaves nothing behind.
         datasets = None if to_generate else training_sets(config.data)
-        run = RunFolder(on_first(lambda: output_folder(out, "train", self._force)))
         with ExitStack() as held:
-            on_first(lambda: held.enter_context(run_files.locked(run)))
+            output = self._take(output, held)
             if to_generate:
-                on_first(lambda: write_shapes(run.path / "data", to_generate))
-                config = with_settings(config, {"data.path": run.path / "data"})
-            self._train(run, config, datasets or training_sets(config.data), resuming=False)
-        return run.path
+                run_on_main(lambda: write_shapes(output, to_generate, subfolder=GENERATED_DATA))
+                config = with_settings(config, {"data.path": output.path / GENERATED_DATA})
+            self._train(output, config, datasets or training_sets(config.data))
+        return output.path
 
     def resume(self, folder: Path, settings: Settings) -> Path:
+        """Go on with the run in `folder` from its last checkpoint."""
         run = RunFolder(folder)
-        if not run.config.is_file():
-            raise UsageError(f"{folder} has no {run.config.name}. Give --resume a run's folder.")
-        if run.state.exists() and (fixed := [key for key in settings if key.startswith(_FIXED)]):
-            raise UsageError(
-                f"{fixed[0]} cannot change in the middle of a run. Start a new one from this "
-                f"with --init {folder}."
-            )
         with ExitStack() as held:
-            self._processes.on_first(lambda: held.enter_context(run_files.locked(run)))
+            resuming.check_resumable(run, settings)
+            own = OutputFolder(folder, "train", own_files(folder, "train", Inputs()))
+            output = self._take(own, held)
             config = with_settings(load_config(run.config), settings)
-            self._train(run, config, training_sets(config.data), resuming=True)
-        return run.path
+            self._train(output, config, training_sets(config.data), resumed_with=settings)
+        return folder
+
+    def _take(self, output: OutputFolder, held: ExitStack) -> OutputFolder:
+        """Make the folder, and lock it until `held` closes. All processes learn its path."""
+
+        def take() -> OutputFolder:
+            output.create()
+            held.enter_context(locked(output.path))
+            return output
+
+        return self._world.run_on_main(take)
 
     def _train(
-        self, run: RunFolder, config: Config, datasets: tuple[Dataset, Dataset], resuming: bool
+        self,
+        output: OutputFolder,
+        config: Config,
+        datasets: TrainingSets,
+        resumed_with: Settings | None = None,
     ) -> None:
-        processes, (train_set, val_set) = self._processes, datasets
-        config, classes = resolve(config, train_set), train_set.classes
-        check_comparable(val_set, classes, config.predict.detection_cap, complete=True)
-
-        state = State(classes=list(classes), images=fingerprints(train_set, val_set))
-        if resuming and run.state.exists():
-            saved, tensors = read_state(run.state)
-            check_same_data(saved, state, self._force, run.path)
-            state, saved.images = saved, state.images
-            learner = Learner(seeded_model(config.model, len(classes), 0), config.train, processes)
-            restore(tensors, learner.models, learner.optimizer, run.state)
-            if state.scaler:
-                learner.scaler.load_state_dict(state.scaler)
-            del tensors
+        """`resumed_with` holds the settings given to `--resume`, and is None for a new run."""
+        world, run, is_resumed = self._world, RunFolder(output.path), resumed_with is not None
+        config, classes = resolve(config, datasets.train), datasets.train.classes
+        check_comparable(datasets.val, classes, config.predict.detection_cap, complete=True)
+        state = State(classes=list(classes), images=fingerprints(datasets.train, datasets.val))
+        if is_resumed and run.state.exists():
+            state, learner = self._restore(run, config, state)
+            if any(f"train.{length}" in (resumed_with or {}) for length in LENGTHS):
+                state.renew_patience(config.train.patience)
         else:
-            learner = Learner(first_model(config, train_set), config.train, processes)
-        masks = learner.model.predicts_masks
-        batches = Batches(train_set, config.model.input, config.augment, config.train, masks)
-        steps = Steps(batches, config.train, processes)
+            learner = Learner(initial_model(config, datasets.train), config.train, world)
+        with_masks = learner.model.predicts_masks
+        batches = Batches(
+            datasets.train, config.model.input, config.augment, config.train, with_masks
+        )
+        loader = Loader(batches, config.train, world, state.step)
 
-        def open_run() -> None:
-            if not resuming:
-                run_files.forget_earlier_run(run)
-            run_files.write_config(run, config)
-            run_files.record_start(run, config, state.step, processes)
-
-        processes.on_first(open_run)
-        with closing(Journal(run, state, config.train.tensorboard, processes.is_first)) as journal:
-            card = ModelCard(config.model, classes, config.predict)
+        with closing(RunWriter(output, config, state, learner, world)) as writer:
+            writer.begin(is_resumed)
             trainer = Trainer(
-                config.train, card, steps, val_set, learner, state, run, journal, processes
+                config.train, state, loader, learner, writer, datasets.val, world, self._started
             )
-            if state.step:  # The last run may have been killed between its two files.
-                processes.on_first(trainer.write_last)
-            if trainer.is_finished:
-                log.info(
-                    "%s is already finished, at step %d. To train on, give a greater length, such "
-                    "as --set train.steps=%d.",
-                    *(run.path, state.step, 2 * state.step),
-                )
-                return
-            batches.fill_cache(config.data.cache_megabytes)
-            verb = f"Resuming at step {state.step}" if state.step else "Training"
-            log.info("%s on %s, in %s", verb, processes.device, run.path)
-            trainer.train(self._started)
+            try:
+                if is_resumed:
+                    self._catch_up(trainer, writer, state)
+                if trainer.is_finished:
+                    _say_how_to_go_on(run, state.step, trainer.progress)
+                    return
+                batches.fill_cache(config.data.cache_megabytes)
+                verb = f"Resuming at step {state.step}" if state.step else "Training"
+                log.info("%s on %s, in %s", verb, world.device, run.path)
+                trainer.train()
+            except (MemoryError, RuntimeError) as error:
+                if not faults.is_out_of_memory(error):
+                    raise
+                raise faults.out_of_memory(writer.saved_in) from error
+
+    def _restore(self, run: RunFolder, config: Config, current: State) -> tuple[State, Learner]:
+        """The saved state, and a learner with the saved weights. `current` describes the data."""
+        state, tensors = read_state(run.state)
+        check_same_data(state, current, self._force, run.path)
+        state.images = current.images
+        model = empty_model(config.model, len(state.classes), run.config)
+        learner = Learner(model, config.train, self._world)
+        restore(tensors, learner.models, learner.optimizer, run.state)
+        if state.scaler:
+            learner.scaler.load_state_dict(state.scaler)
+        return state, learner
+
+    def _catch_up(self, trainer: Trainer, writer: RunWriter, state: State) -> None:
+        """Give a resumed run what it lacks: its best model, or its last validation."""
+        run_on_main = self._world.run_on_main
+        if run_on_main(lambda: resuming.has_lost_best_model(writer.run, state)):
+            if run_on_main(lambda: resuming.best_is_current(writer.run, state)):
+                writer.save_best()
+            else:
+                state.best = None
+                trainer.validate()
+        trainer.validate_if_missed()
+
+
+def _inputs(config: Config, config_file: Path) -> Inputs:
+    weights = getattr(config.model.backbone, "weights", None)
+    models = (Path(name) for name in (config.train.init, weights) if name)
+    return Inputs.of_data(config.data, config_file, *models)
+
+
+def _say_how_to_go_on(run: RunFolder, step: int, progress: float) -> None:
+    if progress < 1:
+        log.info(
+            "%s stopped early at step %d, as validation had stopped improving. To train on, pass "
+            "--set train.patience=null, or a new length such as --set train.steps=%d.",
+            *(run.path, step, 2 * round(step / progress)),
+        )
+    else:
+        log.info(
+            "%s is already finished, at step %d. To train on, give a greater length, such as "
+            "--set train.steps=%d.",
+            *(run.path, step, 2 * step),
+        )

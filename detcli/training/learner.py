@@ -1,6 +1,8 @@
-"""A model with its optimiser: the two halves of a step."""
+"""One step of training: forward, backward, and the optimiser's step."""
 
-from contextlib import nullcontext
+import math
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 
 import torch
 from torch import Tensor, nn
@@ -9,67 +11,92 @@ from torch.nn.parallel import DistributedDataParallel
 from detcli.config.train import TrainConfig
 from detcli.models.acceleration import for_training
 from detcli.models.interface import Model
-from detcli.training.averaging import Average
-from detcli.training.loading import Part
+from detcli.training.distributed import World
+from detcli.training.ema import ModelEMA
+from detcli.training.micro_batch import MicroBatch
 from detcli.training.optimizer import build_optimizer, freeze
-from detcli.training.processes import Processes
+
+
+class NotFiniteError(ArithmeticError):
+    """The loss or its gradient is NaN or infinite. The weights have not been changed."""
 
 
 class Learner:
-    def __init__(self, model: Model, config: TrainConfig, processes: Processes) -> None:
-        self._config, self._processes = config, processes
-        self.model = for_training(model, processes.device)
+    """A model with all that changes it: the optimiser, the gradient scaler and the weights' EMA.
+
+    The `Trainer` calls `train_step` once for each batch.
+    """
+
+    def __init__(self, model: Model, config: TrainConfig, world: World) -> None:
+        self._config, self._world = config, world
+        self.model = for_training(model, world.device)
         freeze(model, config.freeze)
-        self._shared = DistributedDataParallel(model) if processes.count > 1 else None
-        self.average = Average(model, config.ema)
+        self._ddp = DistributedDataParallel(model) if world.world_size > 1 else None
+        self.ema = ModelEMA(model, config.ema)
         self.optimizer = build_optimizer(model, config)
-        self._dtype = _precision(config, processes.device)
-        self.scaler = torch.GradScaler(processes.device.type, enabled=self._dtype == torch.float16)
+        self._dtype = _autocast_type(config, world.device)
+        self.scaler = torch.GradScaler(world.device.type, enabled=self._dtype == torch.float16)
 
     @property
     def models(self) -> dict[str, nn.Module]:
-        """The weights that a checkpoint holds."""
-        average = {"average": self.average.model} if self._config.ema else {}
+        """The weights that a checkpoint holds, under their names there."""
+        average = {"average": self.ema.model} if self._config.ema else {}
         return {"trained": self.model, **average}
 
-    def backward(self, parts: list[Part]) -> tuple[dict[str, Tensor], Tensor]:
-        """Compute the clipped gradient of the whole batch.
+    def train_step(
+        self, micro_batches: Sequence[MicroBatch], rate_factor: float, step: int
+    ) -> dict[str, float]:
+        """Learn from this process's share of a batch, and give the whole batch's mean losses.
 
-        Gives this process's share of each loss, and the gradient's norm before clipping.
+        `rate_factor` is the learning rate as a share of its peak.
         """
-        device, shares = self._processes.device, dict[str, Tensor]()
+        device, own_losses = self._world.device, dict[str, Tensor]()
         self.optimizer.zero_grad()
-        for part in parts:
-            weight = len(part.pixels) / self._config.batch_size
-            is_last = part is parts[-1]
-            with self._shared.no_sync() if self._shared and not is_last else nullcontext():
+        for micro_batch in micro_batches:
+            share = len(micro_batch) / self._config.batch_size
+            with self._gradient_sync(enabled=micro_batch is micro_batches[-1]):
                 with torch.autocast(device.type, self._dtype, enabled=self._dtype is not None):
-                    losses = (self._shared or self.model)(*part.to(device))
+                    losses = (self._ddp or self.model)(*micro_batch.to(device))
                 # DistributedDataParallel takes the mean over processes, where the sum is wanted.
-                total = torch.stack(list(losses.values())).sum() * weight * self._processes.count
-                self.scaler.scale(total).backward()
-            shares = {k: shares.get(k, 0) + weight * loss.detach() for k, loss in losses.items()}
-        self.scaler.unscale_(self.optimizer)
-        limit = self._config.clip_norm or torch.inf
-        norm = nn.utils.clip_grad_norm_(
-            self.model.parameters(), limit, foreach=device.type != "mps"
-        )
-        return shares, norm
+                loss = torch.stack(list(losses.values())).sum() * share * self._world.world_size
+                self.scaler.scale(loss).backward()
+            for name, value in losses.items():
+                own_losses[name] = own_losses.get(name, 0) + share * value.detach()
 
-    def update(self, rate_factor: float, step: int) -> None:
+        self.scaler.unscale_(self.optimizer)
+        norm = nn.utils.clip_grad_norm_(
+            self.model.parameters(),
+            self._config.clip_norm or torch.inf,
+            foreach=device.type != "mps",
+        )
+        mean_losses = self._checked_losses(own_losses, norm)
+
         for group in self.optimizer.param_groups:
             group["lr"] = group["peak"] * rate_factor
         self.scaler.step(self.optimizer)
         self.scaler.update()
-        self.average.update(step)
+        self.ema.update(step)
+        return mean_losses
+
+    def _gradient_sync(self, enabled: bool) -> AbstractContextManager[None]:
+        """Accumulated gradients need to be sent to the other processes only after the last pass."""
+        return self._ddp.no_sync() if self._ddp and not enabled else nullcontext()
+
+    def _checked_losses(self, own_losses: dict[str, Tensor], norm: Tensor) -> dict[str, float]:
+        """The losses summed over the processes, in one message and one wait for the device."""
+        if self.scaler.is_enabled():  # It skips the steps whose float16 gradient overflows.
+            norm = torch.zeros_like(norm)
+        *losses, norms = self._world.all_reduce(torch.stack([*own_losses.values(), norm])).tolist()
+        if not math.isfinite(sum(losses) + norms):
+            raise NotFiniteError
+        return dict(zip(own_losses, losses, strict=True))
 
 
-def _precision(config: TrainConfig, device: torch.device) -> torch.dtype | None:
+def _autocast_type(config: TrainConfig, device: torch.device) -> torch.dtype | None:
     """The type to autocast to, if any."""
     if config.precision != "auto":
         return None if config.precision == "float32" else getattr(torch, config.precision)
     if device.type != "cuda":
         return None
-    return (
-        torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
-    )
+    has_bfloat16 = torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.bfloat16 if has_bfloat16 else torch.float16

@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from pydantic import TypeAdapter
 from torch import Tensor, nn
 
 from detcli.data.dataset import Dataset
 from detcli.errors import UsageError, listing
-from detcli.models.card import check_version
 from detcli.models.weights import fill, read_tensors, write_tensors
-from detcli.parsing import FileError
+from detcli.parsing import FileError, check_version
 
 log = logging.getLogger(__name__)
 
@@ -37,6 +37,23 @@ class State:
     scaler: dict[str, Any] = field(default_factory=dict)
     classes: list[str] = field(default_factory=list)
     images: dict[str, str] = field(default_factory=dict)  # see `fingerprints`
+
+    def add_step(self, losses: dict[str, float], seconds: float) -> None:
+        self.step += 1
+        self.seconds += seconds
+        self.summed_steps += 1
+        self.loss_sums = {name: self.loss_sums.get(name, 0) + loss for name, loss in losses.items()}
+
+    def take_mean_losses(self) -> dict[str, float]:
+        """The means over the steps since this was last called."""
+        means = {name: total / self.summed_steps for name, total in self.loss_sums.items()}
+        self.loss_sums, self.summed_steps = {}, 0
+        return means
+
+    def renew_patience(self, patience: int | None) -> None:
+        """Let a run that `train.patience` stopped go on, with its full patience again."""
+        if patience and self.validations_since_best >= patience:
+            self.validations_since_best = 0
 
 
 def write_state(
@@ -62,7 +79,11 @@ def read_state(path: Path) -> tuple[State, dict[str, Tensor]]:
     if "state" not in tensors:
         raise FileError(path, "is not the state of a run. Start a new run with --init instead.")
     check_version(metadata.get("format_version", "0"), FORMAT_VERSION, path)
-    return State(**json.loads(tensors.pop("state").numpy().tobytes())), tensors
+    text = tensors.pop("state").numpy().tobytes()
+    try:
+        return TypeAdapter(State).validate_python(json.loads(text)), tensors
+    except (ValueError, RecursionError) as error:
+        raise FileError(path, "is damaged. Start a new run with --init instead.") from error
 
 
 def restore(

@@ -12,18 +12,18 @@ from detcli.inference.torch_network import torch_network
 from detcli.models.card import ModelCard
 from detcli.models.interface import Model
 from detcli.results.predictions import Predictions
-from detcli.training.processes import Processes
+from detcli.training.distributed import World
 
 
 def validate(
-    model: Model, card: ModelCard, dataset: Dataset, processes: Processes
+    model: Model, card: ModelCard, dataset: Dataset, world: World
 ) -> tuple[Figures, float | None]:
     """The figures that `detcli eval` would give, and the score with the best F1."""
     model = copy.deepcopy(model)
-    processes.copy_buffers_from_first(model)
-    pipeline = Pipeline(torch_network(model, processes.device), card)
-    mine = range(processes.rank, len(dataset), processes.count)
-    shares = processes.gather(predict_dataset(pipeline, dataset, mine))
+    world.broadcast_buffers(model)
+    pipeline = Pipeline(torch_network(model, card.classes, world.device), card)
+    mine = range(world.rank, len(dataset), world.world_size)
+    shares = world.all_gather(predict_dataset(pipeline, dataset, mine))
 
     def score() -> tuple[Figures, float | None]:
         found = [shares[i % len(shares)][i // len(shares)] for i in range(len(dataset))]
@@ -31,4 +31,4 @@ def validate(
         evaluations = match(dataset, predictions, cap_on(dataset, pipeline))
         return figures_of(evaluations), Analysis(evaluations[0]).threshold
 
-    return processes.on_first(score)
+    return world.run_on_main(score)

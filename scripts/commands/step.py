@@ -9,6 +9,7 @@ import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
+from threading import Event
 from typing import Any
 
 import numpy as np
@@ -53,28 +54,25 @@ def in_detcli() -> Trainer:
     from detcli.data.selection import one_split
     from detcli.inference.pipeline import with_card_settings
     from detcli.models.file import read_model, restore_model
+    from detcli.training.distributed import World
     from detcli.training.learner import Learner
-    from detcli.training.loading import Steps
-    from detcli.training.processes import Processes
+    from detcli.training.loader import Loader
 
     keep_freed_memory(training=True)
     settings = {"data.path": "truth.json", "train.batch_size": 1, "train.learning_rate": RATE}
     settings |= {"augment.flip": 0, "augment.multi_scale": None}
     config = with_settings(load_config("maskrcnn-r50-fpn"), settings)
-    alone = Processes(torch.device("cpu"))
+    alone = World(torch.device("cpu"))
     tensors, card = read_model(file := Path("model.safetensors"))
     card = with_card_settings(card, {"model.box_head.positive_share": POSITIVE_SHARE})
     model = restore_model(tensors, card, file)
     del tensors
     learner = Learner(model, config.train, alone)
     batches = Batches(one_split(config.data), card.model.input, config.augment, config.train, True)
-    steps = Steps(batches, config.train, alone)
+    loader = Loader(batches, config.train, alone, first_step=0)
 
     def step() -> None:
-        parts = steps[0]
-        assert isinstance(parts, list)
-        learner.backward(parts)
-        learner.update(1, 0)
+        learner.train_step(loader.next(Event()) or [], rate_factor=1, step=0)
 
     return step, [model.get_submodule(head) for head in ("box_head.convs", "mask_branch.head")]
 

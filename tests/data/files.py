@@ -7,8 +7,10 @@ import numpy as np
 from PIL import Image
 
 from detcli.config.data import DataConfig
+from detcli.data import synth
 from detcli.data.problems import Problems
 from detcli.data.source import Source
+from detcli.files import OutputFolder
 
 WIDTH, HEIGHT = 80, 40
 OBJECTS = [("cat", [10, 5, 30, 25]), ("dög", [40, 10, 70, 30])]
@@ -22,6 +24,16 @@ def write(path, content):
         content = json.dumps(content, ensure_ascii=False, indent=1)
     path.write_bytes(content.encode() if isinstance(content, str) else content)
     return path
+
+
+def output(folder):
+    started = OutputFolder(Path(folder), "dataset")
+    started.start()
+    return started
+
+
+def write_shapes(folder, images, size=128):
+    synth.write_shapes(output(folder), images, size)
 
 
 def photo(path, size=(WIDTH, HEIGHT), **options):

@@ -139,3 +139,17 @@ def test_variety_grows_over_the_ramp():
     full = AugmentConfig(scale=(0.25, 4), shift=0.2, exposure=9, mosaic=1, ramp_epochs=3)
     half = AugmentConfig(scale=(0.5, 2), shift=0.1, exposure=3, mosaic=0.5, ramp_epochs=3)
     assert (full.at_epoch(1), full.at_epoch(3)) == (half, full)
+
+
+@pytest.mark.parametrize("crop", [None, 128])
+@pytest.mark.parametrize("side", [32, 160])
+@pytest.mark.parametrize("rule", ["fit", "letterbox", "stretch", "torchvision"])
+def test_a_model_is_trained_on_the_pixels_that_it_will_be_shown(tmp_path, rule, side, crop):
+    """Noise is the hardest case: with and without antialiasing, it comes out quite different."""
+    photo(tmp_path / "a.png", size=(128, 128))
+    write(tmp_path / "a.xml", voc("a.png", size=(128, 128)))
+    dataset, input = Read(tmp_path).only, InputConfig(size=side, resize=rule, crop=crop)
+    batches = Batches(dataset, input, AugmentConfig(flip=0), TrainConfig(batch_size=1), False)
+    (example,), (shown, _) = batches.examples(0, [0]), preprocess(dataset.pixels(0), input)
+    # Where the warp enlarges, it blends the outermost pixels with the padding, and rounds more.
+    assert np.abs(example.pixels - 255 * shown)[1:-1, 1:-1].mean() < (1 if side < 128 else 2)

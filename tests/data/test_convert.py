@@ -11,7 +11,18 @@ from pycocotools.coco import COCO
 
 from detcli.data.convert import WRITERS, convert
 from detcli.masks import Bitmap
-from tests.data.files import HEIGHT, OBJECTS, ONE_IMAGE, WIDTH, Read, coco, lay_out, ring, write
+from tests.data.files import (
+    HEIGHT,
+    OBJECTS,
+    ONE_IMAGE,
+    WIDTH,
+    Read,
+    coco,
+    lay_out,
+    output,
+    ring,
+    write,
+)
 
 NAMES = ["no", "010", "a b", "<b>&", "../x", "猫", "a: b"]
 points = st.tuples(st.integers(0, 10 * WIDTH), st.integers(0, 10 * HEIGHT))
@@ -38,7 +49,7 @@ def test_a_round_trip_keeps_classes_boxes_and_masks(format, objects):
     ]
     with tempfile.TemporaryDirectory() as root:
         before = Read(lay_out(Path(root, "in"), {"a.jpg": None, "l.json": document}))
-        convert(before.splits, Path(root, "out"), format)
+        convert(before.splits, output(Path(root, "out")), format)
         after = Read(Path(root, "out"))
     assert (after.format, after.only.classes) == (format, tuple(NAMES))
     if format == "voc":  # Without their masks, two objects can be the same.

@@ -1,10 +1,12 @@
 """The folders that tools export and that people make."""
 
+from collections import Counter
 from pathlib import Path
 
 import pytest
 
 from detcli.config.data import DataConfig
+from detcli.data.folder import Folder
 from detcli.data.selection import training_sets
 from detcli.errors import UsageError
 from tests.data.files import (
@@ -251,3 +253,16 @@ def test_the_shared_sets_need_no_options(cli, shared_data):
     assert cli("data", "check", shared_data / "raccoon", "--json").json["splits"] == {
         "all": {"images": 200, "objects": 217}
     }
+
+
+def test_the_work_for_namesakes_grows_in_step_with_their_number(tmp_path, monkeypatch):
+    """Looking at an image's folders is what comparing two namesakes takes."""
+    real, looks = Folder.folders_of, Counter()
+    for count in (10, 40):
+        monkeypatch.setattr(Folder, "folders_of", lambda *a, n=count: looks.update([n]) or real(*a))
+        files = {"img.jpg": None, "img.xml": voc("img.jpg")}
+        root = lay_out(
+            tmp_path / str(count), {f"c{i}/{k}": v for i in range(count) for k, v in files.items()}
+        )
+        assert len(Read(root).objects()) == 2 * count
+    assert looks[40] <= 4 * looks[10]

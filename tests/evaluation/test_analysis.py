@@ -225,3 +225,12 @@ def test_compare_shows_figures_and_the_settings_that_differ(cli, few_shapes):
         ),
     ] in rows
     assert Path("c/comparison.png").stat().st_size > 10_000
+
+
+def test_with_very_many_classes_the_confusion_table_keeps_those_with_errors(cli):
+    names = [f"class {label}" for label in range(300)]
+    objects, detections = [(0, box(0)), (250, box(1))], [(0, box(0), 0.9), (299, box(1), 0.9)]
+    _, page, _ = evaluate(cli, objects, detections, names=names)
+    rows = {name: cells for name, *cells in table(page, "confusion")}
+    assert len(rows) == 101
+    assert rows["class 250"][list(rows).index("class 299")] == "1"

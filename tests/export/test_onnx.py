@@ -12,7 +12,9 @@ from PIL import Image
 import detcli
 from detcli.cli.main import run
 from detcli.export import translations
+from tests.cli.test_commands import lines_of
 from tests.importers.test_darknet import IMPORT, NETWORKS, conv, pool, write_darknet
+from tests.inference.test_predict import assert_best_squares
 
 
 @pytest.fixture(scope="module")
@@ -121,3 +123,12 @@ def test_the_manuals_example_gives_detclis_boxes_and_masks(
     np.testing.assert_allclose(
         [entry["area"] for entry in found], wanted.dense_masks().sum((1, 2)), rtol=0.01
     )
+
+
+def test_other_classes_take_no_room_under_the_files_cap(cli, yolo_run, shapes):
+    cli("export", "--model", yolo_run, "--set", "predict.max_detections=1", "--out", "m.onnx")
+    predict = ("predict", shapes / "val", "--score", 0.1, "--no-draw")
+    cli(*predict, "--model", yolo_run, "--out", "all")
+    cli(*predict, "--model", "m.onnx", "--class", "square", "--out", "one")
+    assert_best_squares(lines_of("one"), lines_of("all"))
+    assert "pass --force" in cli("export", "--model", yolo_run, "--out", "m.onnx", code=2).err

@@ -233,3 +233,14 @@ def test_damaged_weights_are_told_apart(cli, damage, message):
     write_darknet(SMALL)
     Path("net.weights").write_bytes(damage(Path("net.weights").read_bytes()))
     assert message in cli(*IMPORT, code=2).err
+
+
+def test_batch_norm_divides_as_darknet_does_in_training(cli):
+    """With a variance of 0, all that is left of sqrt(variance + 1e-5) is the 1e-5."""
+    write_darknet([conv(1, 1, activation="linear")])
+    values = np.frombuffer(Path("net.weights").read_bytes(), "<f4").copy()
+    values[5:12] = [0, 1, 0, 0, 1, 0, 0]  # the bias, scale, mean and variance, and then the kernel
+    Path("net.weights").write_bytes(values.tobytes())
+    cli(*IMPORT)
+    model = restore_model(*read_model(Path("net.safetensors")), Path())
+    assert model.backbone.layers[0](torch.ones(1, 3, 1, 1)).item() == pytest.approx(1e-5**-0.5)

@@ -181,3 +181,23 @@ def test_a_drawing_has_the_classs_colour_and_lines_that_grow_with_the_image(side
     line = (picture[int(0.8 * side), : side // 2] == class_colour(7)).all(1).sum()
     assert max(side / 500, 1) <= line <= max(side / 200, 1)
     assert len({class_colour(label) for label in range(80)}) == 80
+
+
+@pytest.mark.parametrize("agnostic", ["false", "true"])
+@pytest.mark.parametrize("run", ["yolo_run", "mask_run"])
+def test_other_classes_take_no_room_under_the_cap(cli, request, shapes, run, agnostic):
+    predict = ("predict", shapes / "val", "--model", request.getfixturevalue(run))
+    predict += ("--score", 0.1, "--set", f"predict.class_agnostic={agnostic}")
+    cli(*predict, "--out", "all")
+    cli(*predict, "--class", "square", "--set", "predict.max_detections=1", "--out", "one")
+    assert_best_squares(lines_of("one"), lines_of("all"))
+
+
+def assert_best_squares(capped, whole):
+    squares = [[d for d in line["detections"] if d["label"] == "square"][:1] for line in whole]
+    assert any(
+        own and own != line["detections"][:1] for own, line in zip(squares, whole, strict=True)
+    )
+    assert [[d["score"] for d in line["detections"]] for line in capped] == [
+        pytest.approx([d["score"] for d in own], abs=1e-3) for own in squares
+    ]

@@ -8,11 +8,10 @@ import detcli
 from detcli.config.model import InputConfig
 from detcli.config.predict import PredictConfig
 from detcli.config.yolov2 import YoloConfig
-from detcli.data.synth import write_shapes
 from detcli.inference.pipeline import Pipeline
 from detcli.instances import Instances
 from detcli.models.card import ModelCard
-from tests.data.files import Read, write
+from tests.data.files import Read, write, write_shapes
 
 
 def find_white_blobs(canvas, placement, options):

@@ -35,6 +35,8 @@ def command_lines(command, words):
         for flag in parameter.opts:
             kind = "nothing" if parameter.is_flag else "values" if parameter.multiple else "a value"
             yield f"flag {words} {flag} takes {kind}"
+            if parameter.multiple:  # A flag that may be repeated still takes one value.
+                yield f"flag {words} {flag} takes a value"
             yield from (f"flag {words} {flag} {c}" for c in getattr(parameter.type, "choices", ()))
     for name, inner in getattr(command, "commands", {}).items():
         yield from command_lines(inner, f"{words} {name}")

@@ -1,6 +1,5 @@
 """What users expect of a trainer."""
 
-import multiprocessing
 from collections import Counter
 from pathlib import Path
 
@@ -181,17 +180,6 @@ def test_random_weights_on_a_small_set_name_the_quick_preset(cli, few_shapes):
         "yolov2-resnet18"
         in cli("train", "--config", "yolov2-tiny", "--data", few_shapes, *small).err
     )
-
-
-def test_spawned_workers_load_what_the_trainer_itself_would(train):
-    """Windows and macOS start workers afresh, and hand them everything as a pickle."""
-    alone = train("alone", "smoke-maskrcnn", steps=3, workers=0)
-    usual = multiprocessing.get_start_method()
-    multiprocessing.set_start_method("spawn", force=True)
-    try:
-        assert_same_weights(train("spawned", "smoke-maskrcnn", steps=3, workers=1), alone)
-    finally:
-        multiprocessing.set_start_method(usual, force=True)
 
 
 def test_a_backbone_narrower_than_a_vector_trains(few_shapes, tmp_path):

@@ -50,7 +50,7 @@ def test_a_killed_run_ends_with_the_weights_of_an_unbroken_one(
     whole, broken = tmp_path / "whole", tmp_path / "broken"
     with training(*start(broken, preset, workers=2)) as process:
         wait_for_step(process, broken, 10)
-        process.kill()  # Its workers linger, and must not hold the folder's lock.
+        process.kill()  # Its workers must not hold the folder's lock.
         process.wait()
         step = saved_step(broken / "state.safetensors")
         with (broken / "metrics.jsonl").open("a") as file:
@@ -65,7 +65,7 @@ def test_a_killed_run_ends_with_the_weights_of_an_unbroken_one(
 
 
 @posix_only
-@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM"])
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP"])
 def test_a_signal_saves_and_prints_how_to_resume(cli, start, tmp_path, name):
     run = tmp_path / "my run"
     with training(*start(run, steps=10**6, checkpoint_every=10**6, workers=1)) as process:
@@ -140,14 +140,14 @@ def test_a_changed_dataset_is_named(cli, start, few_shapes):
 
 
 def fail_at_step(monkeypatch, step, fault):
-    real, calls = Learner.backward, iter(range(1, 10**6))
+    real, calls = Learner.train_step, iter(range(1, 10**6))
 
-    def backward(self, parts):
+    def train_step(self, *arguments):
         if next(calls) == step:
             fault(self)
-        return real(self, parts)
+        return real(self, *arguments)
 
-    monkeypatch.setattr(Learner, "backward", backward)
+    monkeypatch.setattr(Learner, "train_step", train_step)
 
 
 def test_a_full_disk_leaves_the_last_checkpoint_whole(cli, start, monkeypatch, tmp_path):

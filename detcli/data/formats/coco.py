@@ -28,7 +28,7 @@ from detcli.data.records import (
 )
 from detcli.data.splits import UNSPLIT, split_in
 from detcli.errors import UsageError, listing
-from detcli.files import replacing
+from detcli.files import OutputFolder, writing
 from detcli.masks import Polygons
 from detcli.parsing import FileError, read_json
 from detcli.progress import tracked
@@ -161,8 +161,10 @@ def _has_unused_parent(categories: dict[str, Any], used: set[str]) -> bool:
 class CocoWriter(Writer):
     """SPLIT/annotations.json, beside its images."""
 
-    def __init__(self, folder: Path, classes: Sequence[str]) -> None:
-        super().__init__(folder, classes)
+    FILES = ("*/", "*/annotations.json")
+
+    def __init__(self, output: OutputFolder, classes: Sequence[str], subfolder: str = "") -> None:
+        super().__init__(output, classes, subfolder)
         self._spools: dict[tuple[str, str], IO[str]] = {}
         self._counts = Counter[str]()
         self._categories = dict(enumerate(classes))
@@ -200,20 +202,23 @@ class CocoWriter(Writer):
     def _spool(self, split: str, section: str, entry: dict[str, Any]) -> int:
         """Add an entry to a list that waits in a temporary file, and give its id."""
         self._counts[section] += 1
-        if spool := self._spools.get((split, section)):
-            spool.write(",\n")
-        else:
-            spool = self._spools[split, section] = tempfile.TemporaryFile("w+")  # noqa: SIM115
-        spool.write(json.dumps({"id": self._counts[section], **entry}))
+        with writing(self.output.path / self._file(split)):
+            if spool := self._spools.get((split, section)):
+                spool.write(",\n")
+            else:
+                spool = tempfile.TemporaryFile("w+", dir=self.output.path)  # noqa: SIM115
+                self._spools[split, section] = spool
+            spool.write(json.dumps({"id": self._counts[section], **entry}))
         return self._counts[section]
+
+    def _file(self, split: str) -> Path:
+        return self.folder / split / "annotations.json"
 
     def close(self) -> None:
         categories = [{"id": label + 1, "name": name} for label, name in self._categories.items()]
         for split in {split for split, _ in self._spools}:
-            with (
-                replacing(self.folder / split / "annotations.json") as path,
-                path.open("w") as file,
-            ):
+            name = self._file(split)
+            with writing(self.output.path / name), self.output.open_text(name) as file:
                 file.write(f'{{"info": {{}}, "categories": {json.dumps(categories)}')
                 for section in ("images", "annotations"):
                     file.write(f',\n"{section}": [\n')

@@ -15,7 +15,7 @@ from detcli.data.dataset import ANY_CLASS, IGNORED_REGION
 from detcli.data.folder import Folder
 from detcli.data.formats.pairing import Pair, by_folder, pair_up, read_pairs
 from detcli.data.formats.shapes import merged, warn_of_skipped
-from detcli.data.formats.writing import Labelled, Writer, number, write_file
+from detcli.data.formats.writing import Labelled, Writer, number
 from detcli.data.images import encode_image, opened
 from detcli.data.problems import Problems
 from detcli.data.records import ImageRecord, Labels, ObjectRecord, Splits, declared_size, ellipse
@@ -96,6 +96,8 @@ def _read_shape(shape: dict[str, Any], file: Path, max_pixels: int) -> ObjectRec
 class LabelMeWriter(Writer):
     """SPLIT/ with a JSON file beside each image."""
 
+    FILES = ("*/", "*/*.json", "labels.txt")
+
     def image_folder(self, split: str) -> Path:
         return self.folder / split
 
@@ -123,10 +125,10 @@ class LabelMeWriter(Writer):
             "imageHeight": size[0],
             "imageWidth": size[1],
         }
-        write_file(image.with_suffix(".json"), json.dumps(document, ensure_ascii=False))
+        self.output.write(image.with_suffix(".json"), json.dumps(document, ensure_ascii=False))
 
     def close(self) -> None:
-        write_file(self.folder / "labels.txt", "".join(f"{name}\n" for name in self.classes))
+        self.output.write(self.folder / "labels.txt", "".join(f"{name}\n" for name in self.classes))
 
 
 def _shapes_of(entry: Labelled) -> list[dict[str, Any]]:

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from detcli.data.folder import Folder, stem_of
+from detcli.data.folder import Folder
+from detcli.data.namesakes import stem_of
 from detcli.data.problems import Problems
 from detcli.data.records import ImageRecord
 from detcli.data.splits import UNSPLIT, split_in
@@ -26,9 +27,9 @@ def pair_up(folder: Folder, label_files: Iterable[Path]) -> list[Pair]:
     pairs = []
     for file in label_files:
         # `photo.jpg.xml` is a name that some tools give.
-        namesakes = folder.with_stem(stem_of(file)) or folder.with_stem(stem_of(file.stem))
+        stem = stem_of(file) if folder.has_stem(stem_of(file)) else stem_of(file.stem)
         try:
-            pairs.append(Pair(file, folder.nearest(namesakes, file)))
+            pairs.append(Pair(file, folder.nearest(stem, file)))
         except FileError:  # The name inside the file may settle it; if not, reading it says so.
             pairs.append(Pair(file, None))
     if folder.path.is_file() and len(pairs) == 1:
@@ -64,11 +65,10 @@ def read_pairs(
         failed.add(image)
         with problems.reading(label_file):
             record = read(label_file)
-            namesakes = folder.with_stem(stem_of(label_file))
             record.path = (
                 image
                 or folder.find_image(record.name, label_file)
-                or folder.nearest(namesakes, label_file)
+                or folder.nearest(stem_of(label_file), label_file)
                 or record.path
             )
             first = records.setdefault(record.path or str(label_file), record)

@@ -10,9 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from detcli.config.data import DataConfig
-from detcli.data.folder import MASK_FOLDER, Folder, stem_of
+from detcli.data.folder import Folder
 from detcli.data.formats.pairing import Pair, by_folder, read_pairs, with_unlabelled
 from detcli.data.images import image_bytes, opened
+from detcli.data.namesakes import MASK_FOLDER, stem_of
 from detcli.data.problems import Problems
 from detcli.data.records import ImageRecord, Labels, ObjectRecord, Splits
 from detcli.data.splits import role_of
@@ -45,9 +46,9 @@ def splits(folder: Folder, files: list[Path], config: DataConfig, problems: Prob
         stems = [stem_of(file)]
         while len(stems) < 3:
             stems.append(_LAST_WORD.sub("", stems[-1]))
-        namesakes = next(filter(None, map(folder.with_stem, stems)), [])
+        stem = next(filter(folder.has_stem, stems), stems[0])
         with problems.reading(file):
-            pairs.append(Pair(file, folder.nearest(namesakes, file)))
+            pairs.append(Pair(file, folder.nearest(stem, file)))
     read = partial(_read_file, max_pixels=config.max_pixels, problems=problems)
 
     def read_split(group: list[Pair]) -> Labels:

@@ -8,12 +8,14 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from detcli.config.data import DataConfig
 from detcli.data.dataset import ANY_CLASS
-from detcli.data.folder import Folder, is_image, parts_of, stem_of
+from detcli.data.folder import Folder, is_image
 from detcli.data.formats.pairing import Pair, by_folder, pair_up, read_pairs, warn_of_unlisted
-from detcli.data.formats.writing import Labelled, Writer, number, write_file
+from detcli.data.formats.writing import Labelled, Writer, number
+from detcli.data.namesakes import parts_of, stem_of
 from detcli.data.problems import Problems
 from detcli.data.records import ImageRecord, Labels, ObjectRecord, Splits, declared_size, flag
 from detcli.data.splits import role_of
+from detcli.files import OutputFolder
 from detcli.parsing import FileError, read_lines, read_xml
 
 
@@ -107,8 +109,10 @@ def _required(element: Element, tag: str) -> str:
 class VocWriter(Writer):
     """JPEGImages/, Annotations/ and ImageSets/Main/."""
 
-    def __init__(self, folder: Path, classes: Sequence[str]) -> None:
-        super().__init__(folder, classes)
+    FILES = ("JPEGImages/", "Annotations/*.xml", "ImageSets/Main/*.txt", "labelmap.txt")
+
+    def __init__(self, output: OutputFolder, classes: Sequence[str], subfolder: str = "") -> None:
+        super().__init__(output, classes, subfolder)
         self._stems: dict[str, list[str]] = defaultdict(list)
 
     def image_folder(self, split: str) -> Path:
@@ -129,15 +133,19 @@ class VocWriter(Writer):
             _add_tags(element, name=self.name_of(entry.label), difficult=int(entry.difficult))
             _add_tags(SubElement(element, "bndbox"), xmin=x1, ymin=y1, xmax=x2, ymax=y2)
         indent(root)
-        write_file(
+        self.output.write(
             self.folder / "Annotations" / f"{image.stem}.xml", tostring(root, "utf-8") + b"\n"
         )
         self._stems[split].append(image.stem)
 
     def close(self) -> None:
         for split, stems in self._stems.items():
-            write_file(self.folder / "ImageSets/Main" / f"{split}.txt", "\n".join(stems) + "\n")
-        write_file(self.folder / "labelmap.txt", "".join(f"{name}:::\n" for name in self.classes))
+            self.output.write(
+                self.folder / "ImageSets/Main" / f"{split}.txt", "\n".join(stems) + "\n"
+            )
+        self.output.write(
+            self.folder / "labelmap.txt", "".join(f"{name}:::\n" for name in self.classes)
+        )
 
 
 def _add_tags(parent: Element, **texts: object) -> None:

@@ -4,14 +4,16 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from detcli.data.dataset import ANY_CLASS, IGNORED_REGION
 from detcli.data.images import Pixels, encode_image
-from detcli.files import UniqueNames
+from detcli.files import OutputFolder
 from detcli.masks import Mask
+from detcli.naming import UniqueNames
+from detcli.parsing import read_bytes
 
 
 class Labelled(NamedTuple):
@@ -24,10 +26,16 @@ class Labelled(NamedTuple):
 
 
 class Writer(ABC):
-    """`losses` counts the objects for each thing that the format cannot hold."""
+    """Writes a dataset into `subfolder` of an output.
 
-    def __init__(self, folder: Path, classes: Sequence[str]) -> None:
-        self.folder, self.classes = folder, classes
+    `losses` counts the objects for each thing that the format cannot hold.
+    """
+
+    # The files that it may write, as `detcli.outputs.claims.claim_folder` takes them.
+    FILES: ClassVar[tuple[str, ...]]
+
+    def __init__(self, output: OutputFolder, classes: Sequence[str], subfolder: str = "") -> None:
+        self.output, self.folder, self.classes = output, Path(subfolder), classes
         self.losses = Counter[str]()
         self._names = UniqueNames()
 
@@ -42,7 +50,9 @@ class Writer(ABC):
         """Copy the image at `source` or, where a copy would not do, save its `pixels`."""
         stem = self._names.take(Path(source.stem), owner=source if pixels is None else None).name
         image = self.image_folder(split) / (stem + (source.suffix if pixels is None else ".png"))
-        write_file(image, source.read_bytes() if pixels is None else encode_image(pixels, ".png"))
+        self.output.write(
+            image, read_bytes(source) if pixels is None else encode_image(pixels, ".png")
+        )
         self.write_labels(split, image, size, objects)
 
     def name_of(self, label: int) -> str:
@@ -65,12 +75,6 @@ class Writer(ABC):
     @abstractmethod
     def close(self) -> None:
         """Write the files that describe the whole."""
-
-
-def write_file(path: Path, content: str | bytes) -> None:
-    """These files are new, and many, so they do without the atomic write's wait for the disk."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(content.encode() if isinstance(content, str) else content)
 
 
 def number(value: float) -> float:

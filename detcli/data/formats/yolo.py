@@ -11,11 +11,12 @@ import yaml
 from detcli.config.data import DataConfig
 from detcli.data.folder import Folder
 from detcli.data.formats.pairing import Pair, read_pairs
-from detcli.data.formats.writing import Labelled, Writer, write_file
+from detcli.data.formats.writing import Labelled, Writer
 from detcli.data.formats.yolo_layout import Layout, descriptions, label_files
 from detcli.data.problems import Problems
 from detcli.data.records import ImageRecord, Labels, ObjectRecord, Splits
 from detcli.data.splits import role_of
+from detcli.files import OutputFolder
 from detcli.masks import Bitmap, Polygons
 from detcli.parsing import FileError, read_text
 
@@ -93,8 +94,10 @@ def _read_row(values: list[float], names: dict[int, str]) -> ObjectRecord:
 class YoloWriter(Writer):
     """images/SPLIT/, labels/SPLIT/ and data.yaml."""
 
-    def __init__(self, folder: Path, classes: Sequence[str]) -> None:
-        super().__init__(folder, classes)
+    FILES = ("images/*/", "labels/*/*.txt", "data.yaml")
+
+    def __init__(self, output: OutputFolder, classes: Sequence[str], subfolder: str = "") -> None:
+        super().__init__(output, classes, subfolder)
         self._splits: dict[str, str] = {}
 
     def image_folder(self, split: str) -> Path:
@@ -114,7 +117,7 @@ class YoloWriter(Writer):
             rows.append(
                 " ".join([str(entry.label), *(f"{v:.10g}" for v in fractions.ravel())]) + "\n"
             )
-        write_file(self.folder / "labels" / split / f"{image.stem}.txt", "".join(rows))
+        self.output.write(self.folder / "labels" / split / f"{image.stem}.txt", "".join(rows))
 
     def _points(self, entry: Labelled, size: tuple[int, int]) -> np.ndarray:
         mask = entry.mask
@@ -130,7 +133,7 @@ class YoloWriter(Writer):
 
     def close(self) -> None:
         description = {**self._splits, "names": dict(enumerate(self.classes))}
-        write_file(
+        self.output.write(
             self.folder / "data.yaml",
             yaml.safe_dump(description, sort_keys=False, allow_unicode=True),
         )

@@ -5,8 +5,9 @@ import re
 from pathlib import Path
 from typing import Any
 
-from detcli.data.folder import Folder, is_image, stem_of
+from detcli.data.folder import Folder, is_image
 from detcli.data.formats.pairing import Pair, by_folder, pair_up, warn_of_unlisted
+from detcli.data.namesakes import stem_of
 from detcli.data.problems import MALFORMED, Problems, malformed
 from detcli.data.splits import role_of, split_in
 from detcli.errors import UsageError, listing
@@ -62,7 +63,8 @@ class Layout:
                 Path(os.path.commonpath([file.absolute().parent, label_file.absolute()])).parts
             )
 
-        nearest = [file for file in files if nearness(file) == max(map(nearness, files))]
+        closest = max(map(nearness, files), default=0)
+        nearest = [file for file in files if nearness(file) == closest]
         if len({tuple(read_lines(file)) for file in nearest}) > 1:
             raise UsageError(
                 f"The class names in {listing(nearest)} differ. Remove the wrong ones."
@@ -118,7 +120,7 @@ class Layout:
         ]
         inside = [beside / tail for tail in tails if split_in(tail.parts) == split_in(path.parts)]
         candidates = [*inside, base / path] if ".." in path.parts else [base / path, *inside]
-        return next((Path(os.path.normpath(c)) for c in candidates if os.path.exists(c)), None)  # noqa: PTH110
+        return next((Path(os.path.normpath(c)) for c in candidates if os.path.exists(c)), None)
 
     def _pairs_at(
         self, split: str, places: list[Path], folder: Folder, pairs: list[Pair]
@@ -129,8 +131,8 @@ class Layout:
         images = []
         for place in places:
             if place.is_dir():
-                prefix = os.path.join(os.path.abspath(place), "")  # noqa: PTH100, PTH118
-                images += [i for i in folder.images if os.path.abspath(i).startswith(prefix)]  # noqa: PTH100
+                prefix = os.path.join(os.path.abspath(place), "")  # noqa: PTH118
+                images += [i for i in folder.images if os.path.abspath(i).startswith(prefix)]
             for line in read_lines(place) if place.is_file() else ():
                 with self._problems.reading(place):
                     images.append(folder.find_image(line, place) or line)

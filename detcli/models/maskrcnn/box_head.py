@@ -93,7 +93,12 @@ class BoxHead(nn.Module):
         }
 
     def detect(
-        self, pyramid: Pyramid, proposals: Tensor, extent: Tensor, options: PredictConfig
+        self,
+        pyramid: Pyramid,
+        proposals: Tensor,
+        extent: Tensor,
+        options: PredictConfig,
+        wanted: Tensor | None,
     ) -> Instances[Tensor]:
         """The detections of a pyramid of one image."""
         logits, deltas = self(pyramid, [proposals])
@@ -101,4 +106,4 @@ class BoxHead(nn.Module):
         boxes = clip_boxes(self.coder.decode(deltas, proposals[:, None]), extent)
         shorter = torch.minimum(boxes[..., 2] - boxes[..., 0], boxes[..., 3] - boxes[..., 1])
         has_area = shorter > 0 if pyramid.aligned else shorter >= 0.01
-        return select_detections(boxes, scores * has_area, options)
+        return select_detections(boxes, scores * has_area, options, wanted)

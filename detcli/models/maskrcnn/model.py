@@ -46,7 +46,7 @@ class MaskRcnn(Model):
         }
 
     def detect(
-        self, images: Images, options: PredictConfig | None = None
+        self, images: Images, options: PredictConfig | None = None, wanted: Tensor | None = None
     ) -> list[Instances[Tensor]]:
         pyramid = self.pyramid(self.backbone(images.pixels))
         candidates = self.rpn(pyramid, images.pixels.shape[2:])
@@ -56,7 +56,7 @@ class MaskRcnn(Model):
         ):
             own = pyramid._replace(levels=[level[image : image + 1] for level in pyramid.levels])
             found = self.box_head.detect(
-                own, proposals, images.extents[image], options or PredictConfig()
+                own, proposals, images.extents[image], options or PredictConfig(), wanted
             )
             detections.append(self.mask_branch.detect(own, found) if self.mask_branch else found)
         return detections

@@ -75,14 +75,14 @@ class YoloV2(Model):
         return region_loss(region, targets, self.anchors, cell_size, config.loss, config.neighbours)
 
     def detect(
-        self, images: Images, options: PredictConfig | None = None
+        self, images: Images, options: PredictConfig | None = None, wanted: Tensor | None = None
     ) -> list[Instances[Tensor]]:
         region, cell_size = self.region(images.pixels)
         slots = (region.boxes * cell_size).flatten(1, 3), region.scores.flatten(1, 3)
         detections, vote_iou = [], self.config.vote_iou
         for boxes, scores in zip(*(each.unbind() for each in slots), strict=True):
             by_class = boxes[:, None].expand(*scores.shape, 4)
-            found = select_detections(by_class, scores, options or PredictConfig())
+            found = select_detections(by_class, scores, options or PredictConfig(), wanted)
             detections.append(voted(found, boxes, scores, vote_iou) if vote_iou else found)
         return detections
 

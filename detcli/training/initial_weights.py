@@ -16,6 +16,7 @@ from detcli.importers.catalogue import locate_model
 from detcli.models.backbones.pretrained import load_imagenet
 from detcli.models.backbones.resnet import ResNet
 from detcli.models.card import ModelCard
+from detcli.models.empty import empty_model
 from detcli.models.families import build_model, for_fine_tuning
 from detcli.models.file import read_card, read_model
 from detcli.models.interface import SHARED_ROW, Model
@@ -43,7 +44,9 @@ def with_initial_architecture(config: Config, settings: Settings) -> Config:
     return with_settings(config, {**settings, "train.init": str(file)})
 
 
-def first_model(config: Config, dataset: Dataset) -> Model:
+def initial_model(config: Config, dataset: Dataset) -> Model:
+    """The model of a new run: seeded, and then given what `train.init` or ImageNet has for it."""
+    empty_model(config.model, len(dataset.classes), "The config")  # It refuses one too large.
     model = seeded_model(config.model, len(dataset.classes), config.train.seed)
     if config.train.init:
         transfer(model, dataset.classes, *read_model(locate_model(Path(config.train.init))))
@@ -69,7 +72,7 @@ def transfer(
     model: Model, classes: Sequence[str], tensors: Mapping[str, Tensor], source: ModelCard
 ) -> None:
     """Copy all that fits from another model. A class keeps its rows if its name is the same."""
-    source_rows = seeded_model(source.model, len(source.classes), seed=0).class_rows()
+    source_rows = empty_model(source.model, len(source.classes), "train.init").class_rows()
     rows, weights = model.class_rows(), model.state_dict()
     labels = {name: label for label, name in enumerate(source.classes)}
     pairs = [(new, labels[name]) for new, name in enumerate(classes) if name in labels]

@@ -1,0 +1,1 @@
+"""Who may write where. Every command that writes asks `claims` first."""

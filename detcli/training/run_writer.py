@@ -1,0 +1,144 @@
+"""Writing the run folder: its config, its record of starts, its metrics and its checkpoints."""
+
+import json
+import platform
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import UTC, datetime
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from detcli.config.loader import dump_config
+from detcli.config.schema import Config
+from detcli.errors import UsageError
+from detcli.files import OutputFolder, write_atomically, writing
+from detcli.models.card import ModelCard
+from detcli.models.file import write_model
+from detcli.results.runs import RECORD_VERSION, RUN_FILES, RunFolder
+from detcli.training.distributed import World
+from detcli.training.learner import Learner
+from detcli.training.metrics_logger import MetricsLogger
+from detcli.training.state import State, write_state
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Keep other trainers out. The system frees the lock when its process ends, however it ends."""
+    lock = filelock.FileLock(folder / ".lock", blocking=False)
+    with writing(folder / ".lock"):
+        try:
+            lock.acquire()
+        except filelock.Timeout as error:
+            raise UsageError(
+                f"Another trainer is using {folder}. Wait for it, or choose another folder."
+            ) from error
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+class RunWriter:
+    """All that a training writes. Every process has one, and the main process's does the writing.
+
+    Where a new run replaces an earlier one, the earlier one stays whole until the new one has a
+    model to save.
+    """
+
+    def __init__(
+        self, output: OutputFolder, config: Config, state: State, learner: Learner, world: World
+    ) -> None:
+        self.run = RunFolder(output.path)
+        self.card = ModelCard(config.model, tuple(state.classes), config.predict)
+        self.saved_step = state.step  # of the last checkpoint; 0 if there is none
+        self._output, self._config, self._state = output, config, state
+        self._learner, self._world = learner, world
+        self._metrics = MetricsLogger(output, config.train.tensorboard)
+        self._start = _start_entry(config, state.step, world)
+        self._is_open = False
+
+    @property
+    def saved_in(self) -> Path | None:
+        """The folder, once it holds a checkpoint of this run."""
+        return self.run.path if self.saved_step else None
+
+    def begin(self, resuming: bool) -> None:
+        """Write down what the run is, unless an earlier run's model is still to be kept."""
+
+        def begin() -> None:
+            if resuming or not self.run.model():
+                self._open(resuming)
+            if self._state.step:  # The last process may have been killed between its two files.
+                self._write_model(self.run.last)
+
+        self._world.run_on_main(begin)
+
+    def log(self, row: dict[str, Any]) -> None:
+        """Add a line to the metrics."""
+        if self._world.is_main:
+            self._metrics.log(row)
+
+    def save_checkpoint(self) -> None:
+        self._world.run_on_main(self._save_checkpoint)
+        self.saved_step = self._state.step
+
+    def save_best(self) -> None:
+        self._world.run_on_main(lambda: self._write_model(self.run.best))
+
+    def save_plot(self) -> None:
+        self._world.run_on_main(self._metrics.plot)
+
+    def close(self) -> None:
+        self._metrics.close()
+
+    def _open(self, resuming: bool) -> None:
+        starts = self.run.read_starts() if resuming else []
+        if not resuming:
+            with writing(self.run.state):  # It goes first, so that no mix of two runs is resumed.
+                self.run.state.unlink(missing_ok=True)
+            self._output.remove_earlier()
+        for name in RUN_FILES:
+            self._output.adopt(name)
+        write_atomically(self.run.config, dump_config(self._config, self.run.path))
+        record = {"format_version": RECORD_VERSION, "starts": [*starts, self._start]}
+        write_atomically(self.run.record, json.dumps(record, indent=2) + "\n")
+        self._metrics.open(self._start["step"], self._state.metrics_bytes)
+        self._is_open = True
+
+    def _save_checkpoint(self) -> None:
+        state, learner = self._state, self._learner
+        if not self._is_open:
+            self._write_model(self._output.file(self.run.last.name))
+            self._open(resuming=False)
+        state.metrics_bytes, state.scaler = self._metrics.size, learner.scaler.state_dict()
+        # The state goes first: `last` can be made again from it, but not the other way round.
+        write_state(self.run.state, state, learner.models, learner.optimizer)
+        self._write_model(self.run.last)
+
+    def _write_model(self, path: Path) -> None:
+        predict, state = self.card.predict, self._state
+        if predict.score == "auto" and state.score is not None:
+            predict = predict.model_copy(update={"score": state.score})
+        card = replace(self.card, predict=predict, step=state.step)
+        write_model(path, self._learner.ema.model, card)
+
+
+def _start_entry(config: Config, step: int, world: World) -> dict[str, Any]:
+    """What `run.json` says of this start."""
+    return {
+        "time": datetime.now(UTC).isoformat(timespec="seconds"),
+        "step": step,
+        "command": [word.encode(errors="backslashreplace").decode() for word in sys.argv],
+        "seed": config.train.seed,
+        "device": str(world.device),
+        "processes": world.world_size,
+        "versions": {
+            "python": platform.python_version(),
+            **{package: version(package) for package in ("detcli", "torch", "numpy")},
+        },
+    }

@@ -1,0 +1,179 @@
+"""The training loop."""
+
+import logging
+import math
+import time
+from threading import Event
+from typing import Any
+
+from detcli.config.train import TrainConfig
+from detcli.data.dataset import Dataset
+from detcli.errors import DetcliError, Interrupted
+from detcli.progress import Progress
+from detcli.results.runs import headline
+from detcli.signals import stop_requests
+from detcli.training import faults
+from detcli.training.distributed import World
+from detcli.training.learner import Learner, NotFiniteError
+from detcli.training.loader import Loader
+from detcli.training.micro_batch import MicroBatch
+from detcli.training.run_writer import RunWriter
+from detcli.training.schedule import progress_at, rate_factor
+from detcli.training.state import State
+from detcli.training.validation import validate
+from detcli.training.validation_schedule import ValidationSchedule
+
+log = logging.getLogger(__name__)
+
+# The progress line mentions the wait for data once it is this share of the time.
+_HIGH_WAITING_SHARE = 0.2
+# The loss that it shows moves this share of the way to each step's own.
+_LOSS_SMOOTHING = 0.05
+
+
+class Trainer:
+    """Runs the steps, validates and saves, until the run is finished or asked to stop.
+
+    `launch` builds one. The `loader` makes the batches, the `learner` learns from them, the
+    `writer` writes the files, and `state` counts how far the run has come.
+    """
+
+    def __init__(
+        self,
+        config: TrainConfig,
+        state: State,
+        loader: Loader,
+        learner: Learner,
+        writer: RunWriter,
+        validation_set: Dataset,
+        world: World,
+        started: float,
+    ) -> None:
+        self._config, self._state, self._world = config, state, world
+        self._loader, self._learner, self._writer = loader, learner, writer
+        self._batches, self._validation_set = loader.batches, validation_set
+        validation_size = len(validation_set) * self._batches.examples_per_input
+        self._schedule = ValidationSchedule(config, state, world, validation_size, started)
+        self._seconds_at_start = state.seconds
+        self._seconds_waiting = self._smoothed_loss = 0.0
+
+    @property
+    def progress(self) -> float:
+        """From 0 at the start to 1 at the run's full length."""
+        state = self._state
+        return progress_at(state.step, state.seconds, self._config, self._batches.steps_per_epoch)
+
+    @property
+    def is_out_of_patience(self) -> bool:
+        return self._state.validations_since_best >= (self._config.patience or math.inf)
+
+    @property
+    def is_finished(self) -> bool:
+        return self.progress >= 1 or self.is_out_of_patience
+
+    def train(self) -> None:
+        config, state = self._config, self._state
+        with stop_requests() as stop, self._loader, Progress("Training", self.progress) as display:
+            while not self.is_finished:
+                self._step(stop)
+                display.show(self.progress, self._status())
+                validating = self._schedule.is_due(self.progress)
+                if validating or state.step % config.log_every == 0:
+                    self._log_losses()
+                # Saving comes first, so that a fault in validation loses no training.
+                if validating or state.step % config.checkpoint_every == 0:
+                    self._writer.save_checkpoint()
+                if validating:
+                    self.validate()
+        if self.is_out_of_patience:
+            log.info("Stopped early: no better in %d validations", state.validations_since_best)
+
+    def validate_if_missed(self) -> None:
+        """Make up for a validation that the last process did not live to finish."""
+        if self._schedule.was_missed(self.progress):
+            self.validate()
+
+    def validate(self) -> None:
+        """Score the model, keep it if it is the best so far, and save the outcome."""
+        state, writer, began = self._state, self._writer, time.monotonic()
+        figures, state.score = validate(
+            self._learner.ema.model, writer.card, self._validation_set, self._world
+        )
+        state.validated_progress = self.progress
+        state.validations_since_best += 1
+        if state.best is None or headline(figures) > state.best:
+            state.best, state.validations_since_best = headline(figures), 0
+            writer.save_best()
+
+        overall: dict[str, Any] = {
+            kind: {name: value for name, value in figures[kind].items() if name != "per_class"}
+            for kind in ("bbox", "segm")
+            if kind in figures
+        }
+        scores = (
+            f"{k} AP {f['AP'] or 0:.3f}, AP50 {f['AP50'] or 0:.3f}" for k, f in overall.items()
+        )
+        log.info("Step %d: %s", state.step, "; ".join(scores))
+        self._log(overall)
+        writer.save_checkpoint()
+        writer.save_plot()
+        self._schedule.last_duration = time.monotonic() - began
+
+    def _step(self, stop: Event) -> None:
+        state, began = self._state, time.monotonic()
+        micro_batches = self._next_batch(stop)
+        self._seconds_waiting += time.monotonic() - began
+        try:
+            factor = rate_factor(self.progress, self._config)
+            losses = self._learner.train_step(micro_batches, factor, state.step)
+        except NotFiniteError as error:
+            images = self._batches.paths(state.step)
+            raise faults.not_finite(state.step + 1, images, self._writer.saved_in) from error
+
+        seconds = time.monotonic() - began
+        if self._config.minutes:  # The clock then decides the schedule, so all must read the same.
+            seconds = self._world.run_on_main(lambda: seconds)
+        state.add_step(losses, seconds)
+        share = _LOSS_SMOOTHING if self._smoothed_loss else 1
+        self._smoothed_loss += share * (sum(losses.values()) - self._smoothed_loss)
+
+    def _next_batch(self, stop: Event) -> list[MicroBatch]:
+        """If any process has no batch, or has been asked to stop, all save the run and raise."""
+        micro_batches, fault = None, None
+        try:
+            micro_batches = None if stop.is_set() else self._loader.next(stop)
+        except DetcliError as error:
+            fault = error
+        if not self._world.any(micro_batches is None):
+            assert micro_batches is not None
+            return micro_batches
+
+        step, folder = self._state.step, self._writer.run.path
+        if step > self._writer.saved_step:
+            self._writer.save_checkpoint()
+        saved = f"Stopped and saved at step {step}. To go on: {faults.resume_command(folder)}"
+        outcome = saved if step else "Stopped before the first step."
+        if fault := next(filter(None, self._world.all_gather(fault)), None):
+            fault.add_note(outcome)
+            raise fault
+        raise Interrupted(outcome)
+
+    def _status(self) -> str:
+        state = self._state
+        status = f"step {state.step}, loss {self._smoothed_loss:.3f}"
+        if state.best is not None:
+            status += f", best AP {state.best:.3f}"
+        waiting = self._seconds_waiting / max(state.seconds - self._seconds_at_start, 1)
+        if waiting > _HIGH_WAITING_SHARE:
+            status += f", {waiting:.0%} of the time waiting for data (raise train.workers)"
+        return status
+
+    def _log_losses(self) -> None:
+        means = self._state.take_mean_losses()
+        rate = self._config.learning_rate * rate_factor(self.progress, self._config)
+        self._log({"loss": sum(means.values()), "losses": means, "learning_rate": rate})
+
+    def _log(self, figures: dict[str, Any]) -> None:
+        step, seconds = self._state.step, round(self._state.seconds, 2)
+        epoch = round(step / self._batches.steps_per_epoch, 3)
+        self._writer.log({"step": step, "epoch": epoch, "seconds": seconds, **figures})

@@ -1,0 +1,129 @@
+"""Times commands on an input and on ten times as much, to catch work that grows too fast.
+
+The commands run in this process, once they are warm, so that start-up hides nothing. It prints a
+Markdown table, and exits with 1 if some work takes over 15 times as long.
+"""
+
+import contextlib
+import io
+import json
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from detcli.cli.main import run
+from detcli.files import OutputFolder
+from detcli.instances import Instances, object_array
+from detcli.masks import Polygons
+from detcli.naming import UniqueNames
+from detcli.results.outputs import Frame, Pictures
+from detcli.results.spreadsheets import Spreadsheets
+
+MOST_GROWTH, ROUNDS = 15, 3
+Work = Callable[[], object]
+
+
+def command(line: str) -> Work:
+    def work() -> None:
+        with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
+            assert run(line.split()) == 0, line
+
+    return work
+
+
+def namesakes(count: int) -> Work:
+    for number in range(count):
+        (folder := Path(f"set/case{number}")).mkdir(parents=True)
+        Image.new("RGB", (32, 32), (number % 256, number // 256, 0)).save(folder / "img.png")
+        (folder / "img.txt").write_text("0 0.5 0.5 0.5 0.5\n")
+        (folder / "classes.txt").write_text("cell\n")
+    return command("data check set")
+
+
+def output_names(count: int) -> Work:
+    def work() -> None:
+        names = UniqueNames()
+        for _ in range(count):
+            names.take(Path("img"))
+
+    return work
+
+
+def report(class_count: int) -> Work:
+    """Five objects of each class, in 100 images. Half of the detections have another class."""
+    random = np.random.default_rng(0)
+    truths, results = [], []
+    for number in range(5 * class_count):
+        place = {"image_id": number % 100, "bbox": [*random.uniform(0, 900, 2), 60, 60]}
+        label = number % class_count
+        guess = int(random.integers(class_count)) if random.random() < 0.5 else label
+        truths.append(place | {"id": number, "category_id": label})
+        results.append(place | {"category_id": guess, "score": random.random()})
+    truth = {
+        "images": [
+            {"id": i, "file_name": f"{i}.jpg", "width": 1000, "height": 1000} for i in range(100)
+        ],
+        "categories": [{"id": i, "name": f"class {i}"} for i in range(class_count)],
+        "annotations": truths,
+    }
+    Path("truth.json").write_text(json.dumps(truth))
+    Path("results.json").write_text(json.dumps(results))
+    return command("eval --predictions results.json --data truth.json --out report --force")
+
+
+def mask_outputs(count: int) -> Work:
+    """What `predict` does with an image's masks: their areas, their centroids and the picture."""
+    random, angles = np.random.default_rng(0), np.linspace(0, 2 * np.pi, 32, endpoint=False)
+    circle = np.column_stack([np.cos(angles), np.sin(angles)])
+    discs = [Polygons([random.uniform(100, 1400, 2) + 80 * circle]) for _ in range(count)]
+    found = Instances(
+        boxes=np.array([disc.box() for disc in discs]),
+        labels=np.zeros(count, np.int64),
+        scores=np.ones(count),
+        masks=object_array([disc.to_rle(1500, 2000) for disc in discs]),
+    )
+    frame = Frame(Path("a.jpg"), Path("a"), np.zeros((1500, 2000, 3), np.uint8))
+    (folder := OutputFolder(Path("out"), "predict")).start()
+
+    def work() -> None:
+        for output in (Spreadsheets(folder, ["disc"]), Pictures(folder, ["disc"])):
+            output.add(frame, found)
+            output.close()
+
+    return work
+
+
+def seconds(prepare: Callable[[int], Work], size: int) -> float:
+    """The shortest of several runs, the first of which does the imports."""
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        work, times = prepare(size), []
+        for _ in range(ROUNDS + 1):
+            began = time.perf_counter()
+            work()
+            times.append(time.perf_counter() - began)
+    return min(times)
+
+
+def main() -> None:
+    cases = {
+        "`data check`, files of one name in many folders": (namesakes, 300),
+        "Output names for inputs of one name": (output_names, 3000),
+        "`eval --out`, classes": (report, 100),
+        "`predict`'s outputs, masks in one image": (mask_outputs, 100),
+    }
+    print("| Work | Size | Seconds | Ten times the size | Growth |\n|---|--:|--:|--:|--:|")
+    growths = []
+    for name, (prepare, size) in cases.items():
+        small, large = seconds(prepare, size), seconds(prepare, 10 * size)
+        growths.append(large / small)
+        print(f"| {name} | {size:,} | {small:.3f} | {large:.3f} | {growths[-1]:.1f}x |", flush=True)
+    sys.exit(max(growths) > MOST_GROWTH)
+
+
+if __name__ == "__main__":
+    main()
