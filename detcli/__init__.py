@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from detcli.errors import DetcliError
     from detcli.evaluation.evaluate import evaluate
     from detcli.inference.detector import Detector, load
-    from detcli.instances import Instances
+    from detcli.structures.instances import Instances
     from detcli.training.launch import train
 
 __all__ = ["DetcliError", "Detector", "Instances", "evaluate", "load", "train"]
@@ -19,7 +19,7 @@ __all__ = ["DetcliError", "Detector", "Instances", "evaluate", "load", "train"]
 _HOMES = {
     "DetcliError": "errors",
     "Detector": "inference.detector",
-    "Instances": "instances",
+    "Instances": "structures.instances",
     "evaluate": "evaluation.evaluate",
     "load": "inference.detector",
     "train": "training.launch",

@@ -1,3 +1,5 @@
+"""`python -m detcli`."""
+
 from detcli.cli.main import main
 
 if __name__ == "__main__":

@@ -18,11 +18,11 @@ from PIL import Image
 
 from detcli.cli.main import run
 from detcli.files import OutputFolder
-from detcli.instances import Instances, object_array
-from detcli.masks import Polygons
 from detcli.naming import UniqueNames
-from detcli.results.outputs import Frame, Pictures
 from detcli.results.spreadsheets import Spreadsheets
+from detcli.results.writers import Frame, Pictures
+from detcli.structures.instances import Instances, object_array
+from detcli.structures.masks import Polygons
 
 MOST_GROWTH, ROUNDS = 15, 3
 Work = Callable[[], object]

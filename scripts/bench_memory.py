@@ -17,11 +17,11 @@ import torch
 from coco_sized import write_annotations
 
 from detcli.config.loader import load_config, with_settings
-from detcli.data.batches import Batches
-from detcli.data.images import write_image
-from detcli.data.selection import evaluation_set
+from detcli.datasets.selection import evaluation_set
+from detcli.media.images import write_image
 from detcli.training.distributed import World
 from detcli.training.loader import Loader
+from detcli.transforms.batches import Batches
 
 
 def megabytes(process: int | None, kind: str = "Anonymous:") -> float:
@@ -72,7 +72,9 @@ def workers(folder: Path) -> None:
         load_config("smoke-maskrcnn"), {"data.path": folder / "coco.json", "train.workers": 4}
     )
     dataset = evaluation_set(config.data, None, as_in_training=False, images="find")
-    batches = Batches(dataset, config.model.input, config.augment, config.train, with_masks=True)
+    batches = Batches(
+        dataset, config.model.input_spec, config.augment, config.train, with_masks=True
+    )
     with Loader(batches, config.train, World(torch.device("cpu")), first_step=0) as loader:
         assert loader.workers
         for done, count in ((100, 100), (2000, 1900)):

@@ -11,9 +11,9 @@ import numpy as np
 
 import detcli
 from detcli.config.data import DataConfig
-from detcli.data.formats.coco import CocoWriter
-from detcli.data.formats.writing import Labelled
-from detcli.data.selection import evaluation_set
+from detcli.datasets.formats.coco import CocoWriter
+from detcli.datasets.formats.writing import Labelled
+from detcli.datasets.selection import evaluation_set
 from detcli.files import OutputFolder
 
 ROWS, COLUMNS = 6, 4

@@ -3,11 +3,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pytest
+from filelock import FileLock
 from hypothesis import HealthCheck, settings
 
 import detcli
 from detcli.cli.main import run
-from tests.data.files import write_shapes
+from tests.datasets.files import write_shapes
 
 settings.register_profile(
     "seeded",
@@ -66,27 +67,39 @@ def shared_data():
 
 
 @pytest.fixture(scope="session")
-def shapes(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("shapes")
-    write_shapes(folder, 96)
+def made_once(tmp_path_factory, worker_id):
+    """Gives a folder that one of pytest's workers fills, and that all of them then read."""
+    own = tmp_path_factory.getbasetemp()
+    root = own if worker_id == "master" else own.parent
+
+    def folder(name, fill):
+        with FileLock(root / f"{name}.lock"):
+            if not (done := root / f"{name}.done").exists():
+                fill(root / name)
+                done.touch()
+        return root / name
+
     return folder
 
 
 @pytest.fixture(scope="session")
-def few_shapes(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("few-shapes")
-    write_shapes(folder, 10, size=64)
-    return folder
+def shapes(made_once):
+    return made_once("shapes", lambda folder: write_shapes(folder, 96))
 
 
 @pytest.fixture(scope="session")
-def yolo_run(shapes, tmp_path_factory):
-    out = tmp_path_factory.mktemp("yolo")
-    return detcli.train("smoke-yolov2", shapes, out, {"train.steps": 150})
+def few_shapes(made_once):
+    return made_once("few-shapes", lambda folder: write_shapes(folder, 10, size=64))
 
 
 @pytest.fixture(scope="session")
-def mask_run(few_shapes, tmp_path_factory):
+def yolo_run(shapes, made_once):
+    settings = {"train.steps": 150}
+    return made_once("yolo", lambda out: detcli.train("smoke-yolov2", shapes, out, settings))
+
+
+@pytest.fixture(scope="session")
+def mask_run(few_shapes, made_once):
     """Overfitted: it is validated on its training images."""
     settings = {
         "train.steps": 450,
@@ -95,4 +108,4 @@ def mask_run(few_shapes, tmp_path_factory):
         "augment.flip": 0,
         "augment.hue": 0,
     }
-    return detcli.train("smoke-maskrcnn", few_shapes, tmp_path_factory.mktemp("masks"), settings)
+    return made_once("masks", lambda out: detcli.train("smoke-maskrcnn", few_shapes, out, settings))

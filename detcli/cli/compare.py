@@ -24,8 +24,8 @@ _PLOT = "comparison.png"
 def compare(folders: tuple[Path, ...], out: Path | None, force: bool) -> None:
     """Show runs side by side: their figures, the settings that differ, and their curves."""
     from detcli.outputs.claims import Inputs, claim_folder
-    from detcli.results.comparison import differing_settings, figure_rows, open_runs
-    from detcli.results.curves import plot_runs
+    from detcli.runs.comparison import differing_settings, figure_rows, open_runs
+    from detcli.runs.curves import plot_runs
 
     runs = open_runs(folders)
     inputs = Inputs(files=[file for run in runs for file in (run.config, run.metrics)])

@@ -17,6 +17,8 @@ _STDOUT = 1
 
 
 class _Handler(logging.Handler):
+    """Prints log records on stderr, above any progress bar."""
+
     def emit(self, record: logging.LogRecord) -> None:
         from tqdm import tqdm
 
@@ -58,6 +60,7 @@ def outlive_readers() -> None:
 
 @contextmanager
 def show_logs() -> Iterator[None]:
+    """Show the package's messages for as long as a command runs."""
     logger, handler = logging.getLogger("detcli"), _Handler()
     level = logger.level
     # Of a job's processes, which all say the same, the first speaks.

@@ -12,7 +12,7 @@ from detcli.errors import UsageError
 
 if TYPE_CHECKING:
     from detcli.config.schema import Config
-    from detcli.data.dataset import Dataset
+    from detcli.datasets.dataset import Dataset
 
 
 @click.group()
@@ -43,15 +43,15 @@ def check(
     assignments: tuple[str, ...],
 ) -> None:
     """Describe a dataset, and name its problems. Exits with 2 if it cannot be used."""
-    from detcli.data.checks import all_classes, check_object_sizes
-    from detcli.data.problems import Problems
-    from detcli.data.source import Source
-    from detcli.models.input_size import settle_input
+    from detcli.autoconfig.checks import check_object_sizes
+    from detcli.datasets.checks import all_classes
+    from detcli.datasets.problems import Problems
+    from detcli.datasets.reader import DatasetReader
 
     chosen, problems = _configure(path, images, config, assignments), Problems()
     format, splits = None, {}
     try:
-        source = Source(path, chosen.data, problems)
+        source = DatasetReader(path, chosen.data, problems)
         format, splits = source.format, source.read_all()
     except UsageError as error:
         if not as_json:
@@ -59,7 +59,7 @@ def check(
         problems.fail("unreadable-dataset", path, str(error))
     if config and not problems.has_errors:
         largest = max(splits.values(), key=lambda dataset: dataset.class_counts().sum())
-        check_object_sizes(largest, settle_input(chosen, largest).model.input, path, problems)
+        check_object_sizes(largest, _sized(chosen, largest).model.input_spec, path, problems)
 
     if as_json:
         report = {
@@ -86,7 +86,7 @@ def check(
 def _print_contents(splits: "dict[str, Dataset]") -> None:
     import numpy as np
 
-    from detcli.data.checks import all_classes
+    from detcli.datasets.checks import all_classes
 
     datasets = list(splits.values())
     rows: list[list[object]] = [
@@ -129,10 +129,8 @@ def preview(
     force: bool,
 ) -> None:
     """Draw the labels on a sheet of images. With --config: as the network sees them in training."""
-    from detcli.data.batches import Batches
-    from detcli.data.images import write_image
-    from detcli.data.selection import one_split, training_sets
-    from detcli.models.input_size import settle_input
+    from detcli.datasets.selection import one_split, training_sets
+    from detcli.media.images import write_image
     from detcli.outputs.claims import Inputs, claim_file, claim_folder
     from detcli.results.contact_sheet import (
         contact_sheet,
@@ -140,9 +138,10 @@ def preview(
         labelled_images,
         network_inputs,
     )
+    from detcli.transforms.batches import Batches
 
     chosen = _configure(path, images, config, assignments)
-    data = chosen.data.model_copy(update={"train_split": split or chosen.data.train_split})
+    data = chosen.data.replace(train_split=split or chosen.data.train_split)
     inputs, file = Inputs.of_data(data, config), None
     if out and out.suffix.lower() in (".png", ".jpg", ".jpeg"):
         claim_file(file := out, is_contact_sheet, inputs, force)
@@ -151,8 +150,10 @@ def preview(
 
     if config:
         dataset, _ = training_sets(data)
-        sized = settle_input(chosen, dataset)
-        batches = Batches(dataset, sized.model.input, sized.augment, sized.train, with_masks=True)
+        sized = _sized(chosen, dataset)
+        batches = Batches(
+            dataset, sized.model.input_spec, sized.augment, sized.train, with_masks=True
+        )
         pictures = network_inputs(batches, count)
     else:
         pictures = labelled_images(one_split(data), count)
@@ -181,18 +182,25 @@ def convert(
     force: bool,
 ) -> None:
     """Write a repaired copy of a dataset, images and all, in another format."""
-    from detcli.data.convert import WRITERS, convert
-    from detcli.data.problems import Problems
-    from detcli.data.source import Source
+    from detcli.datasets.convert import WRITERS, convert
+    from detcli.datasets.problems import Problems
+    from detcli.datasets.reader import DatasetReader
     from detcli.outputs.claims import Inputs, claim_folder
 
     config, problems = _configure(path, images, None, assignments).data, Problems()
     folder = claim_folder(dest, "dataset", WRITERS[format].FILES, Inputs.of_data(config), force)
-    splits = Source(path, config, problems).read_all()
+    splits = DatasetReader(path, config, problems).read_all()
     problems.report()
     with folder.all_or_nothing():
         convert(splits, folder, format)
     click.echo(dest)
+
+
+def _sized(config: "Config", dataset: "Dataset") -> "Config":
+    from detcli.autoconfig.input_size import resolve_input
+    from detcli.autoconfig.statistics import DatasetStatistics
+
+    return resolve_input(config, DatasetStatistics.of(dataset))
 
 
 def _configure(
@@ -230,7 +238,7 @@ def _configure(
 @options.debug
 def synth(dest: Path, count: int, size: int, seed: int, force: bool) -> None:
     """Generate a dataset of shapes, with boxes and masks, in COCO format."""
-    from detcli.data.synth import shape_files, write_shapes
+    from detcli.datasets.synth import shape_files, write_shapes
     from detcli.outputs.claims import Inputs, claim_folder
 
     folder = claim_folder(dest, "dataset", shape_files(), Inputs(), force)

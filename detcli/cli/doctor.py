@@ -1,7 +1,6 @@
 """`detcli doctor`."""
 
 import json
-import os
 import platform
 from typing import Any
 
@@ -46,7 +45,7 @@ def _examine() -> dict[str, Any]:
     import cv2
     import torch
 
-    from detcli.ops.backend import kernels_for
+    from detcli.ops.backend import is_reference_forced, kernels_for
     from detcli.ops.self_check import check_ops
 
     devices = {"cpu": platform.machine()}
@@ -60,7 +59,7 @@ def _examine() -> dict[str, Any]:
         devices["mps"] = "Apple GPU, reference ops"
 
     advice = []
-    if os.environ.get("DETCLI_OPS") == "reference":
+    if is_reference_forced():
         advice.append("DETCLI_OPS=reference is set. Unset it to use the compiled ops.")
     elif not cpu:
         advice.append(f"For ops that are many times faster, install a C++ compiler, {_REINSTALL}")

@@ -68,7 +68,7 @@ def evaluate(
     from detcli.evaluation.evaluate import choose_data, match_file, match_model
     from detcli.evaluation.scoring import figures_of
     from detcli.evaluation.voc import voc_figures
-    from detcli.importers.catalogue import locate_model
+    from detcli.inference.locate import locate_model
     from detcli.outputs.claims import Inputs, claim_folder
 
     gates = [_parse_minimum(minimum) for minimum in minimums]
@@ -156,7 +156,7 @@ def _parse_minimum(minimum: str) -> tuple[str, float]:
 
 
 def _enforce(gates: list[tuple[str, float]], figures: dict[str, Any]) -> None:
-    from detcli.config.loader import flattened
+    from detcli.config.section import flattened
 
     flat, missed = flattened(figures), []
     for key, least in gates:

@@ -4,6 +4,7 @@ import os
 import sys
 import time
 import traceback
+import warnings
 
 import click
 
@@ -39,6 +40,8 @@ for command in (
 
 def main() -> None:
     outlive_readers()
+    # `data.max_pixels` is the limit here. Pillow would warn of images that it allows.
+    warnings.filterwarnings("ignore", module="PIL", message="Image size")
     sys.exit(run(sys.argv[1:]))
 
 

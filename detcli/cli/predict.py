@@ -68,7 +68,7 @@ def predict(
 ) -> None:
     """Find objects. A SOURCE is an image, a video, a folder, a glob, or - for paths on stdin."""
     from detcli.config.loader import data_settings
-    from detcli.importers.catalogue import locate_model
+    from detcli.inference.locate import locate_model
     from detcli.inference.sources import find_sources
     from detcli.outputs.claims import Inputs, claim_folder
 
@@ -81,8 +81,8 @@ def predict(
     from detcli.inference.job import run_job
     from detcli.inference.pipeline import open_pipeline
     from detcli.results.coco_results import CocoIds, CocoResults
-    from detcli.results.outputs import AsDataset, Lines, Output, Pictures
     from detcli.results.spreadsheets import Spreadsheets
+    from detcli.results.writers import AsDataset, Lines, Output, Pictures
 
     paths = [source.path for source in found]
     writes = [

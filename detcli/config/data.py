@@ -13,6 +13,8 @@ FormatName = Literal["coco", "voc", "yolo", "labelme", "cvat", "masks"]
 
 
 class DataConfig(Section):
+    """Where a dataset is and how it is read. docs/config.md explains every key."""
+
     path: Path | None = None
     val_path: Path | None = None
     images: Path | None = None

@@ -120,15 +120,3 @@ def data_settings(settings: Settings, base: Config | None = None) -> DataConfig:
     """The data section of `base`, or the default one, with the `data` keys of `settings`."""
     own = {key: value for key, value in settings.items() if key.startswith("data.")}
     return with_settings(base or Config(), own).data
-
-
-def flattened(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """The values under their dotted keys."""
-    flat: dict[str, Any] = {}
-    for name, value in nested.items():
-        flat |= (
-            flattened(value, f"{prefix}{name}.")
-            if isinstance(value, dict)
-            else {prefix + name: value}
-        )
-    return flat

@@ -1,24 +1,28 @@
 """The `model` section for Mask R-CNN. The defaults are the standard COCO recipe."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
-from detcli.config.model import InputConfig, ResNetConfig
-from detcli.config.section import Auto, Count, Depth, Fraction, Section, Width, one_of
+from detcli.config.model import InputConfig, ModelSection, ResNetConfig
+from detcli.config.section import AUTO, Count, Depth, Fraction, OrAuto, Section, Width, one_of
 
 Sizes = Annotated[tuple[PositiveFloat, ...], Field(min_length=1, max_length=256)]
 
 
 class PyramidConfig(Section):
+    """The feature pyramid network (FPN), which gives maps of one width at several strides."""
+
     width: Width = 256
     batch_norm: bool = False
-    finest_stride: Annotated[int, one_of(4, 8)] | Auto = 4
+    finest_stride: OrAuto[Annotated[int, one_of(4, 8)]] = 4
 
 
 class RpnConfig(Section):
-    anchor_sizes: Sizes | Auto = (32, 64, 128, 256, 512)
-    anchor_ratios: Sizes | Auto = (0.5, 1, 2)
+    """The region proposal network (RPN), which proposes boxes that may hold an object."""
+
+    anchor_sizes: OrAuto[Sizes] = (32, 64, 128, 256, 512)
+    anchor_ratios: OrAuto[Sizes] = (0.5, 1, 2)
     convs: Depth = 1
     positive_iou: Fraction = 0.7
     negative_iou: Fraction = 0.3
@@ -32,6 +36,8 @@ class RpnConfig(Section):
 
 
 class BoxHeadConfig(Section):
+    """The head that classifies each proposal and refines its box."""
+
     convs: Annotated[int, Field(ge=0, le=64)] = 0
     batch_norm: bool = False
     hidden: Annotated[tuple[Width, ...], Field(min_length=1, max_length=64)] = (1024, 1024)
@@ -46,7 +52,9 @@ class BoxHeadConfig(Section):
 
 
 class MaskHeadConfig(Section):
-    enabled: bool | Auto = "auto"
+    """The head that gives each detection a mask."""
+
+    enabled: OrAuto[bool] = AUTO
     convs: Depth = 4
     width: Width = 256
     batch_norm: bool = False
@@ -55,13 +63,17 @@ class MaskHeadConfig(Section):
 
 
 class MaskIouConfig(Section):
+    """The head that predicts how good each mask is."""
+
     enabled: bool = False
     convs: Depth = 4
     width: Width = 256
     hidden: Width = 1024
 
 
-class MaskRcnnConfig(Section):
+class MaskRcnnConfig(ModelSection):
+    """Mask R-CNN, or with its mask head turned off Faster R-CNN."""
+
     family: Literal["maskrcnn"] = "maskrcnn"
     input: InputConfig = InputConfig(size=(1333, 800))
     convention: Literal["aligned", "torchvision"] = "aligned"
@@ -71,3 +83,14 @@ class MaskRcnnConfig(Section):
     box_head: BoxHeadConfig = BoxHeadConfig()
     mask_head: MaskHeadConfig = MaskHeadConfig()
     mask_iou: MaskIouConfig = MaskIouConfig()
+
+    @property
+    def has_aligned_masks(self) -> bool:
+        return self.convention == "aligned"
+
+    def for_fine_tuning(self) -> Self:
+        """The new data decides whether masks are learnt, and it has no unused class ids."""
+        return self.replace(
+            box_head=self.box_head.replace(spare_logits=0),
+            mask_head=self.mask_head.replace(enabled=AUTO if self.mask_head.enabled else False),
+        )

@@ -1,10 +1,10 @@
-"""The parts of the `model` section that both families share."""
+"""The parts of the `model` section that all families share."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from detcli.config.section import Auto, Section, Width, one_of
+from detcli.config.section import AUTO, OrAuto, Section, Width, is_auto, one_of
 
 
 def _square_if_single(size: Any) -> Any:
@@ -17,6 +17,10 @@ def _rising(pair: tuple[float, float]) -> tuple[float, float]:
     return pair
 
 
+Colour = tuple[float, float, float]  # RGB from 0 to 1
+IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+_DARKNET_GREY = (0.5, 0.5, 0.5)
+
 Side = Annotated[int, Field(ge=8, le=16384)]
 
 
@@ -26,16 +30,74 @@ class InputConfig(Section):
     With `crop`, training sees squares of that side from each image, in place of the whole.
     """
 
-    size: Annotated[tuple[Side, Side] | Auto, BeforeValidator(_square_if_single)] = "auto"
+    size: Annotated[OrAuto[tuple[Side, Side]], BeforeValidator(_square_if_single)] = AUTO
     resize: Literal["fit", "letterbox", "stretch", "torchvision"] = "fit"
     crop: Annotated[int, Field(ge=32, le=16384)] | None = None
     value_range: Annotated[tuple[float, float], AfterValidator(_rising)] | None = None
 
+    @property
+    def fills_size(self) -> bool:
+        """Whether every input has exactly `size`. Otherwise its shape follows its image's."""
+        return self.resize in ("letterbox", "stretch")
 
-class ResNetConfig(Section):
+
+class InputSpec(InputConfig):
+    """All that it takes to make a model's input: the settings, and what its backbone asks for."""
+
+    size_divisor: int
+    pad_colour: Colour
+
+
+class BackboneConfig(Section):
+    """What every backbone's config says of the images that suit it. These are not settings."""
+
+    size_divisor: ClassVar[int]  # An input's sides are multiples of this.
+    mean: ClassVar[Colour]  # The backbone subtracts this from the pixels,
+    std: ClassVar[Colour]  # and divides them by this.
+    pad_colour: ClassVar[Colour]
+
+    type: str
+
+
+class ResNetConfig(BackboneConfig):
+    """A ResNet without its classifier. `weights` is a hub id or a file of ImageNet weights."""
+
+    size_divisor = 32
+    mean, std = IMAGENET_MEAN, IMAGENET_STD
+    pad_colour = IMAGENET_MEAN  # It is zero once it has been normalised.
+
     type: Literal["resnet"] = "resnet"
     depth: Annotated[int, one_of(18, 50)] = 18
     width: Width = 64
     stages: Annotated[int, one_of(3, 4)] = 4
     weights: str | None = None
     norm_eps: Annotated[float, Field(ge=0)] = 1e-5
+
+
+class ModelSection(Section):
+    """What each family's config answers for itself, where no model is at hand to ask."""
+
+    family: str
+    input: InputConfig
+    backbone: BackboneConfig
+
+    @property
+    def input_spec(self) -> InputSpec:
+        return InputSpec.model_construct(
+            **dict(self.input),
+            size_divisor=self.backbone.size_divisor,
+            pad_colour=_DARKNET_GREY if self.input.fills_size else self.backbone.pad_colour,
+        )
+
+    @property
+    def has_aligned_masks(self) -> bool:
+        """Whether masks are pasted at the centres of pixels, and not by torchvision's rule."""
+        return True
+
+    def for_fine_tuning(self) -> Self:
+        """This section of a trained model, without what held only for that model's own data."""
+        return self
+
+    def unresolved_keys(self) -> list[str]:
+        """The settings that must be worked out before a model can be built."""
+        return [f"model.{key}" for key, value in self.flattened().items() if is_auto(value)]

@@ -14,6 +14,12 @@ DEFAULT_SCORE = 0.3
 
 
 class PredictConfig(Section):
+    """Which detections are kept.
+
+    A model file may still hold `auto` here, if it was imported or never validated. The properties
+    give the values that then apply.
+    """
+
     score: Fraction | Auto = "auto"
     nms_iou: Fraction = 0.5
     class_agnostic: bool = False

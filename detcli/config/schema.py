@@ -20,6 +20,8 @@ ModelConfig = YoloConfig | MaskRcnnConfig
 
 
 class Config(Section):
+    """A whole config. Code receives only the section that it needs."""
+
     model: Annotated[ModelConfig, Field(discriminator="family")] = YoloConfig()
     data: DataConfig = DataConfig()
     augment: AugmentConfig = AugmentConfig()

@@ -1,6 +1,7 @@
 """What every section of the config is built from."""
 
-from typing import Annotated, Any, Literal, TypeVar
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
@@ -8,6 +9,8 @@ from detcli.parsing import class_name
 
 
 class Section(BaseModel):
+    """A part of the config. It cannot be changed, and an unknown key in it is an error."""
+
     model_config = ConfigDict(
         frozen=True,
         extra="forbid",
@@ -15,6 +18,23 @@ class Section(BaseModel):
         coerce_numbers_to_str=True,
         defer_build=True,
     )
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with some values changed. They are not validated."""
+        return self.model_copy(update=changes)
+
+    def flattened(self) -> dict[str, Any]:
+        """The values, as JSON has them, under their dotted keys."""
+        return flattened(self.model_dump(mode="json"))
+
+
+def flattened(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """The values under their dotted keys."""
+    flat: dict[str, Any] = {}
+    for name, value in nested.items():
+        is_nested = isinstance(value, dict)
+        flat |= flattened(value, f"{prefix}{name}.") if is_nested else {prefix + name: value}
+    return flat
 
 
 def _ordered(pair: tuple[float, float]) -> tuple[float, float]:
@@ -52,9 +72,15 @@ Name = Annotated[str, AfterValidator(class_name)]
 Value = TypeVar("Value")
 OneOrMore = Annotated[tuple[Value, ...], BeforeValidator(_as_list)]
 
+# `OrAuto[int]` is a setting that a config may leave as `auto`, for `detcli.autoconfig` to work out.
+# Only that package sees `auto`. All other code gets a resolved config, and so is typed as reading
+# a plain int.
+AUTO: Any = "auto"
+if TYPE_CHECKING:
+    OrAuto = Annotated[Value, "or auto"]
+else:
+    OrAuto = Value | Auto
 
-def settled(value: Value | Auto) -> Value:
-    """A setting that may be `auto` in a config, once it has been worked out from the data."""
-    if value == "auto":
-        raise ValueError("a setting is still `auto`")
-    return value
+
+def is_auto(value: object) -> bool:
+    return isinstance(value, str) and value == AUTO

@@ -9,12 +9,14 @@ from pydantic import (
     model_validator,
 )
 
-from detcli.config.section import Auto, Count, Fraction, OneOrMore, Section, Steps
+from detcli.config.section import AUTO, Count, Fraction, OneOrMore, OrAuto, Section, Steps
 
 LENGTHS = ("epochs", "steps", "minutes")
 
 
 class TrainConfig(Section):
+    """How a run trains. docs/config.md explains every key."""
+
     epochs: Steps | None = None
     steps: Steps | None = None
     minutes: PositiveFloat | None = None
@@ -34,7 +36,7 @@ class TrainConfig(Section):
     drops: tuple[Fraction, ...] = (0.667, 0.889)
     clip_norm: PositiveFloat | None = 10.0
     ema: Annotated[float, Field(ge=0, lt=1)] = 0.0
-    precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
+    precision: OrAuto[Literal["float32", "bfloat16", "float16"]] = AUTO
     rare_class_weight: Fraction = 0.0
     repeat_rare_below: Fraction = 0.0
 
@@ -42,7 +44,7 @@ class TrainConfig(Section):
     patience: Steps | None = None
     checkpoint_every: Steps = 500
     log_every: Steps = 20
-    workers: Annotated[int, Field(ge=0, le=256)] | Auto = "auto"
+    workers: OrAuto[Annotated[int, Field(ge=0, le=256)]] = AUTO
     tensorboard: bool = False
 
     @model_validator(mode="after")

@@ -9,13 +9,24 @@ from pydantic import (
     model_validator,
 )
 
-from detcli.config.model import InputConfig, ResNetConfig
-from detcli.config.section import Auto, Depth, Fraction, Section, Width, one_of
+from detcli.config.model import (
+    IMAGENET_MEAN,
+    BackboneConfig,
+    InputConfig,
+    ModelSection,
+    ResNetConfig,
+)
+from detcli.config.section import AUTO, Depth, Fraction, OrAuto, Section, Width, one_of
 
 Activation = Literal["leaky", "relu", "linear", "logistic", "tanh"]
+Anchors = Annotated[
+    tuple[tuple[PositiveFloat, PositiveFloat], ...], Field(min_length=1, max_length=256)
+]
 
 
 class ConvLayer(Section):
+    """Darknet's `[convolutional]`."""
+
     type: Literal["conv"] = "conv"
     filters: Width | None = None  # None: as many as the region layer reads.
     size: Depth = 3
@@ -27,17 +38,23 @@ class ConvLayer(Section):
 
 
 class MaxPoolLayer(Section):
+    """Darknet's `[maxpool]`."""
+
     type: Literal["maxpool"] = "maxpool"
     size: Depth = 2
     stride: Depth = 2
 
 
 class RouteLayer(Section):
+    """Darknet's `[route]`: it joins earlier layers' outputs. Negative indices count back."""
+
     type: Literal["route"] = "route"
     layers: Annotated[tuple[int, ...], Field(min_length=1, max_length=64)]
 
 
 class ReorgLayer(Section):
+    """Darknet's `[reorg]`, which moves blocks of pixels into channels."""
+
     type: Literal["reorg"] = "reorg"
     stride: Depth = 2
 
@@ -45,7 +62,14 @@ class ReorgLayer(Section):
 Layer = Annotated[ConvLayer | MaxPoolLayer | RouteLayer | ReorgLayer, Field(discriminator="type")]
 
 
-class DarknetConfig(Section):
+class DarknetConfig(BackboneConfig):
+    """A Darknet network as its list of layers. The last is the model's output layer."""
+
+    size_divisor = 32
+    mean, std = (0.0, 0.0, 0.0), (1.0, 1.0, 1.0)
+    # Darknet's own resize rules pad with grey. Under the others, stored models have learnt this.
+    pad_colour = IMAGENET_MEAN
+
     type: Literal["darknet"] = "darknet"
     layers: Annotated[tuple[Layer, ...], Field(min_length=1, max_length=1000)]
     norm_eps: PositiveFloat = 1e-5
@@ -82,19 +106,22 @@ class RegionLossConfig(Section):
     warmup_weight: NonNegativeFloat = 0.01
 
 
-class YoloConfig(Section):
+class YoloConfig(ModelSection):
+    """YOLOv2, on a ResNet or on a Darknet body."""
+
     family: Literal["yolov2"] = "yolov2"
     input: InputConfig = InputConfig()
     backbone: Annotated[ResNetConfig | DarknetConfig, Field(discriminator="type")] = ResNetConfig()
-    stride: Annotated[int, one_of(8, 16, 32)] | Auto | None = "auto"  # None with a Darknet body
+    stride: OrAuto[Annotated[int, one_of(8, 16, 32)]] | None = AUTO  # None with a Darknet body
     head_width: Width = 64
-    anchors: (
-        Annotated[
-            tuple[tuple[PositiveFloat, PositiveFloat], ...], Field(min_length=1, max_length=256)
-        ]
-        | Auto
-    ) = "auto"
+    anchors: OrAuto[Anchors] = AUTO
     anchor_count: Annotated[int, Field(ge=1, le=256)] = 5
     neighbours: bool = False
     vote_iou: Fraction | None = None
     loss: RegionLossConfig = RegionLossConfig()
+
+    def unresolved_keys(self) -> list[str]:
+        """A Darknet body needs no stride, since its layers decide the grid. Any other does."""
+        keys = [key for key in super().unresolved_keys() if key != "model.stride"]
+        has_stride = isinstance(self.backbone, DarknetConfig) or isinstance(self.stride, int)
+        return keys if has_stride else [*keys, "model.stride"]

@@ -21,6 +21,8 @@ ERROR_KINDS = {
 
 
 class ErrorCost(NamedTuple):
+    """One kind of error, and what it costs."""
+
     name: str
     meaning: str
     cost: float  # the AP50 that mending these alone would add
@@ -39,8 +41,8 @@ def error_costs(evaluation: Evaluation) -> list[ErrorCost]:
     """The costliest first."""
     tide = evaluation.tide
     costs = [
-        ErrorCost(*words, tide["delta_ap"][key], tide["counts"][key])
-        for key, words in ERROR_KINDS.items()
+        ErrorCost(name, meaning, cost=tide["delta_ap"][key], cases=tide["counts"][key])
+        for key, (name, meaning) in ERROR_KINDS.items()
     ]
     return sorted(costs, key=lambda error: (-error.cost, -error.cases))
 

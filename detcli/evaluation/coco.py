@@ -8,9 +8,9 @@ import hotcoco
 import numpy as np
 from numpy.typing import NDArray
 
-from detcli import rle
-from detcli.data.dataset import ANY_CLASS, Dataset
+from detcli.datasets.dataset import ANY_CLASS, Dataset
 from detcli.results.predictions import Predictions
+from detcli.structures import rle
 
 Kind = Literal["bbox", "segm"]
 Figures = dict[str, Any]
@@ -81,8 +81,8 @@ class Evaluation:
             # With no mask to compare, an object's box is a region that is ignored.
             crowd = crowd | ~objects.has_mask[rows]
             masks = [
-                self._true_mask(*place)
-                for place in zip(rows.tolist(), owners.tolist(), strict=True)
+                self._true_mask(row, image)
+                for row, image in zip(rows.tolist(), owners.tolist(), strict=True)
             ]
         return self._table(owners, labels, objects.boxes[rows], objects.areas[rows], crowd, masks)
 

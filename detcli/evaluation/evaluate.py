@@ -7,14 +7,14 @@ from typing import NamedTuple
 from detcli.config.data import DataConfig
 from detcli.config.loader import Settings, data_settings, load_config, with_settings
 from detcli.config.schema import Config
-from detcli.data.inspection import ImageUse
-from detcli.data.selection import evaluation_set
+from detcli.datasets.inspection import ImageUse
+from detcli.datasets.selection import evaluation_set
 from detcli.errors import UsageError
 from detcli.evaluation.coco import Evaluation, Figures
 from detcli.evaluation.scoring import check_comparable, figures_of, match
 from detcli.parsing import collector_paused
 from detcli.results.predictions import Predictions, read_predictions
-from detcli.results.runs import RunFolder
+from detcli.runs.folder import RunFolder
 
 
 def evaluate(
@@ -29,7 +29,7 @@ def evaluate(
 
     Without `data`, it is scored on its run's validation images. `settings` are those of `--set`.
     """
-    from detcli.importers.catalogue import locate_model
+    from detcli.inference.locate import locate_model
 
     settings = {**(settings or {}), **({} if data is None else {"data.path": Path(data)})}
     file = locate_model(None if model is None else Path(model))

@@ -10,15 +10,15 @@ import jinja2
 import numpy as np
 from numpy.typing import NDArray
 
-from detcli.data.images import Pixels, encode_image
 from detcli.evaluation.analysis import Analysis, error_costs
 from detcli.evaluation.coco import FIGURE_NAMES, Evaluation, Figures
 from detcli.files import write_atomically
-from detcli.instances import object_array
-from detcli.masks import Bitmap
+from detcli.media.images import Pixels, encode_image
 from detcli.parsing import FileError
 from detcli.results.contact_sheet import thumbnail
 from detcli.results.drawing import class_colour
+from detcli.structures.instances import object_array
+from detcli.structures.masks import Bitmap
 
 _WORST_IMAGES = 8
 _CURVE_POINTS = 200
@@ -28,6 +28,7 @@ _MOST_CONFUSION_CLASSES = 100  # A larger table is no longer legible, and grows 
 def write_report(
     path: Path, evaluations: Sequence[Evaluation], analysis: Analysis, figures: Figures, title: str
 ) -> None:
+    """`evaluations` are of boxes and then, if there is one, of masks. `analysis` is of boxes."""
     truth, main, threshold = analysis.evaluation.truth, evaluations[-1], analysis.threshold or 0
     scores, *curves = analysis.f1_curve
     steps = np.unique(np.searchsorted(-scores, -np.linspace(0, 1, _CURVE_POINTS)))

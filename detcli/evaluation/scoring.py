@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from detcli.data.dataset import Dataset
+from detcli.datasets.dataset import Dataset
 from detcli.errors import UsageError, listing
 from detcli.evaluation.coco import Evaluation, Figures, kinds_of
 from detcli.results.predictions import Predictions

@@ -6,7 +6,7 @@ import numpy as np
 from hotcoco import mask as hotcoco_mask
 from numpy.typing import NDArray
 
-from detcli.data.dataset import ANY_CLASS
+from detcli.datasets.dataset import ANY_CLASS
 from detcli.evaluation.coco import Evaluation, Figures
 
 

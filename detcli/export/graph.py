@@ -14,18 +14,19 @@ from onnxscript import ir
 from torch import Tensor, nn
 
 from detcli.config.predict import PredictConfig
-from detcli.config.section import settled
-from detcli.data.geometry import ALIGNMENT, fill_colour, place
 from detcli.export.translations import OPSET, TRANSLATIONS
 from detcli.export.verification import verify
 from detcli.files import replacing
 from detcli.inference.onnx_network import INPUTS, OUTPUTS, WANTED
-from detcli.models.acceleration import fold_batch_norm
 from detcli.models.card import ModelCard
 from detcli.models.interface import Images, Model
+from detcli.models.optimize import fold_batch_norm
+from detcli.transforms.geometry import place
 
 
 class _Stage(nn.Module):
+    """A model's `detect` for one image, with plain tensors in and out, as the exporter needs."""
+
     def __init__(self, model: Model, options: PredictConfig) -> None:
         super().__init__()
         self.model, self.options = model, options
@@ -33,7 +34,7 @@ class _Stage(nn.Module):
     def forward(
         self, image: Tensor, extent: Tensor, score_threshold: Tensor, wanted: Tensor
     ) -> tuple[Tensor, ...]:
-        options = self.options.model_copy(update={"score": score_threshold})
+        options = self.options.replace(score=score_threshold)
         (found,) = self.model.detect(Images(image, extent[None]), options, wanted)
         return tuple(values for name in OUTPUTS if (values := getattr(found, name)) is not None)
 
@@ -41,8 +42,8 @@ class _Stage(nn.Module):
 def export_onnx(model: Model, card: ModelCard, path: Path) -> None:
     """Write `path` only if ONNX Runtime gives PyTorch's detections from it. Takes `model` over."""
     model = fold_batch_norm(model)
-    width, height = settled(card.model.input.size)
-    canvas = place((height, width), card.model.input).canvas
+    width, height = card.model.input.size
+    canvas = place((height, width), card.model.input_spec).canvas
     all_classes = torch.ones(len(card.classes), dtype=torch.bool)
     example = (torch.rand(1, 3, *canvas), torch.tensor(canvas), torch.tensor(0.0), all_classes)
     free = torch.export.Dim.DYNAMIC
@@ -73,8 +74,8 @@ def export_onnx(model: Model, card: ModelCard, path: Path) -> None:
         )
     preprocessing = {
         **card.model.input.model_dump(),
-        "pad_value": fill_colour(card.model.input),
-        "pad_multiple": ALIGNMENT,
+        "pad_value": card.model.input_spec.pad_colour,
+        "pad_multiple": card.model.input_spec.size_divisor,
     }
     program.model.metadata_props.update(
         card.to_metadata(),

@@ -7,7 +7,7 @@ import torch
 from onnx import TensorProto
 from onnxscript import opset18
 
-from detcli.ops.reference.regions import Rule
+from detcli.ops.sampling_rules import Rule
 
 OPSET = 18
 op: Any = opset18

@@ -7,15 +7,14 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from detcli.config.section import settled
-from detcli.data.geometry import ALIGNMENT, Placement
-from detcli.data.preprocess import preprocess
 from detcli.errors import DetcliError
 from detcli.inference.onnx_network import open_onnx
 from detcli.inference.torch_network import torch_network
-from detcli.instances import Objects
 from detcli.models.card import ModelCard
 from detcli.models.interface import Model
+from detcli.structures.instances import Objects
+from detcli.transforms.geometry import Placement
+from detcli.transforms.preprocess import preprocess
 
 # Rounding may tip a suppression or the cap, so a few detections may differ.
 _AGREEING_SHARE = 0.8
@@ -25,12 +24,12 @@ def verify(file: Path, model: Model, card: ModelCard) -> None:
     """On images of two sizes with every detection let through, and on one with none."""
     exported, _ = open_onnx(file, "cpu")
     original = torch_network(model, card.classes, torch.device("cpu"))
-    width, height = settled(card.model.input.size)
-    usual = card.model.input
-    larger = usual.model_copy(update={"size": (width + 2 * ALIGNMENT, height + 4 * ALIGNMENT)})
+    width, height = card.model.input.size
+    usual = card.model.input_spec
+    larger = usual.replace(size=(width + 2 * usual.size_divisor, height + 4 * usual.size_divisor))
     for input, score in ((usual, 0.0), (larger, 0.0), (usual, 1.0)):
-        canvas, placement = preprocess(_patches(*settled(input.size)[::-1]), input)
-        options = card.predict.model_copy(update={"score": score})
+        canvas, placement = preprocess(_patches(*input.size[::-1]), input)
+        options = card.predict.replace(score=score)
         if not _agree(exported(canvas, placement, options), original(canvas, placement, options)):
             raise DetcliError(
                 f"ONNX Runtime's detections differ from PyTorch's at {_sides(placement)}, so no "

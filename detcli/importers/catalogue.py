@@ -10,9 +10,8 @@ from pathlib import Path
 
 import filelock
 
-from detcli.errors import DetcliError, UsageError
+from detcli.errors import DetcliError
 from detcli.progress import Progress
-from detcli.results.runs import find_model
 
 log = logging.getLogger(__name__)
 
@@ -24,27 +23,14 @@ ADDRESSES = {
 _TIMEOUT_SECONDS = 30
 
 
-def locate_model(given: Path | None) -> Path:
-    """The file for a MODEL: a file, a run folder, a name, or with None the newest run."""
-    if str(given) in ADDRESSES and not Path(str(given)).exists():
-        return _cached(str(given))
-    try:
-        return find_model(given)
-    except UsageError as error:
-        if given and given.exists():
-            raise
-        raise UsageError(
-            f"{error} These names download a model of COCO's 80 classes: {', '.join(ADDRESSES)}."
-        ) from None
-
-
 def cache_folder() -> Path:
     if chosen := os.environ.get("DETCLI_CACHE"):
         return Path(chosen)
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "detcli"
 
 
-def _cached(name: str) -> Path:
+def cached_model(name: str) -> Path:
+    """The model file for one of `ADDRESSES`, which is downloaded and converted the first time."""
     file = cache_folder() / f"{name}.safetensors"
     if file.exists():
         return file

@@ -28,6 +28,7 @@ _WITHOUT_NORM = ("conv.bias", "conv.weight")
 def import_darknet(
     cfg: Path, weights: Path, names: Path | None, resize: str | None, backbone_only: bool
 ) -> tuple[dict[str, Tensor], ModelCard]:
+    """The tensors and the card of a model file, from a cfg and its `.weights`."""
     config, class_count = read_cfg(cfg, resize)
     # Only shapes are needed, and a wrong cfg may describe a huge network.
     model = empty_model(config, class_count, cfg)

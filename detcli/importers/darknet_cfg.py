@@ -27,11 +27,15 @@ _NEUTRAL = {
 
 
 class DarknetNetwork(NamedTuple):
+    """What a cfg describes."""
+
     config: YoloConfig
     class_count: int
 
 
 class _Section:
+    """One `[section]` of a cfg. It notes which options were read, so that none is overlooked."""
+
     def __init__(self, file: Path, name: str, line: int) -> None:
         self.file, self.name, self.line = file, name, line
         self.options: dict[str, tuple[str, int]] = {}
@@ -64,6 +68,7 @@ class _Section:
 
 
 def read_cfg(file: Path, resize: str | None) -> DarknetNetwork:
+    """A layer or an option that would change the output, and is not supported, is an error."""
     net, *sections = _sections(file)
     if net.get("channels", 3) != 3:
         raise net.error("channels", "is not supported. Only networks for RGB can be imported.")

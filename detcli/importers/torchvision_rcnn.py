@@ -48,6 +48,7 @@ _RENAMES = {
 
 
 def import_torchvision(file: Path, names_file: Path | None) -> tuple[dict[str, Tensor], ModelCard]:
+    """The tensors and the card of a model file, from a state dict or a checkpoint."""
     state = _read_state_dict(file)
     with file.open("rb") as stream:
         published_eps = PUBLISHED.get(hashlib.file_digest(stream, "sha256").hexdigest()[:8])

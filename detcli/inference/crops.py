@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from detcli.data.images import Pixels, encode_image
 from detcli.files import OutputFolder
-from detcli.instances import Objects
+from detcli.media.images import Pixels, encode_image
 from detcli.naming import safe_stem
 from detcli.ops import resize_and_crop
-from detcli.results.outputs import Frame, Output
+from detcli.results.writers import Frame, Output
+from detcli.structures.instances import Objects
 
 
 class Crops(Output):

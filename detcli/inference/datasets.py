@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from functools import partial
 
 from detcli.config.predict import EVALUATION_SCORE
-from detcli.data.dataset import Dataset
+from detcli.datasets.dataset import Dataset
 from detcli.inference.pipeline import Pipeline
 from detcli.inference.prefetch import prefetched
-from detcli.instances import Objects
 from detcli.progress import tracked
+from detcli.structures.instances import Objects
 
 
 def predict_dataset(pipeline: Pipeline, dataset: Dataset, images: Sequence[int]) -> list[Objects]:

@@ -10,11 +10,11 @@ from PIL import Image
 
 from detcli.config.data import MAX_PIXELS
 from detcli.config.loader import Settings
-from detcli.data import images
 from detcli.errors import UsageError
-from detcli.importers.catalogue import locate_model
+from detcli.inference.locate import locate_model
 from detcli.inference.pipeline import Pipeline, open_pipeline
-from detcli.instances import Objects
+from detcli.media import images
+from detcli.structures.instances import Objects
 
 ImageLike = str | os.PathLike[str] | Image.Image | NDArray[Any]
 

@@ -16,10 +16,10 @@ from detcli.files import WriteError
 from detcli.inference.pipeline import Pipeline
 from detcli.inference.prefetch import read_ahead
 from detcli.inference.sources import Source, frames_of
-from detcli.instances import Objects
 from detcli.parsing import FileError
 from detcli.progress import Progress
-from detcli.results.outputs import Frame, Output
+from detcli.results.writers import Frame, Output
+from detcli.structures.instances import Objects
 
 log = logging.getLogger(__name__)
 

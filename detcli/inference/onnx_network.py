@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from detcli.config.predict import PredictConfig
-from detcli.data.geometry import Placement
 from detcli.errors import UsageError
 from detcli.inference.torch_network import Network
-from detcli.instances import Instances, Objects
 from detcli.models.card import ModelCard
 from detcli.models.weights import refuse_impostor
 from detcli.parsing import FileError
+from detcli.structures.instances import Instances, Objects
+from detcli.transforms.geometry import Placement
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +31,7 @@ MISSING_EXTRA = "ONNX needs an extra. In detcli's clone, run: pip install '.[onn
 
 
 def open_onnx(file: Path, device: str) -> tuple[Network, ModelCard]:
+    """A function that runs the file's graph, and the card that the file's metadata holds."""
     try:
         import onnxruntime
     except ImportError as error:

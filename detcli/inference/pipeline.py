@@ -8,44 +8,48 @@ import numpy as np
 import torch
 
 from detcli.config.loader import Settings, with_settings
-from detcli.config.model import InputConfig
+from detcli.config.model import InputSpec
 from detcli.config.predict import PredictConfig
 from detcli.config.schema import Config
-from detcli.data.geometry import square_input
-from detcli.data.images import Pixels
-from detcli.data.preprocess import preprocess, square_of
 from detcli.errors import UsageError, suggestion
 from detcli.inference.onnx_network import FIXED_SETTINGS, open_onnx
 from detcli.inference.tiling import in_image, merge_tiles, tiles_of
 from detcli.inference.torch_network import Network, torch_network
-from detcli.instances import Objects, object_array
+from detcli.media.images import Pixels
 from detcli.models.card import ModelCard
 from detcli.models.devices import choose_device
-from detcli.models.families import has_aligned_masks
 from detcli.models.file import read_model, restore_model
 from detcli.ops import paste_masks_to_rle
+from detcli.structures.instances import Objects, object_array
+from detcli.transforms.geometry import square_input
+from detcli.transforms.preprocess import preprocess, square_of
 
 
 class Result(NamedTuple):
+    """An image's detections, and whether the cap on detections may have cut some off."""
+
     found: Objects
     reached_cap: bool
 
 
 @dataclass(frozen=True)
 class Pipeline:
+    """Takes an image of any size through resizing or tiling, the network, and pasting masks."""
+
     network: Network
     card: ModelCard
 
     def detect(self, pixels: Pixels, score: float | None = None) -> Result:
-        options, input = self.card.predict, self.card.model.input
+        """`pixels` is (H, W, 3) of RGB. `score` replaces the model's threshold."""
+        options, input = self.card.predict, self.card.model.input_spec
         if score is not None:
-            options = options.model_copy(update={"score": score})
+            options = options.replace(score=score)
         size = (pixels.shape[0], pixels.shape[1])
         if side := options.tile_side:
             tiles, square = tiles_of(size, side, options.overlap), square_input(input)
             crops = (square_of(pixels, *tile.window[:2], side, input) for tile in tiles)
             parts = [self._run(crop, square, options) for crop in crops]
-            placed = [in_image(*pair, size) for pair in zip(parts, tiles, strict=True)]
+            placed = [in_image(part, tile, size) for part, tile in zip(parts, tiles, strict=True)]
             found = merge_tiles(tiles, placed, options)
         else:
             parts = [found := self._run(pixels, input, options)]
@@ -65,7 +69,7 @@ class Pipeline:
         counts = [len(tiles_of(size, side, options.overlap)) for size in set(sizes)]
         return options.detection_cap * max(counts, default=1)
 
-    def _run(self, pixels: Pixels, input: InputConfig, options: PredictConfig) -> Objects:
+    def _run(self, pixels: Pixels, input: InputSpec, options: PredictConfig) -> Objects:
         canvas, placement = preprocess(pixels, input)
         found = self.network(canvas, placement, options)
         return replace(found, boxes=placement.to_original(found.boxes))
@@ -74,7 +78,7 @@ class Pipeline:
         if found.masks is None:
             return found
         masks, boxes = torch.from_numpy(found.masks), torch.from_numpy(found.boxes)
-        aligned = has_aligned_masks(self.card.model)
+        aligned = self.card.model.has_aligned_masks
         return replace(found, masks=object_array(paste_masks_to_rle(masks, boxes, size, aligned)))
 
 

@@ -9,16 +9,18 @@ from typing import NamedTuple
 
 import webencodings
 
-from detcli.data.folder import is_image, walk
-from detcli.data.images import ValueRange, read_image, warn_of_pages
-from detcli.data.video import VIDEO_SUFFIXES, read_video
+from detcli.datasets.folder import is_image, walk
 from detcli.errors import UsageError, listing
+from detcli.media.images import ValueRange, read_image, warn_of_pages
+from detcli.media.video import VIDEO_SUFFIXES, read_video
 from detcli.naming import UniqueNames
 from detcli.parsing import FileError
-from detcli.results.outputs import Frame
+from detcli.results.writers import Frame
 
 
 class Source(NamedTuple):
+    """An image or a video to predict on."""
+
     path: Path
     name: Path  # for its outputs, which mirror the folder that was given; it has no suffix
 
@@ -80,6 +82,6 @@ def frames_of(
             else:
                 warn_of_pages(source.path, max_pixels)
                 pixels = read_image(source.path, max_pixels, value_range)
-                yield (done + 1) / len(sources), Frame(*source, pixels)
+                yield (done + 1) / len(sources), Frame(source.path, source.name, pixels)
         except FileError as error:
             yield (done + 1) / len(sources), error

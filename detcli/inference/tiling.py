@@ -1,5 +1,6 @@
 """Large images as overlapping tiles, and their detections as those of one image."""
 
+import math
 from dataclasses import replace
 from itertools import pairwise, product
 from typing import Any, NamedTuple
@@ -9,9 +10,9 @@ import torch
 from numpy.typing import NDArray
 
 from detcli.config.predict import PredictConfig
-from detcli.instances import Objects, concatenate
 from detcli.ops import batched_nms
-from detcli.ops.reference.overlap import box_area, intersection
+from detcli.ops.box_math import box_area, intersection
+from detcli.structures.instances import Objects, concatenate
 
 # A box that ends within this share of the tile's side from an inner edge may have been cut by it.
 _EDGE = 0.01
@@ -30,7 +31,7 @@ def tiles_of(size: tuple[int, int], side: int, overlap: int) -> list[Tile]:
     """Tiles spread evenly over an image of height by width, overlapping by at least `overlap`."""
 
     def along(length: int) -> list[tuple[int, float, float]]:
-        count = max(-(-(length - overlap) // (side - overlap)), 1)
+        count = max(math.ceil((length - overlap) / (side - overlap)), 1)
         starts = [i * max(length - side, 0) // max(count - 1, 1) for i in range(count)]
         borders = [-np.inf, *((a + b + side) / 2 for a, b in pairwise(starts)), np.inf]
         return list(zip(starts, borders, borders[1:], strict=False))
@@ -50,7 +51,8 @@ def merge_tiles(tiles: list[Tile], found: list[Objects], options: PredictConfig)
     """
     merged = concatenate(found)
     owners = np.repeat(np.arange(len(tiles)), [len(own) for own in found])
-    windows, cores = (np.array(column)[owners] for column in zip(*tiles, strict=True))
+    windows = np.array([tile.window for tile in tiles])[owners]
+    cores = np.array([tile.core for tile in tiles])[owners]
     boxes, side = merged.boxes, options.tile_side or 0
     is_cut = ((np.abs(boxes - windows) < _EDGE * side) & np.isfinite(cores)).any(1)
     centres = (boxes[:, :2] + boxes[:, 2:]) / 2

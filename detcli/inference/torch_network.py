@@ -7,10 +7,10 @@ import torch
 from numpy.typing import NDArray
 
 from detcli.config.predict import PredictConfig
-from detcli.data.geometry import Placement
-from detcli.instances import Objects, to_numpy
-from detcli.models.acceleration import for_inference
 from detcli.models.interface import Images, Model
+from detcli.models.optimize import optimize_for_inference
+from detcli.structures.instances import Objects, to_numpy
+from detcli.transforms.geometry import Placement
 
 # From one preprocessed image (H, W, 3) to the detections in its pixels.
 Network = Callable[[NDArray[np.float32], Placement, PredictConfig], Objects]
@@ -18,7 +18,7 @@ Network = Callable[[NDArray[np.float32], Placement, PredictConfig], Objects]
 
 def torch_network(model: Model, classes: Sequence[str], device: torch.device) -> Network:
     """The network takes `model` over."""
-    model = for_inference(model, device)
+    model = optimize_for_inference(model.to(device))
 
     @torch.inference_mode()
     def run(canvas: NDArray[np.float32], placement: Placement, options: PredictConfig) -> Objects:

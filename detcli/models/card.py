@@ -20,6 +20,8 @@ _CLASSES = TypeAdapter[tuple[str, ...]](Annotated[tuple[str, ...], Field(min_len
 
 @dataclass(frozen=True)
 class ModelCard:
+    """What a model is: its architecture, its class names and its settings for prediction."""
+
     model: ModelConfig
     classes: tuple[str, ...]
     predict: PredictConfig
@@ -37,6 +39,7 @@ class ModelCard:
 
     @classmethod
     def from_metadata(cls, metadata: Mapping[str, str], source: Path) -> Self:
+        """`source` is the file that the metadata is from, for the errors."""
         if "format_version" not in metadata or "model" not in metadata:
             cause = "is not a detcli model. Name a run folder, or see `detcli import --help`."
             raise FileError(source, cause)

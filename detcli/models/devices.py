@@ -8,6 +8,7 @@ from detcli.errors import UsageError
 
 
 def choose_device(name: str) -> torch.device:
+    """`auto` is CUDA if there is a GPU, and else the CPU."""
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
     if not re.fullmatch(r"cpu|mps|cuda(:(0|[1-9]\d?))?", name):

@@ -1,40 +1,22 @@
-"""The one place that tells the model families apart."""
+"""The model families, by the `model.family` of a config."""
+
+from collections.abc import Callable
+from typing import Any
 
 from detcli.config.schema import ModelConfig
-from detcli.config.yolov2 import YoloConfig
-from detcli.data.dataset import Dataset
+from detcli.errors import UsageError, listing
 from detcli.models.interface import Model
-from detcli.models.maskrcnn import auto as maskrcnn_auto
 from detcli.models.maskrcnn.model import MaskRcnn
-from detcli.models.yolov2 import auto as yolov2_auto
 from detcli.models.yolov2.model import YoloV2
 
-
-def settle(config: ModelConfig, dataset: Dataset) -> ModelConfig:
-    """Replace each `auto` with what the training set calls for, once the input has its size."""
-    if isinstance(config, YoloConfig):
-        return yolov2_auto.settle(config, dataset)
-    return maskrcnn_auto.settle(config, dataset)
-
-
-def for_fine_tuning(config: ModelConfig) -> ModelConfig:
-    """A trained model's section, without what held only for its own data."""
-    if isinstance(config, YoloConfig):
-        return config
-    box_head = config.box_head.model_copy(update={"spare_logits": 0})
-    mask_head = config.mask_head.model_copy(
-        update={"enabled": "auto" if config.mask_head.enabled else False}
-    )
-    return config.model_copy(update={"box_head": box_head, "mask_head": mask_head})
-
-
-def has_aligned_masks(config: ModelConfig) -> bool:
-    """Whether masks are pasted by our rule, and not by torchvision's."""
-    return isinstance(config, YoloConfig) or config.convention == "aligned"
+FAMILIES: dict[str, Callable[[Any, int], Model]] = {"yolov2": YoloV2, "maskrcnn": MaskRcnn}
 
 
 def build_model(config: ModelConfig, class_count: int) -> Model:
-    """A model with random weights."""
-    if isinstance(config, YoloConfig):
-        return YoloV2(config, class_count)
-    return MaskRcnn(config, class_count)
+    """A model with random weights. This is the one gate that keeps `auto` out of the models."""
+    if unresolved := config.unresolved_keys():
+        raise UsageError(
+            f"{listing(unresolved)} can be `auto` only in training, which works it out from the "
+            "data. Give it a value."
+        )
+    return FAMILIES[config.family](config, class_count)

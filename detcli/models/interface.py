@@ -7,14 +7,17 @@ from typing import NamedTuple
 from torch import Tensor, nn
 
 from detcli.config.predict import PredictConfig
-from detcli.instances import Instances
-from detcli.masks import Mask
+from detcli.models.backbones.interface import Backbone
+from detcli.structures.instances import Instances
+from detcli.structures.masks import Mask
 
 # In `class_rows`: a row that serves all classes, and one of imported weights that serves none.
 SHARED_ROW, SPARE_ROW = -1, -2
 
 
 class Images(NamedTuple):
+    """A batch of inputs, each padded below and to the right to one size."""
+
     pixels: Tensor  # (N, 3, H, W) of RGB from 0 to 1
     extents: Tensor  # (N, 2): the height and width that are not padding
 
@@ -31,6 +34,9 @@ class Target(NamedTuple):
 
 
 class Model(nn.Module, ABC):
+    """A detector. Its family's constructor takes its config section and the number of classes."""
+
+    backbone: Backbone
     predicts_masks: bool = False
 
     @abstractmethod

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 
 from detcli.config.predict import PredictConfig
-from detcli.instances import Instances
 from detcli.ops import batched_nms, nms
+from detcli.structures.instances import Instances
 
 
 def select_detections(

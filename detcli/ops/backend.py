@@ -6,6 +6,7 @@ import logging
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from types import ModuleType
 from typing import Any, NoReturn
@@ -16,6 +17,7 @@ from torch import Tensor
 log = logging.getLogger(__name__)
 
 _library = torch.library.Library("detcli", "DEF")
+_references_only = ContextVar("references_only", default=False)
 
 
 class Kernels:
@@ -24,6 +26,9 @@ class Kernels:
     def __init__(self, module: ModuleType) -> None:
         self.module, self.name = module, module.__name__.rpartition(".")[2]
         self.is_cuda = self.name.startswith("_cuda")
+
+    def __deepcopy__(self, _: object) -> "Kernels":
+        return self  # A copy of a model uses the same compiled module.
 
     def __getattr__(self, kernel: str) -> Callable[..., Any]:
         function = getattr(self.module, kernel)
@@ -61,29 +66,38 @@ def fastest_for(device_type: str) -> Kernels | None:
     return built("_cuda") if device_type == "cuda" else None
 
 
+@cache
+def is_reference_forced() -> bool:
+    """Whether `DETCLI_OPS=reference` is set. It is read once."""
+    return os.environ.get("DETCLI_OPS") == "reference"
+
+
 def kernels_for(device_type: str) -> Kernels | None:
     """None where the reference ops run."""
-    return None if os.environ.get("DETCLI_OPS") == "reference" else fastest_for(device_type)
+    return None if _wants_references() else fastest_for(device_type)
 
 
 @contextmanager
 def references_only() -> Iterator[None]:
-    """As `DETCLI_OPS=reference`, for a while."""
-    before = os.environ.get("DETCLI_OPS", "")
-    os.environ["DETCLI_OPS"] = "reference"
+    """As `DETCLI_OPS=reference`, for this thread and for a while."""
+    token = _references_only.set(True)
     try:
-        yield
+        # A GPU's backward pass would otherwise run in a thread of its own, which does not see this.
+        with torch.autograd.set_multithreading_enabled(False):
+            yield
     finally:
-        os.environ["DETCLI_OPS"] = before
+        _references_only.reset(token)
+
+
+def _wants_references() -> bool:
+    return is_reference_forced() or _references_only.get()
 
 
 @cache
 def _warn_once(device_type: str) -> None:
-    if os.environ.get("DETCLI_OPS") != "reference":
-        log.warning(
-            "detcli has no compiled ops for %s, so slower ones run. See `detcli doctor`.",
-            device_type,
-        )
+    log.warning(
+        "detcli has no compiled ops for %s, so slower ones run. See `detcli doctor`.", device_type
+    )
 
 
 def define(
@@ -109,7 +123,8 @@ def define(
         device = (first[0] if isinstance(first, list) else first).device
         kernels = kernels_for(device.type)
         if kernels is None:
-            _warn_once(device.type)
+            if not _wants_references():
+                _warn_once(device.type)
             return reference(*arguments)
         if device.type != "cuda":
             return compiled(kernels, *arguments)

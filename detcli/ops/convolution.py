@@ -1,6 +1,6 @@
 """Convolutions for x86 CPUs, in float32 and channels-last.
 
-They are internal: `detcli.models.acceleration` gives them to the layers that gain from them.
+They are internal: `detcli.models.optimize` gives them to the layers that gain from them.
 """
 
 from typing import Any, NamedTuple
@@ -59,6 +59,8 @@ def winograd(
 
 
 class TrainableWinograd(torch.autograd.Function):
+    """`winograd` with gradients for its input, its weight and its bias."""
+
     @staticmethod
     def forward(
         ctx: Any, kernels: Kernels, input: Tensor, weight: Tensor, bias: Tensor | None

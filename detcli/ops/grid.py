@@ -87,8 +87,8 @@ def _compiled_backward(
     if wanted[0]:
         sums = features.zero_gradient(kernels, grid, list(input.shape), channels_last, _reads(grid))
         if grad.numel():
-            in_turn = torch.are_deterministic_algorithms_enabled()
-            kernels.grid_sample_input_grad(*mode, points, grad, in_turn, sums)
+            deterministic = torch.are_deterministic_algorithms_enabled()
+            kernels.grid_sample_input_grad(*mode, points, grad, deterministic, sums)
         input_grad = features.finished(kernels, sums, channels_last, input.dtype)
     is_nearest = mode[0]
     if wanted[1] and grad.numel() and not is_nearest:

@@ -5,6 +5,7 @@ from torch import Tensor
 
 from detcli.ops.arguments import check_boxes, check_device, geometry_type
 from detcli.ops.backend import Kernels, define
+from detcli.ops.box_math import box_area, intersection, pairwise_iou
 from detcli.ops.reference import overlap as reference
 
 
@@ -15,7 +16,7 @@ def box_iou(boxes1: Tensor, boxes2: Tensor) -> Tensor:
     check_device("boxes2", boxes2, "boxes1", boxes1)
     dtype = geometry_type(boxes1, boxes2)
     needs_gradient = torch.is_grad_enabled() and (boxes1.requires_grad or boxes2.requires_grad)
-    return (reference.box_iou if needs_gradient else _box_iou)(boxes1.to(dtype), boxes2.to(dtype))
+    return (pairwise_iou if needs_gradient else _box_iou)(boxes1.to(dtype), boxes2.to(dtype))
 
 
 def match_boxes(anchors: Tensor, objects: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -35,8 +36,8 @@ def in_crowd(boxes: Tensor, crowds: Tensor) -> Tensor:
     """(N,): whether more than half of each box lies inside one of the crowds (C, 4)."""
     inside = torch.zeros(len(boxes), dtype=torch.bool, device=boxes.device)
     for some in crowds.split(16) if len(crowds) else ():
-        shared = reference.intersection(some[:, None], boxes).amax(0)
-        inside |= 2 * shared > reference.box_area(boxes)
+        shared = intersection(some[:, None], boxes).amax(0)
+        inside |= 2 * shared > box_area(boxes)
     return inside
 
 
@@ -53,7 +54,7 @@ def _compiled_box_iou(kernels: Kernels, boxes1: Tensor, boxes2: Tensor) -> Tenso
 _box_iou = define(
     "box_iou(Tensor boxes1, Tensor boxes2) -> Tensor",
     _compiled_box_iou,
-    reference.box_iou,
+    pairwise_iou,
     _empty_ious,
 )
 

@@ -6,11 +6,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from detcli.masks import Bitmap
 from detcli.ops import backend
 from detcli.ops.arguments import check_boxes, check_device, check_floating, check_shape, dense
 from detcli.ops.grid import grid_sample
-from detcli.rle import Rle
+from detcli.structures.masks import Bitmap
+from detcli.structures.rle import Rle
 
 _THRESHOLD = 0.5
 

@@ -68,8 +68,8 @@ def _compiled_backward(
     sums = features.zero_gradient(kernels, rois, list(input.shape), channels_last, reads)
     if grad.numel():
         dense = grad.to(source.dtype).contiguous()
-        in_turn = torch.are_deterministic_algorithms_enabled()
-        kernels.roi_pool_backward(source, rois.contiguous(), scale, dense, in_turn, sums)
+        deterministic = torch.are_deterministic_algorithms_enabled()
+        kernels.roi_pool_backward(source, rois.contiguous(), scale, dense, deterministic, sums)
     return features.finished(kernels, sums, channels_last, input.dtype)
 
 

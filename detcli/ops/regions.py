@@ -21,9 +21,9 @@ from detcli.ops.arguments import (
     indexed_boxes,
 )
 from detcli.ops.backend import Kernels, define, no_second_derivative
+from detcli.ops.box_math import box_area
 from detcli.ops.reference import regions as reference
-from detcli.ops.reference.overlap import box_area
-from detcli.ops.reference.regions import Rule
+from detcli.ops.sampling_rules import MOST_SAMPLES, Rule
 
 _MOST_LEVELS = 8
 
@@ -124,8 +124,8 @@ def _check(
 ) -> None:
     name = "box_index" if rule >= Rule.CROP_BILINEAR else "the image indices in boxes"
     check_indices(name, rois[:, 0], levels[0].shape[0])
-    if ratio > reference.MOST_SAMPLES:
-        raise ValueError(f"sampling_ratio must be at most {reference.MOST_SAMPLES}, not {ratio}")
+    if ratio > MOST_SAMPLES:
+        raise ValueError(f"sampling_ratio must be at most {MOST_SAMPLES}, not {ratio}")
 
 
 def _reads(sampled: Tensor, rule: int, level_count: int) -> float:
@@ -185,9 +185,9 @@ def _compiled_backward(
     if grad.numel():
         layout = torch.channels_last if features.is_channels_last(grad) else torch.contiguous_format
         dense = grad.to(features.stored_type(kernels, grad, rois)).contiguous(memory_format=layout)
-        in_turn = torch.are_deterministic_algorithms_enabled()
+        deterministic = torch.are_deterministic_algorithms_enabled()
         kernels.sample_regions_backward(
-            scales, rois.contiguous(), level_of, rule, ratio, dense, in_turn, sums
+            scales, rois.contiguous(), level_of, rule, ratio, dense, deterministic, sums
         )
     return [
         features.finished(kernels, *pair, grad.dtype)

@@ -5,8 +5,9 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from detcli import ops, rle
+from detcli import ops
 from detcli.ops.backend import references_only
+from detcli.structures import rle
 
 
 def check_ops(device: torch.device) -> dict[str, str]:

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from detcli.config.data import DataConfig
-from detcli.data.boundaries import dataset_around, holds_data
-from detcli.data.folder import is_image
+from detcli.datasets.boundaries import dataset_around, holds_data
+from detcli.datasets.folder import is_image
 from detcli.errors import UsageError, listing
 from detcli.files import Kind, OutputFolder, read_record
 from detcli.outputs.unrecorded import unrecorded_files

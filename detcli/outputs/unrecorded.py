@@ -12,13 +12,13 @@ from pathlib import Path
 import yaml
 from PIL import Image
 
-from detcli.data.folder import is_image, walk
-from detcli.data.problems import MALFORMED
+from detcli.datasets.folder import is_image, walk
+from detcli.datasets.problems import MALFORMED
 from detcli.errors import UsageError
 from detcli.files import Kind
 from detcli.parsing import read_json, read_text, read_yaml
 from detcli.results.contact_sheet import is_contact_sheet
-from detcli.results.runs import RUN_FILES, RunFolder
+from detcli.runs.folder import RUN_FILES, RunFolder
 
 # A label file that is this much newer than the rest of its output has been corrected by hand.
 _EDITED_AFTER_SECONDS = 300

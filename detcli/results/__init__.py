@@ -1,1 +1,1 @@
-"""What the commands leave behind: run folders, prediction files and pictures."""
+"""Predictions as files and as pictures."""

@@ -7,19 +7,21 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from detcli.data.namesakes import parts_of
-from detcli.data.problems import MALFORMED, malformed
+from detcli.datasets.namesakes import parts_of
+from detcli.datasets.problems import MALFORMED, malformed
 from detcli.errors import listing
 from detcli.files import OutputFolder
-from detcli.instances import Objects
 from detcli.parsing import FileError, class_name, read_json
-from detcli.results.outputs import Frame, Output
 from detcli.results.predictions import detections_json
+from detcli.results.writers import Frame, Output
+from detcli.structures.instances import Objects
 
 log = logging.getLogger(__name__)
 
 
 class CocoIds(NamedTuple):
+    """A COCO file's ids for its images and its classes."""
+
     images: dict[str, int | str]  # by base name
     categories: dict[str, int | str]
 

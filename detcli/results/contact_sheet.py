@@ -6,15 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
-from detcli.data.augment import move_objects
-from detcli.data.batches import Batches
-from detcli.data.dataset import Dataset
-from detcli.data.images import Pixels, read_image
-from detcli.data.preprocess import resize
-from detcli.instances import Instances, Objects
-from detcli.masks import scaling
+from detcli.datasets.dataset import Dataset
+from detcli.media.images import Pixels, read_image
 from detcli.parsing import FileError
 from detcli.results.drawing import draw
+from detcli.structures.affine import scaling
+from detcli.structures.instances import Instances, Objects
+from detcli.transforms.augment import move_objects
+from detcli.transforms.batches import Batches
+from detcli.transforms.preprocess import resize
 
 _THUMBNAIL_SIDE = 480
 _GAP, _GREY = 6, 32

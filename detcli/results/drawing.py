@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
-from detcli import rle
-from detcli.data.images import Pixels
-from detcli.instances import Objects
-from detcli.masks import Bitmap, Mask
+from detcli.media.images import Pixels
 from detcli.results.fonts import font_for
+from detcli.structures import rle
+from detcli.structures.instances import Objects
+from detcli.structures.masks import Bitmap, Mask
 
 Colour = tuple[int, int, int]
 

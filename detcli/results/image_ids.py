@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from detcli.data.dataset import Dataset
-from detcli.data.namesakes import parts_of, stem_of
+from detcli.datasets.dataset import Dataset
+from detcli.datasets.namesakes import parts_of, stem_of
 from detcli.errors import listing
 from detcli.parsing import FileError
 

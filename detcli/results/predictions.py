@@ -9,16 +9,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from detcli import rle
-from detcli.data.dataset import Dataset
-from detcli.data.formats.coco import id_text, read_mask
-from detcli.data.namesakes import PathsByEnding
-from detcli.data.problems import MALFORMED, malformed
-from detcli.data.records import declared_size
+from detcli.datasets.dataset import Dataset
+from detcli.datasets.formats.coco import id_text, read_mask
+from detcli.datasets.namesakes import PathsByEnding
+from detcli.datasets.problems import MALFORMED, malformed
+from detcli.datasets.records import declared_size
 from detcli.errors import listing
-from detcli.instances import Instances, Objects, concatenate, object_array
 from detcli.parsing import FileError, class_name, collector_paused, parse_json, read_text
 from detcli.results.image_ids import images_by_id
+from detcli.structures import rle
+from detcli.structures.instances import Instances, Objects, concatenate, object_array
 
 log = logging.getLogger(__name__)
 
@@ -57,6 +57,8 @@ def _shortest(value: np.floating[Any]) -> float:
 
 
 class _Detection(NamedTuple):
+    """One detection, as either kind of file has it. `image` is its position in the dataset."""
+
     image: int
     name: str
     score: float

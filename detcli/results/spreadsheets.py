@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from detcli import rle
 from detcli.files import OutputFolder
-from detcli.instances import Objects
-from detcli.results.outputs import Frame, Output
+from detcli.results.writers import Frame, Output
+from detcli.structures import rle
+from detcli.structures.instances import Objects
 
 _OBJECT_COLUMNS = ("class", "score", "x1", "y1", "x2", "y2", "area", "centroid_x", "centroid_y")
 

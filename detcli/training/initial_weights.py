@@ -8,16 +8,13 @@ import torch
 from torch import Tensor
 
 from detcli.config.loader import Settings, with_settings
-from detcli.config.model import ResNetConfig
 from detcli.config.schema import Config, ModelConfig
-from detcli.data.dataset import Dataset
+from detcli.datasets.dataset import Dataset
 from detcli.errors import listing
-from detcli.importers.catalogue import locate_model
-from detcli.models.backbones.pretrained import load_imagenet
-from detcli.models.backbones.resnet import ResNet
+from detcli.inference.locate import locate_model
 from detcli.models.card import ModelCard
 from detcli.models.empty import empty_model
-from detcli.models.families import build_model, for_fine_tuning
+from detcli.models.families import build_model
 from detcli.models.file import read_card, read_model
 from detcli.models.interface import SHARED_ROW, Model
 
@@ -40,7 +37,7 @@ def with_initial_architecture(config: Config, settings: Settings) -> Config:
     if init is None:
         return with_settings(config, settings)
     file = locate_model(Path(init))
-    config = config.model_copy(update={"model": for_fine_tuning(read_card(file).model)})
+    config = config.replace(model=read_card(file).model.for_fine_tuning())
     return with_settings(config, {**settings, "train.init": str(file)})
 
 
@@ -50,16 +47,13 @@ def initial_model(config: Config, dataset: Dataset) -> Model:
     model = seeded_model(config.model, len(dataset.classes), config.train.seed)
     if config.train.init:
         transfer(model, dataset.classes, *read_model(locate_model(Path(config.train.init))))
-    else:
-        _load_backbone(model, config.model, len(dataset))
+    elif not model.backbone.load_pretrained():
+        _warn_if_too_little_data(model, len(dataset))
     return model
 
 
-def _load_backbone(model: Model, config: ModelConfig, image_count: int) -> None:
-    if isinstance(config.backbone, ResNetConfig) and config.backbone.weights:
-        assert isinstance(model.backbone, ResNet)
-        load_imagenet(model.backbone, config.backbone.weights)
-    elif image_count < SMALL_DATASET and sum(p.numel() for p in model.parameters()) > LARGE_MODEL:
+def _warn_if_too_little_data(model: Model, image_count: int) -> None:
+    if image_count < SMALL_DATASET and sum(p.numel() for p in model.parameters()) > LARGE_MODEL:
         log.warning(
             "This network starts from random weights, and %d images are too few for that. "
             "The preset %s starts from ImageNet's and learns in minutes.",

@@ -6,26 +6,27 @@ import time
 from contextlib import ExitStack, closing
 from pathlib import Path
 
+from detcli.autoconfig.device import for_device
+from detcli.autoconfig.resolve import resolve
 from detcli.config.loader import Settings, find_config, load_config, with_settings
 from detcli.config.schema import Config
 from detcli.config.train import LENGTHS
-from detcli.data.batches import Batches
-from detcli.data.selection import TrainingSets, training_sets
-from detcli.data.synth import shape_files, write_shapes
+from detcli.datasets.selection import TrainingSets, training_sets
+from detcli.datasets.synth import shape_files, write_shapes
 from detcli.evaluation.scoring import check_comparable
 from detcli.files import OutputFolder
 from detcli.models.empty import empty_model
 from detcli.outputs.claims import Inputs, claim_folder, own_files
-from detcli.results.runs import GENERATED_DATA, RUN_FILES, RunFolder
+from detcli.runs.folder import GENERATED_DATA, RUN_FILES, RunFolder
 from detcli.training import faults, resuming
 from detcli.training.distributed import World, process_group
 from detcli.training.initial_weights import initial_model, with_initial_architecture
 from detcli.training.learner import Learner
 from detcli.training.loader import Loader
-from detcli.training.resolution import resolve
 from detcli.training.run_writer import RunWriter, locked
 from detcli.training.state import State, check_same_data, fingerprints, read_state, restore
 from detcli.training.trainer import Trainer
+from detcli.transforms.batches import Batches
 
 log = logging.getLogger(__name__)
 
@@ -109,17 +110,18 @@ class Launcher:
         config, classes = resolve(config, datasets.train), datasets.train.classes
         check_comparable(datasets.val, classes, config.predict.detection_cap, complete=True)
         state = State(classes=list(classes), images=fingerprints(datasets.train, datasets.val))
+        on_device = config.replace(train=for_device(config.train, world.device))
         if is_resumed and run.state.exists():
-            state, learner = self._restore(run, config, state)
+            state, learner = self._restore(run, on_device, state)
             if any(f"train.{length}" in (resumed_with or {}) for length in LENGTHS):
                 state.renew_patience(config.train.patience)
         else:
-            learner = Learner(initial_model(config, datasets.train), config.train, world)
+            learner = Learner(initial_model(config, datasets.train), on_device.train, world)
         with_masks = learner.model.predicts_masks
         batches = Batches(
-            datasets.train, config.model.input, config.augment, config.train, with_masks
+            datasets.train, config.model.input_spec, config.augment, config.train, with_masks
         )
-        loader = Loader(batches, config.train, world, state.step)
+        loader = Loader(batches, on_device.train, world, state.step)
 
         with closing(RunWriter(output, config, state, learner, world)) as writer:
             writer.begin(is_resumed)

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from detcli.config.train import TrainConfig
-from detcli.models.acceleration import for_training
 from detcli.models.interface import Model
+from detcli.models.optimize import optimize
 from detcli.training.distributed import World
 from detcli.training.ema import ModelEMA
 from detcli.training.micro_batch import MicroBatch
@@ -29,12 +29,12 @@ class Learner:
 
     def __init__(self, model: Model, config: TrainConfig, world: World) -> None:
         self._config, self._world = config, world
-        self.model = for_training(model, world.device)
-        freeze(model, config.freeze)
+        freeze(model.to(world.device), config.freeze)
+        self.model = optimize(model)
         self._ddp = DistributedDataParallel(model) if world.world_size > 1 else None
         self.ema = ModelEMA(model, config.ema)
         self.optimizer = build_optimizer(model, config)
-        self._dtype = _autocast_type(config, world.device)
+        self._dtype: torch.dtype = getattr(torch, config.precision)
         self.scaler = torch.GradScaler(world.device.type, enabled=self._dtype == torch.float16)
 
     @property
@@ -55,7 +55,7 @@ class Learner:
         for micro_batch in micro_batches:
             share = len(micro_batch) / self._config.batch_size
             with self._gradient_sync(enabled=micro_batch is micro_batches[-1]):
-                with torch.autocast(device.type, self._dtype, enabled=self._dtype is not None):
+                with torch.autocast(device.type, self._dtype, enabled=self._dtype != torch.float32):
                     losses = (self._ddp or self.model)(*micro_batch.to(device))
                 # DistributedDataParallel takes the mean over processes, where the sum is wanted.
                 loss = torch.stack(list(losses.values())).sum() * share * self._world.world_size
@@ -90,13 +90,3 @@ class Learner:
         if not math.isfinite(sum(losses) + norms):
             raise NotFiniteError
         return dict(zip(own_losses, losses, strict=True))
-
-
-def _autocast_type(config: TrainConfig, device: torch.device) -> torch.dtype | None:
-    """The type to autocast to, if any."""
-    if config.precision != "auto":
-        return None if config.precision == "float32" else getattr(torch, config.precision)
-    if device.type != "cuda":
-        return None
-    has_bfloat16 = torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.bfloat16 if has_bfloat16 else torch.float16

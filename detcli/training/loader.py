@@ -1,6 +1,5 @@
 """This process's share of each step's batch, prepared by workers while the model computes."""
 
-import os
 from functools import partial
 from threading import Event
 from typing import Any, Self
@@ -9,13 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from detcli.config.train import TrainConfig
-from detcli.data.batches import Batches, Example
 from detcli.errors import UsageError
 from detcli.training.distributed import World
 from detcli.training.micro_batch import MicroBatch
 from detcli.training.worker_pool import WorkerPool
+from detcli.transforms.batches import Batches, Example
 
-_MOST_AUTO_WORKERS = 8
 # However rare a class is, it counts as at most this many times rarer than the commonest.
 _HIGHEST_RARITY = 100
 
@@ -33,7 +31,7 @@ class Loader:
         self._load = partial(batches.example_groups, _micro_batch_positions(config, world))
         self._class_weights = _class_weights(batches.dataset.class_counts(), config)
         self._pin = world.device.type == "cuda"
-        self._worker_count = _worker_count(config, world)
+        self._worker_count = config.workers
         self.workers: WorkerPool[list[MicroBatch]] | None = None
 
     def __enter__(self) -> Self:
@@ -74,12 +72,3 @@ def _class_weights(counts: NDArray[np.int64], config: TrainConfig) -> NDArray[An
     rarity = (counts.max() / counts.clip(min=1)).clip(max=_HIGHEST_RARITY)
     weights = rarity**config.rare_class_weight
     return weights / np.average(weights, weights=counts)
-
-
-def _worker_count(config: TrainConfig, world: World) -> int:
-    if config.workers != "auto":
-        return config.workers
-    if world.device.type == "cpu":  # There the cores are better spent on the model.
-        return 0
-    cores = (os.cpu_count() or 1) // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
-    return min(_MOST_AUTO_WORKERS, cores)

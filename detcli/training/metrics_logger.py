@@ -7,8 +7,8 @@ from typing import Any
 
 from detcli.errors import UsageError
 from detcli.files import OutputFolder, writing
-from detcli.results.curves import plot_run
-from detcli.results.runs import RunFolder
+from detcli.runs.curves import plot_run
+from detcli.runs.folder import RunFolder
 
 
 class MetricsLogger:

@@ -9,9 +9,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from detcli.data.batches import Example
-from detcli.instances import Instances
 from detcli.models.interface import Images, Target
+from detcli.structures.instances import Instances
+from detcli.transforms.batches import Example
 
 
 @dataclass(frozen=True)

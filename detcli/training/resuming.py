@@ -6,7 +6,7 @@ from detcli.config.loader import Settings
 from detcli.errors import UsageError
 from detcli.models.file import is_model_file
 from detcli.parsing import read_yaml
-from detcli.results.runs import RunFolder, headline
+from detcli.runs.folder import RunFolder, headline
 from detcli.training.state import State
 
 log = logging.getLogger(__name__)

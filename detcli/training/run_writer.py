@@ -19,7 +19,7 @@ from detcli.errors import UsageError
 from detcli.files import OutputFolder, write_atomically, writing
 from detcli.models.card import ModelCard
 from detcli.models.file import write_model
-from detcli.results.runs import RECORD_VERSION, RUN_FILES, RunFolder
+from detcli.runs.folder import RECORD_VERSION, RUN_FILES, RunFolder
 from detcli.training.distributed import World
 from detcli.training.learner import Learner
 from detcli.training.metrics_logger import MetricsLogger
@@ -123,7 +123,7 @@ class RunWriter:
     def _write_model(self, path: Path) -> None:
         predict, state = self.card.predict, self._state
         if predict.score == "auto" and state.score is not None:
-            predict = predict.model_copy(update={"score": state.score})
+            predict = predict.replace(score=state.score)
         card = replace(self.card, predict=predict, step=state.step)
         write_model(path, self._learner.ema.model, card)
 

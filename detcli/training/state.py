@@ -11,7 +11,7 @@ import torch
 from pydantic import TypeAdapter
 from torch import Tensor, nn
 
-from detcli.data.dataset import Dataset
+from detcli.datasets.dataset import Dataset
 from detcli.errors import UsageError, listing
 from detcli.models.weights import fill, read_tensors, write_tensors
 from detcli.parsing import FileError, check_version
@@ -59,6 +59,7 @@ class State:
 def write_state(
     path: Path, state: State, models: dict[str, nn.Module], optimizer: torch.optim.Optimizer
 ) -> None:
+    """Write the weights, the optimiser's moments and `state` as one safetensors file."""
     tensors = {
         f"{role}/{name}": tensor
         for role, model in models.items()
@@ -92,6 +93,8 @@ def restore(
     optimizer: torch.optim.Optimizer,
     source: Path,
 ) -> None:
+    """Load what `write_state` wrote into the models and the optimiser."""
+
     def under(prefix: str) -> dict[str, Tensor]:
         return {k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)}
 
@@ -132,6 +135,7 @@ def fingerprints(train: Dataset, val: Dataset) -> dict[str, str]:
 
 
 def check_same_data(state: State, current: State, accepted: bool, folder: Path) -> None:
+    """Stop if the classes have changed, or if the images have and that is not `accepted`."""
     if state.classes != current.classes:
         raise UsageError(
             f"The dataset's classes have changed from {listing(state.classes)} to "

@@ -7,10 +7,10 @@ from threading import Event
 from typing import Any
 
 from detcli.config.train import TrainConfig
-from detcli.data.dataset import Dataset
+from detcli.datasets.dataset import Dataset
 from detcli.errors import DetcliError, Interrupted
 from detcli.progress import Progress
-from detcli.results.runs import headline
+from detcli.runs.folder import headline
 from detcli.signals import stop_requests
 from detcli.training import faults
 from detcli.training.distributed import World
@@ -72,6 +72,7 @@ class Trainer:
         return self.progress >= 1 or self.is_out_of_patience
 
     def train(self) -> None:
+        """Raises `Interrupted` if it is asked to stop, once it has saved."""
         config, state = self._config, self._state
         with stop_requests() as stop, self._loader, Progress("Training", self.progress) as display:
             while not self.is_finished:

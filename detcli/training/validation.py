@@ -2,7 +2,7 @@
 
 import copy
 
-from detcli.data.dataset import Dataset
+from detcli.datasets.dataset import Dataset
 from detcli.evaluation.analysis import Analysis
 from detcli.evaluation.coco import Figures
 from detcli.evaluation.scoring import figures_of, match

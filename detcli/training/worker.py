@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import IO, Any
 
 import cv2
+from PIL import Image
 
 from detcli.errors import DetcliError
 from detcli.files import writing
@@ -62,6 +63,7 @@ def main(first_step: int, stride: int) -> None:
     A full pipe holds the worker back, and a closed one, however the trainer went, ends it.
     """
     cv2.setNumThreads(0)
+    Image.MAX_IMAGE_PIXELS = None  # This process is ours alone, and each image has been checked.
     job, results = _shared_job(sys.stdin.fileno()), os.dup(sys.stdout.fileno())
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # A library's print must not join them.
     try:

@@ -48,27 +48,31 @@ def in_torchvision() -> Trainer:
 
 
 def in_detcli() -> Trainer:
+    from detcli.autoconfig.device import for_device
     from detcli.cli.allocator import keep_freed_memory
     from detcli.config.loader import load_config, with_settings
-    from detcli.data.batches import Batches
-    from detcli.data.selection import one_split
+    from detcli.datasets.selection import one_split
     from detcli.inference.pipeline import with_card_settings
     from detcli.models.file import read_model, restore_model
     from detcli.training.distributed import World
     from detcli.training.learner import Learner
     from detcli.training.loader import Loader
+    from detcli.transforms.batches import Batches
 
     keep_freed_memory(training=True)
     settings = {"data.path": "truth.json", "train.batch_size": 1, "train.learning_rate": RATE}
     settings |= {"augment.flip": 0, "augment.multi_scale": None}
     config = with_settings(load_config("maskrcnn-r50-fpn"), settings)
     alone = World(torch.device("cpu"))
+    config = config.replace(train=for_device(config.train, alone.device))
     tensors, card = read_model(file := Path("model.safetensors"))
     card = with_card_settings(card, {"model.box_head.positive_share": POSITIVE_SHARE})
     model = restore_model(tensors, card, file)
     del tensors
     learner = Learner(model, config.train, alone)
-    batches = Batches(one_split(config.data), card.model.input, config.augment, config.train, True)
+    batches = Batches(
+        one_split(config.data), card.model.input_spec, config.augment, config.train, True
+    )
     loader = Loader(batches, config.train, alone, first_step=0)
 
     def step() -> None:

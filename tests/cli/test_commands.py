@@ -128,7 +128,9 @@ def test_a_shown_preset_is_a_config(cli):
 def test_doctor_tells_compiled_ops_from_references(cli, monkeypatch):
     assert cli("doctor", "--json").json["ops"]["cpu"] == "compiled"
     monkeypatch.setenv("DETCLI_OPS", "reference")
-    assert cli("doctor", "--json").json["ops"] == {"cpu": "reference", "cuda": "reference"}
+    assert cli("doctor", "--json").json["ops"]["cpu"] == "compiled"  # It has been read already.
+    fresh = subprocess.check_output([sys.executable, "-m", "detcli", "doctor", "--json"])
+    assert json.loads(fresh)["ops"] == {"cpu": "reference", "cuda": "reference"}
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from safetensors import safe_open
 
-from tests.data.files import photo, write
+from tests.datasets.files import photo, write
 
 
 def box(slot, shift=0):

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.data.files import lay_out, write
+from tests.datasets.files import lay_out, write
 
 
 def evaluate(cli, names, ids, code=0):

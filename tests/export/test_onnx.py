@@ -18,14 +18,12 @@ from tests.inference.test_predict import assert_best_squares
 
 
 @pytest.fixture(scope="module")
-def exported(tmp_path_factory):
-    files = {}
-
+def exported(made_once):
     def export(folder):
-        if folder not in files:
-            files[folder] = tmp_path_factory.mktemp("onnx") / "model.onnx"
-            assert run(["export", "--model", str(folder), "--out", str(files[folder])]) == 0
-        return files[folder]
+        def fill(out):
+            assert run(["export", "--model", str(folder), "--out", str(out / "model.onnx")]) == 0
+
+        return made_once(f"{folder.name}-onnx", fill) / "model.onnx"
 
     return export
 

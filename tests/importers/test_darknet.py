@@ -9,11 +9,10 @@ from safetensors.torch import load_file
 
 import detcli
 from detcli.config.loader import load_config
-from detcli.config.model import InputConfig
-from detcli.data.preprocess import preprocess
-from detcli.models.acceleration import for_inference
 from detcli.models.file import read_model, restore_model
-from tests.models.inputs import noise
+from detcli.models.optimize import optimize_for_inference
+from detcli.transforms.preprocess import preprocess
+from tests.models.inputs import input_spec, noise
 
 CLASSES, ANCHORS = 3, "1.2,1.5, 3.1,4.0"
 OUTPUTS = 2 * (5 + CLASSES)
@@ -126,7 +125,7 @@ def test_an_imported_network_gives_opencvs_region_output(cli, name, minor):
     assert wanted[:, 4].std() > 1e-3
 
     model = restore_model(*read_model(Path("net.safetensors")), Path())
-    region, _ = for_inference(model, torch.device("cpu")).region(pixels)
+    region, _ = optimize_for_inference(model).region(pixels)
     boxes = region.boxes / torch.tensor(region.boxes.shape[3:1:-1] * 2)
     centred = [(boxes[..., :2] + boxes[..., 2:]) / 2, boxes[..., 2:] - boxes[..., :2]]
     table = torch.cat([*centred, region.objectness.sigmoid()[..., None], region.scores], -1)
@@ -137,7 +136,7 @@ def test_an_imported_network_gives_opencvs_region_output(cli, name, minor):
 
 def test_the_letterbox_is_darknets():
     pixels = np.random.default_rng(0).integers(0, 256, (30, 47, 3), np.uint8)
-    canvas, _ = preprocess(pixels, InputConfig(size=(64, 64), resize="letterbox"))
+    canvas, _ = preprocess(pixels, input_spec(size=(64, 64), resize="letterbox"))
     resized = torch.nn.functional.interpolate(
         torch.tensor(pixels / 255).permute(2, 0, 1)[None],
         (40, 64),

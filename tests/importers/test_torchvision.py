@@ -15,9 +15,9 @@ from safetensors.torch import load_file, save_file
 from torchvision.models import detection
 
 import detcli
-from detcli.data.images import read_image
 from detcli.importers import catalogue, torchvision_rcnn
 from detcli.importers.names import COCO_NAMES
+from detcli.media.images import read_image
 
 SHORT, LONG, PROPOSALS = 200, 333, 60
 SMALL = {

@@ -12,14 +12,14 @@ from pycocotools import mask as coco_mask
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
-from detcli.data.convert import WRITERS
-from detcli.data.images import read_image
+from detcli.datasets.convert import WRITERS
 from detcli.inference.crops import crop
 from detcli.inference.pipeline import Pipeline
-from detcli.instances import Instances
+from detcli.media.images import read_image
 from detcli.results.drawing import class_colour, draw
+from detcli.structures.instances import Instances
 from tests.cli.test_commands import lines_of
-from tests.data.files import write
+from tests.datasets.files import write
 
 
 def rows_of(file):

@@ -9,9 +9,9 @@ from detcli.config.model import InputConfig
 from detcli.config.predict import PredictConfig
 from detcli.config.yolov2 import YoloConfig
 from detcli.inference.pipeline import Pipeline
-from detcli.instances import Instances
 from detcli.models.card import ModelCard
-from tests.data.files import Read, write, write_shapes
+from detcli.structures.instances import Instances
+from tests.datasets.files import Read, write, write_shapes
 
 
 def find_white_blobs(canvas, placement, options):

@@ -2,8 +2,10 @@
 
 import torch
 
-from detcli.instances import Instances
+from detcli.config.model import InputConfig
+from detcli.config.yolov2 import YoloConfig
 from detcli.models.interface import Images, Target
+from detcli.structures.instances import Instances
 
 
 def noise(count, height, width, seed=0):
@@ -21,3 +23,7 @@ def target(boxes, labels=None, masks=(), crowds=(), seed=0, number=0):
 def random_boxes(count, height, width, seed=0):
     corners = torch.rand(count, 2, 2, generator=torch.Generator().manual_seed(seed))
     return (corners.sort(1).values * torch.tensor([width, height])).flatten(1)
+
+
+def input_spec(**settings):
+    return YoloConfig(input=InputConfig(**settings)).input_spec

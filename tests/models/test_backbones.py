@@ -3,9 +3,10 @@ import torch
 import torchvision
 from safetensors.torch import save_file
 
+from detcli.config.loader import load_config
 from detcli.config.model import ResNetConfig
 from detcli.errors import UsageError
-from detcli.models.backbones.pretrained import load_imagenet
+from detcli.models.backbones.build import build_backbone
 from detcli.models.backbones.resnet import ResNet
 from tests.models.inputs import noise
 
@@ -20,8 +21,8 @@ def test_a_resnet_with_loaded_weights_gives_torchvisions_features(tmp_path, dept
     )
     peer(normalised)  # Moves the batch-norm statistics off their defaults.
     save_file(peer.state_dict(), tmp_path / "w.safetensors")
-    ours = ResNet(ResNetConfig(depth=depth)).eval()
-    load_imagenet(ours, str(tmp_path / "w.safetensors"))
+    ours = ResNet(ResNetConfig(depth=depth, weights=str(tmp_path / "w.safetensors"))).eval()
+    assert ours.load_pretrained()
     wanted = torch.nn.Sequential(*list(peer.eval().children())[:-2])(normalised)
     torch.testing.assert_close(ours(pixels)[-1], wanted, rtol=1e-3, atol=1e-3)
 
@@ -29,4 +30,15 @@ def test_a_resnet_with_loaded_weights_gives_torchvisions_features(tmp_path, dept
 def test_weights_of_another_depth_are_refused(tmp_path):
     save_file(torchvision.models.resnet18().state_dict(), tmp_path / "w.safetensors")
     with pytest.raises(UsageError, match=r"w\.safetensors: does not fit the network"):
-        load_imagenet(ResNet(ResNetConfig(depth=50)), str(tmp_path / "w.safetensors"))
+        ResNet(ResNetConfig(depth=50, weights=str(tmp_path / "w.safetensors"))).load_pretrained()
+
+
+@pytest.mark.parametrize("preset", ["yolov2", "yolov2-resnet18", "maskrcnn-r50-fpn"])
+def test_a_backbone_gives_the_maps_that_it_says(preset):
+    config = load_config(preset).model.backbone
+    backbone = build_backbone(config).eval()
+    height, width = 2 * config.size_divisor, 3 * config.size_divisor
+    assert [tuple(features.shape[1:]) for features in backbone(noise(1, height, width).pixels)] == [
+        (channels, height / stride, width / stride)
+        for channels, stride in zip(backbone.channels, backbone.strides, strict=True)
+    ]

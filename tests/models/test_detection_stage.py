@@ -7,11 +7,10 @@ import torch
 from torch.testing import assert_close
 
 from detcli.config.predict import PredictConfig
-from detcli.data.images import read_image
-from detcli.models.acceleration import for_inference, for_training
+from detcli.media.images import read_image
 from detcli.models.file import read_model, restore_model
 from detcli.models.interface import Images
-from tests.models.inputs import random_boxes, target
+from detcli.models.optimize import fold_batch_norm
 
 OPTIONS = PredictConfig(score=0.2, pre_nms_top_k=50)
 
@@ -38,27 +37,11 @@ def test_an_images_result_does_not_depend_on_its_batch(model, images):
     assert_close(fields(model.detect(images, OPTIONS)[1]), fields(alone), atol=1e-3, rtol=1e-3)
 
 
-def test_the_accelerated_model_detects_what_the_plain_one_does(model, images):
-    fast = for_inference(copy.deepcopy(model), torch.device("cpu"))
-    assert_close(
-        *(fields(m.detect(images, OPTIONS)[0]) for m in (fast, model)), atol=2e-3, rtol=1e-3
-    )
-
-
-def test_the_accelerated_model_has_the_plain_ones_gradient(model, images):
-    targets = [target(random_boxes(3, 128, 128, seed)) for seed in range(2)]
-    models = (for_training(copy.deepcopy(model), torch.device("cpu")), model)
-    for each in models:
-        sum(each.train()(images, targets).values()).backward()
-    fast, plain = (torch.cat([p.grad.flatten() for p in each.parameters()]) for each in models)
-    assert (fast - plain).norm() < 1e-2 * plain.norm()
-
-
 def test_detection_passes_through_torch_export(model, images):
     class Stage(torch.nn.Module):
         def __init__(self):
             super().__init__()
-            self.model = model
+            self.model = fold_batch_norm(copy.deepcopy(model))  # As `detcli export` does.
 
         def forward(self, pixels, extents):
             found = self.model.detect(Images(pixels, extents), OPTIONS)[0]
@@ -68,4 +51,4 @@ def test_detection_passes_through_torch_export(model, images):
     custom = {str(node.target) for node in exported.graph.nodes if "detcli" in str(node.target)}
     assert custom <= {"detcli.nms.default", "detcli.sample_regions.default"}
     other = (images.pixels[1:], images.extents[1:])
-    assert_close(exported.module()(*other), fields(model.detect(Images(*other), OPTIONS)[0]))
+    assert_close(exported.module()(*other), Stage()(*other))

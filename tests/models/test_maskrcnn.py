@@ -9,14 +9,15 @@ from torchvision.models.detection.anchor_utils import AnchorGenerator
 from torchvision.models.detection.image_list import ImageList
 
 import detcli
-from detcli import ops, rle
+from detcli import ops
 from detcli.config.loader import load_config, with_settings
 from detcli.config.predict import PredictConfig
-from detcli.masks import Bitmap, Polygons
 from detcli.models.families import build_model
 from detcli.models.maskrcnn.anchors import anchor_grid
 from detcli.models.maskrcnn.mask_targets import mask_iou_targets, mask_targets, shares_inside
 from detcli.models.maskrcnn.sampling import sample_boxes
+from detcli.structures import rle
+from detcli.structures.masks import Bitmap, Polygons
 from tests.models.inputs import noise, random_boxes, target
 
 STAR = Polygons([np.array([[20.0, 10], [95, 30], [60, 50], [88, 90], [15, 75], [40, 42]])])

@@ -6,17 +6,17 @@ import pytest
 import torch
 import torchvision
 
+from detcli.autoconfig.yolov2 import fit_anchors
 from detcli.config.loader import load_config, with_settings
 from detcli.config.predict import PredictConfig
 from detcli.config.yolov2 import RegionLossConfig
-from detcli.instances import Instances
 from detcli.models.families import build_model
 from detcli.models.selection import select_detections
-from detcli.models.yolov2.auto import fit_anchors
 from detcli.models.yolov2.loss import complete_iou, region_loss
 from detcli.models.yolov2.region import decode_region
 from detcli.models.yolov2.targets import build_targets
 from detcli.models.yolov2.voting import voted
+from detcli.structures.instances import Instances
 from tests.models.inputs import noise, random_boxes, target
 
 ANCHORS = torch.tensor([[1.0, 1.0], [2.0, 3.5], [4.0, 2.0]])

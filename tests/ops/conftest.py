@@ -43,13 +43,13 @@ def device(request, monkeypatch, builds):
     build = request.param
     device = torch.device("cuda" if build.endswith("cuda") else "cpu")
     if build.startswith("reference"):
-        monkeypatch.setenv("DETCLI_OPS", "reference")
+        monkeypatch.setattr(backend, "is_reference_forced", lambda: True)
         return device
     if build == "_cuda" and not backend.built(build) and not request.config.getoption("--gpu"):
         pytest.skip("the CUDA kernels were not built")
     kernels, fastest_for = builds(build), backend.fastest_for
     assert kernels, "the compiled ops did not load, so the reference would be tested on itself"
-    monkeypatch.delenv("DETCLI_OPS", raising=False)
+    monkeypatch.setattr(backend, "is_reference_forced", lambda: False)
     monkeypatch.setattr(
         backend, "fastest_for", lambda kind: kernels if kind == device.type else fastest_for(kind)
     )

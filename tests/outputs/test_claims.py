@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from detcli.cli.main import run
-from tests.data.files import ONE_IMAGE, YOLO, Read, coco, lay_out, photo, voc, write
+from tests.datasets.files import ONE_IMAGE, YOLO, Read, coco, lay_out, photo, voc, write
 from tests.importers.test_darknet import SMALL, write_darknet
 
 V1 = Path(__file__).parents[1] / "promises/v1"

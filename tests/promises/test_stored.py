@@ -13,7 +13,7 @@ import pytest
 from pycocotools import mask as coco_mask
 
 import detcli
-from detcli.config.loader import flattened
+from detcli.config.section import flattened
 from tests.training.processes import metrics
 
 

@@ -19,7 +19,8 @@ import detcli
 from detcli import ops
 from detcli.cli import main
 from detcli.config import schema
-from detcli.config.loader import flattened, presets
+from detcli.config.loader import presets
+from detcli.config.section import flattened
 from detcli.importers.catalogue import ADDRESSES
 from detcli.inference.onnx_network import INPUTS, OUTPUTS
 

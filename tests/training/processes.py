@@ -2,10 +2,11 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import torch
 from safetensors import safe_open
@@ -29,7 +30,9 @@ def training(*arguments):
         try:
             yield process
         finally:
-            process.terminate()
+            # Not SIGTERM: a trainer that hangs must fail its test, and not hang the suite.
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL) if os.name == "posix" else process.kill()
 
 
 def finish(process, code=0):

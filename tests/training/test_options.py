@@ -10,11 +10,11 @@ from safetensors.torch import load_file
 
 import detcli
 from detcli.config.augment import AugmentConfig
-from detcli.config.model import InputConfig
 from detcli.config.train import TrainConfig
-from detcli.data.batches import Batches
 from detcli.training.schedule import rate_factor
-from tests.data.files import OBJECTS, Read, lay_out, voc
+from detcli.transforms.batches import Batches
+from tests.datasets.files import OBJECTS, Read, lay_out, voc
+from tests.models.inputs import input_spec
 from tests.training.processes import (
     PRESETS,
     as_options,
@@ -142,7 +142,7 @@ def test_images_of_a_rare_class_are_drawn_more_often(tmp_path):
             {f"{number:02}.jpg": None, f"{number:02}.xml": voc(objects=[OBJECTS[number == 0]])},
         )
     config = TrainConfig(batch_size=1, repeat_rare_below=0.5625)  # sqrt(0.5625 * 16) is 3
-    batches = Batches(Read(tmp_path).only, InputConfig(size=64), AugmentConfig(), config, False)
+    batches = Batches(Read(tmp_path).only, input_spec(size=64), AugmentConfig(), config, False)
     shown = Counter(
         np.concatenate([batches.images(step) for step in range(batches.steps_per_epoch)]).tolist()
     )

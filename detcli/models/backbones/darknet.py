@@ -1,13 +1,22 @@
 """A Darknet body, built from its list of layers."""
 
+import math
 from collections.abc import Sequence
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from detcli.config.yolov2 import ConvLayer, Layer, MaxPoolLayer, ReorgLayer, RouteLayer
+from detcli.config.yolov2 import (
+    ConvLayer,
+    DarknetConfig,
+    Layer,
+    MaxPoolLayer,
+    ReorgLayer,
+    RouteLayer,
+)
 from detcli.errors import UsageError
+from detcli.models.backbones.interface import Backbone
 from detcli.models.conv_unit import ConvUnit
 
 
@@ -40,42 +49,53 @@ class Reorg(nn.Module):
         return shuffled.reshape(images, channels * s * s, height // s, width // s)
 
 
-class Darknet(nn.Module):
-    def __init__(self, layers: Sequence[Layer], eps: float) -> None:
+class Darknet(Backbone):
+    """All layers of a Darknet network but its last, which is the model's output layer.
+
+    It gives one feature map. A route layer concatenates the outputs of earlier layers.
+    """
+
+    def __init__(self, config: DarknetConfig) -> None:
         super().__init__()
         self.layers = nn.ModuleList()
         self.routes: dict[int, list[int]] = {}
-        self.outputs = 3
-        channels: list[int] = []
-        for index, layer in enumerate(layers):
+        width, stride = 3, 1
+        widths, strides = list[int](), list[int]()
+        for index, layer in enumerate(config.layers[:-1]):
             match layer:
                 case ConvLayer(filters=int(filters)):
-                    self.layers.append(conv_unit(layer, self.outputs, filters, eps))
-                    self.outputs = filters
+                    self.layers.append(conv_unit(layer, width, filters, config.norm_eps))
+                    width, stride = filters, stride * layer.stride
                 case MaxPoolLayer():
                     self.layers.append(MaxPool(layer))
+                    stride *= layer.stride
                 case ReorgLayer():
                     self.layers.append(Reorg(layer))
-                    self.outputs *= layer.stride**2
+                    width, stride = width * layer.stride**2, stride * layer.stride
                 case RouteLayer():
                     self.layers.append(nn.Identity())
-                    self.routes[index] = [source % index for source in layer.layers]
-                    self.outputs = sum(channels[source] for source in self.routes[index])
-            channels.append(self.outputs)
+                    # A negative source counts back from this layer.
+                    sources = [source if source >= 0 else index + source for source in layer.layers]
+                    self.routes[index] = sources
+                    width, stride = sum(widths[source] for source in sources), strides[sources[0]]
+            widths.append(width)
+            strides.append(stride)
+        self.channels, self.strides = [width], [stride]
         self._routed = {source for sources in self.routes.values() for source in sources}
 
-    def forward(self, features: Tensor) -> Tensor:
-        saved: dict[int, Tensor] = {}
+    def forward(self, pixels: Tensor) -> list[Tensor]:
+        features, saved = pixels, dict[int, Tensor]()
         for index, layer in enumerate(self.layers):
             if index in self.routes:
                 features = torch.cat([saved[source] for source in self.routes[index]], dim=1)
             features = layer(features)
             if index in self._routed:
                 saved[index] = features
-        return features
+        return [features]
 
 
 def conv_unit(layer: ConvLayer, inputs: int, outputs: int, eps: float) -> ConvUnit:
+    """The module for a `[convolutional]` layer with so many channels in and out."""
     return ConvUnit(
         inputs,
         outputs,
@@ -102,7 +122,7 @@ def grid_size(layers: Sequence[Layer], size: tuple[int, int]) -> tuple[int, int]
                 fits = channels % layer.groups == (layer.filters or 0) % layer.groups == 0
                 channels = layer.filters or 0
             case MaxPoolLayer():
-                sides = [-(-side // layer.stride) for side in sides]
+                sides = [math.ceil(side / layer.stride) for side in sides]
             case ReorgLayer(stride=stride):
                 fits = channels % stride**2 == sides[0] % stride == sides[1] % stride == 0
                 channels, sides = channels * stride**2, [side // stride for side in sides]

@@ -1,26 +1,16 @@
-"""ImageNet weights for a ResNet, from the Hugging Face hub or a local file."""
+"""Pretrained weights for a backbone, from the Hugging Face hub or a local file."""
 
 import logging
 from pathlib import Path
 
-from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
 from detcli.errors import DetcliError, UsageError
-from detcli.models.backbones.resnet import ResNet, our_name
-from detcli.models.weights import fill, read_tensors
 
 log = logging.getLogger(__name__)
 _FILE = "model.safetensors"
 
 
-def load_imagenet(backbone: ResNet, source: str) -> None:
-    file = _fetch(source)
-    tensors = {our_name(name): tensor for name, tensor in read_tensors(file)[0].items()}
-    wanted = backbone.state_dict()
-    fill(backbone, {name: tensor for name, tensor in tensors.items() if name in wanted}, file)
-
-
-def _fetch(source: str) -> Path:
+def fetch_weights(source: str) -> Path:
+    """The file for `model.backbone.weights`, which is a local file or a hub id."""
     if Path(source).is_file():
         return Path(source)
     if source.count("/") != 1 or source.endswith((".safetensors", ".pt", ".pth", ".bin")):
@@ -28,6 +18,8 @@ def _fetch(source: str) -> Path:
             f"model.backbone.weights: {source} is neither a file nor a hub id such as "
             "timm/resnet18.a1_in1k."
         )
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache  # It is slow to import.
+
     try:
         # The cache comes first, so that a second training needs no network.
         if isinstance(cached := try_to_load_from_cache(source, _FILE), str):

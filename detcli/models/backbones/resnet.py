@@ -8,13 +8,17 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from detcli.config.model import ResNetConfig
-from detcli.data.geometry import IMAGENET_MEAN, IMAGENET_STD
+from detcli.models.backbones.interface import Backbone
+from detcli.models.backbones.pretrained import fetch_weights
 from detcli.models.conv_unit import ConvUnit
+from detcli.models.weights import fill, read_tensors
 
 _BLOCKS = {18: (2, 2, 2, 2), 50: (3, 4, 6, 3)}
 
 
 class ResidualBlock(nn.Module):
+    """ResNet-18's basic block of two convolutions, or ResNet-50's bottleneck of three."""
+
     def __init__(self, inputs: int, width: int, stride: int, config: ResNetConfig) -> None:
         super().__init__()
         unit = partial(ConvUnit, eps=config.norm_eps)
@@ -41,31 +45,43 @@ class ResidualBlock(nn.Module):
         return last(features, shortcut)
 
 
-class ResNet(nn.Module):
+class ResNet(Backbone):
+    """The stem, and three or four stages at the strides 4, 8, 16 and 32."""
+
     mean: Tensor
     std: Tensor
 
     def __init__(self, config: ResNetConfig) -> None:
         super().__init__()
-        self.register_buffer("mean", torch.tensor(IMAGENET_MEAN)[:, None, None], persistent=False)
-        self.register_buffer("std", torch.tensor(IMAGENET_STD)[:, None, None], persistent=False)
+        self.register_buffer("mean", torch.tensor(config.mean)[:, None, None], persistent=False)
+        self.register_buffer("std", torch.tensor(config.std)[:, None, None], persistent=False)
         self.stem = ConvUnit(3, config.width, 7, 2, eps=config.norm_eps)
         self.stages = nn.ModuleList()
-        self.channels: list[int] = []
+        self.channels, self.strides = [], [4, 8, 16, 32][: config.stages]
+        self._pretrained = config.weights
         inputs = config.width
         for stage, count in enumerate(_BLOCKS[config.depth][: config.stages]):
             blocks = []
             for block in range(count):
                 stride = 2 if stage and not block else 1
-                blocks.append(ResidualBlock(inputs, config.width << stage, stride, config))
+                blocks.append(ResidualBlock(inputs, config.width * 2**stage, stride, config))
                 inputs = blocks[-1].outputs
             self.stages.append(nn.Sequential(*blocks))
             self.channels.append(inputs)
 
     def forward(self, pixels: Tensor) -> list[Tensor]:
-        """(N, 3, H, W) from 0 to 1 gives each stage's features, at strides 4, 8, 16 and 32."""
-        features = F.max_pool2d(self.stem((pixels - self.mean) / self.std), 3, 2, 1)
+        features = self.stem((pixels - self.mean) / self.std)
+        features = F.max_pool2d(features, kernel_size=3, stride=2, padding=1)
         return [features := stage(features) for stage in self.stages]
+
+    def load_pretrained(self) -> bool:
+        if not self._pretrained:
+            return False
+        file, wanted = fetch_weights(self._pretrained), self.state_dict()
+        tensors = {our_name(name): tensor for name, tensor in read_tensors(file)[0].items()}
+        # The classifier, and a fourth stage that this one may lack, are left out.
+        fill(self, {name: tensor for name, tensor in tensors.items() if name in wanted}, file)
+        return True
 
 
 def our_name(name: str) -> str:

@@ -3,26 +3,30 @@
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from detcli.models.backbones.interface import Backbone
 from detcli.models.conv_unit import ConvUnit
+
+COARSEST_STRIDE = 32
 
 
 class TopDown(nn.Module):
-    """Brings a ResNet's stages to one width, and adds each coarser level to the next finer one."""
+    """Brings a backbone's maps to one width, and adds each coarser level to the next finer one."""
 
     def __init__(
-        self, channels: list[int], width: int, finest_stride: int, batch_norm: bool
+        self, backbone: Backbone, width: int, finest_stride: int, batch_norm: bool
     ) -> None:
         super().__init__()
-        # A ResNet cut after its third stage gets a narrow fourth, at a tenth of the cost.
+        channels, strides = backbone.channels, backbone.strides
+        # A backbone that stops one stage short gets a narrow last one, at a tenth of the cost.
         self.last_stage = None
-        if len(channels) == 3:
+        if strides[-1] < COARSEST_STRIDE:
             self.last_stage = nn.Sequential(
                 ConvUnit(channels[-1], width, stride=2, batch_norm=batch_norm),
                 ConvUnit(width, width, batch_norm=batch_norm),
                 ConvUnit(width, width, batch_norm=batch_norm),
             )
-            channels = [*channels, width]
-        self.strides = [stride for stride in (4, 8, 16, 32) if stride >= finest_stride]
+            channels, strides = [*channels, width], [*strides, 2 * strides[-1]]
+        self.strides = [stride for stride in strides if stride >= finest_stride]
         self.laterals = nn.ModuleList(
             ConvUnit(inputs, width, 1, batch_norm=batch_norm, activation="linear")
             for inputs in channels[-len(self.strides) :]

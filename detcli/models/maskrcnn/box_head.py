@@ -10,18 +10,18 @@ from torch import Tensor, nn
 
 from detcli.config.maskrcnn import BoxHeadConfig
 from detcli.config.predict import PredictConfig
-from detcli.instances import Instances
 from detcli.models.conv_unit import ConvUnit
 from detcli.models.interface import Target
-from detcli.models.maskrcnn.pyramid import Pyramid
+from detcli.models.maskrcnn.fpn import FeaturePyramid
 from detcli.models.maskrcnn.sampling import mean_over_images, sample_boxes
 from detcli.models.selection import select_detections
 from detcli.ops import BoxCoder, clip_boxes
+from detcli.structures.instances import Instances
 
 POOLED_SIZE = 7
 
 
-class Regions(NamedTuple):
+class SampledRois(NamedTuple):
     """The proposals that one image trains on."""
 
     boxes: Tensor  # (S, 4), positives first
@@ -29,6 +29,8 @@ class Regions(NamedTuple):
 
 
 class BoxHead(nn.Module):
+    """Fast R-CNN's head. It reads each region of interest (ROI) from the feature pyramid."""
+
     def __init__(self, width: int, class_count: int, config: BoxHeadConfig) -> None:
         super().__init__()
         self.config, self.class_count = config, class_count
@@ -45,7 +47,7 @@ class BoxHead(nn.Module):
             nn.init.normal_(layer.weight, std=spread)
             nn.init.zeros_(layer.bias)
 
-    def forward(self, pyramid: Pyramid, boxes: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+    def forward(self, pyramid: FeaturePyramid, boxes: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
         """Logits (R, 1 + K) and deltas (R, K, 4) for the boxes of all images."""
         # Flattened by row, column and channel, which is how the features already lie.
         features = self.convs(pyramid.pool(boxes, POOLED_SIZE)).permute(0, 2, 3, 1).flatten(1)
@@ -55,7 +57,8 @@ class BoxHead(nn.Module):
         deltas = deltas.expand(-1, self.class_count, -1)
         return self.logits(features).float(), deltas.float()
 
-    def sample(self, proposals: Tensor, target: Target, random: torch.Generator) -> Regions:
+    def sample(self, proposals: Tensor, target: Target, random: torch.Generator) -> SampledRois:
+        """Choose the ROIs that one image trains on, from its proposals (P, 4)."""
         # The true boxes are candidates too, so that there are positives from the first step on.
         boxes, config = torch.cat([proposals, target.objects.boxes]), self.config
         sample = sample_boxes(
@@ -68,16 +71,17 @@ class BoxHead(nn.Module):
             negative_iou=config.positive_iou,
             keep_best=False,
         )
-        return Regions(boxes[sample.indices], sample.objects)
+        return SampledRois(boxes[sample.indices], sample.objects)
 
     def losses(
-        self, pyramid: Pyramid, regions: Sequence[Regions], targets: Sequence[Target]
+        self, pyramid: FeaturePyramid, rois: Sequence[SampledRois], targets: Sequence[Target]
     ) -> dict[str, Tensor]:
-        counts = [len(own.boxes) for own in regions]
-        logits, all_deltas = self(pyramid, [own.boxes for own in regions])
+        """Cross-entropy on each ROI's class, and L1 on the positive ones' box deltas."""
+        counts = [len(own.boxes) for own in rois]
+        logits, all_deltas = self(pyramid, [own.boxes for own in rois])
         classes, weights, errors = [], [], []
         for (boxes, objects), target, deltas in zip(
-            regions, targets, all_deltas.split(counts), strict=True
+            rois, targets, all_deltas.split(counts), strict=True
         ):
             matched, negatives = target.objects[objects], (0, len(boxes) - len(objects))
             wanted = self.coder.encode(matched.boxes, boxes[: len(objects)])
@@ -86,15 +90,15 @@ class BoxHead(nn.Module):
             weights.append(F.pad(target.weights[objects], negatives, value=1))
             errors.append(F.pad(error, negatives))
         weight = torch.cat(weights)
-        surprise = F.cross_entropy(logits, torch.cat(classes), reduction="none")
+        class_loss = F.cross_entropy(logits, torch.cat(classes), reduction="none")
         return {
-            "class": mean_over_images(weight * surprise, counts),
+            "class": mean_over_images(weight * class_loss, counts),
             "box": self.config.box_weight * mean_over_images(weight * torch.cat(errors), counts),
         }
 
     def detect(
         self,
-        pyramid: Pyramid,
+        pyramid: FeaturePyramid,
         proposals: Tensor,
         extent: Tensor,
         options: PredictConfig,

@@ -8,17 +8,19 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from detcli.config.maskrcnn import MaskHeadConfig, MaskIouConfig
-from detcli.instances import Instances
-from detcli.masks import Mask
 from detcli.models.interface import Target
-from detcli.models.maskrcnn.box_head import Regions
+from detcli.models.maskrcnn.box_head import SampledRois
+from detcli.models.maskrcnn.fpn import FeaturePyramid
 from detcli.models.maskrcnn.mask_head import MASK_SIZE, POOLED_SIZE, MaskHead, MaskIouHead
 from detcli.models.maskrcnn.mask_targets import mask_iou_targets, mask_targets, shares_inside
-from detcli.models.maskrcnn.pyramid import Pyramid
 from detcli.models.maskrcnn.sampling import mean_over_images
+from detcli.structures.instances import Instances
+from detcli.structures.masks import Mask
 
 
 class MaskBranch(nn.Module):
+    """The mask head and, for mask scoring, the MaskIoU head, with their losses."""
+
     def __init__(
         self, width: int, class_count: int, config: MaskHeadConfig, scoring: MaskIouConfig
     ) -> None:
@@ -29,9 +31,10 @@ class MaskBranch(nn.Module):
         self.iou_head = MaskIouHead(width, class_count, scoring) if scoring.enabled else None
 
     def losses(
-        self, pyramid: Pyramid, regions: Sequence[Regions], targets: Sequence[Target]
+        self, pyramid: FeaturePyramid, rois: Sequence[SampledRois], targets: Sequence[Target]
     ) -> dict[str, Tensor]:
-        chosen = [self._with_masks(*pair) for pair in zip(regions, targets, strict=True)]
+        """Both losses are over the positive ROIs whose object has a mask."""
+        chosen = [self._with_masks(own, target) for own, target in zip(rois, targets, strict=True)]
         boxes, counts = [own.boxes for own, _ in chosen], [len(own) for own, _ in chosen]
         labels = self._outputs_for(torch.cat([own.labels for own, _ in chosen]))
         masks = [mask for _, own in chosen for mask in own]
@@ -54,15 +57,17 @@ class MaskBranch(nn.Module):
         """Which of the heads' outputs answers for each label."""
         return labels if self.per_class else torch.zeros_like(labels)
 
-    def _with_masks(self, regions: Regions, target: Target) -> tuple[Instances[Tensor], list[Mask]]:
+    def _with_masks(
+        self, rois: SampledRois, target: Target
+    ) -> tuple[Instances[Tensor], list[Mask]]:
         """The positive regions whose object has a mask, and those masks."""
-        objects = regions.objects.tolist() if target.masks else []
+        objects = rois.objects.tolist() if target.masks else []
         masked = [(row, mask) for row, index in enumerate(objects) if (mask := target.masks[index])]
         rows = [row for row, _ in masked[: self.samples]]
-        positives = Instances(regions.boxes[rows], target.objects.labels[regions.objects[rows]])
+        positives = Instances(rois.boxes[rows], target.objects.labels[rois.objects[rows]])
         return positives, [mask for _, mask in masked[: self.samples]]
 
-    def detect(self, pyramid: Pyramid, found: Instances[Tensor]) -> Instances[Tensor]:
+    def detect(self, pyramid: FeaturePyramid, found: Instances[Tensor]) -> Instances[Tensor]:
         """Add masks (D, 28, 28) and their scores to the detections of a pyramid of one image."""
         assert found.scores is not None
         pooled = pyramid.pool([found.boxes], POOLED_SIZE)

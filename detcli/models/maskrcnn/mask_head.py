@@ -26,6 +26,8 @@ class ClassOutput(nn.Linear):
 
 
 class MaskHead(nn.Module):
+    """Predicts a 28 x 28 mask over each ROI."""
+
     def __init__(self, inputs: int, class_count: int, config: MaskHeadConfig) -> None:
         super().__init__()
         widths = [inputs, *[config.width] * (config.convs - 1)]
@@ -48,6 +50,8 @@ class MaskHead(nn.Module):
 
 
 class MaskIouHead(nn.Module):
+    """Predicts how well each mask fits its object (Huang et al., 2019)."""
+
     def __init__(self, inputs: int, class_count: int, config: MaskIouConfig) -> None:
         super().__init__()
         widths = [inputs + 1, *[config.width] * (config.convs - 1)]

@@ -8,9 +8,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from detcli.data.ragged import lengths_of, ranges, starts_of
-from detcli.masks import Bitmap, Mask, Polygons
 from detcli.ops import resize_and_crop
+from detcli.structures.masks import Bitmap, Mask, Polygons
+from detcli.structures.ragged import lengths_of, ranges, starts_of
 
 
 def mask_targets(masks: Sequence[Mask], boxes: NDArray[Any], size: int) -> NDArray[np.bool_]:

@@ -7,25 +7,24 @@ from torch import Tensor
 
 from detcli.config.maskrcnn import MaskRcnnConfig
 from detcli.config.predict import PredictConfig
-from detcli.config.section import settled
-from detcli.instances import Instances
-from detcli.models.backbones.resnet import ResNet
+from detcli.models.backbones.build import build_backbone
 from detcli.models.interface import SHARED_ROW, SPARE_ROW, Images, Model, Target
 from detcli.models.maskrcnn.box_head import BoxHead
+from detcli.models.maskrcnn.fpn import FPN
 from detcli.models.maskrcnn.mask_branch import MaskBranch
-from detcli.models.maskrcnn.pyramid import PyramidNetwork
-from detcli.models.maskrcnn.rpn import Rpn
+from detcli.models.maskrcnn.rpn import RPN
+from detcli.structures.instances import Instances
 
 
 class MaskRcnn(Model):
+    """A backbone and an FPN give features, the RPN proposes boxes, and the heads judge each."""
+
     def __init__(self, config: MaskRcnnConfig, class_count: int) -> None:
         super().__init__()
-        width, self.predicts_masks = config.pyramid.width, settled(config.mask_head.enabled)
-        self.backbone = ResNet(config.backbone)
-        self.pyramid = PyramidNetwork(
-            self.backbone.channels, config.pyramid, config.convention == "aligned"
-        )
-        self.rpn = Rpn(width, len(self.pyramid.outputs), config.rpn)
+        width, self.predicts_masks = config.pyramid.width, config.mask_head.enabled
+        self.backbone = build_backbone(config.backbone)
+        self.pyramid = FPN(self.backbone, config.pyramid, config.convention == "aligned")
+        self.rpn = RPN(width, len(self.pyramid.outputs), config.rpn)
         self.box_head = BoxHead(width, class_count, config.box_head)
         self.mask_branch = None
         if self.predicts_masks:
@@ -36,13 +35,14 @@ class MaskRcnn(Model):
         pyramid = self.pyramid(self.backbone(images.pixels))
         candidates = self.rpn(pyramid, images.pixels.shape[2:])
         proposals = self.rpn.proposals(candidates, images.extents, for_training=True)
-        regions = [
-            self.box_head.sample(*own) for own in zip(proposals, targets, randoms, strict=True)
+        rois = [
+            self.box_head.sample(own, target, random)
+            for own, target, random in zip(proposals, targets, randoms, strict=True)
         ]
         return {
             **self.rpn.losses(candidates, targets, randoms),
-            **self.box_head.losses(pyramid, regions, targets),
-            **(self.mask_branch.losses(pyramid, regions, targets) if self.mask_branch else {}),
+            **self.box_head.losses(pyramid, rois, targets),
+            **(self.mask_branch.losses(pyramid, rois, targets) if self.mask_branch else {}),
         }
 
     def detect(

@@ -8,17 +8,16 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from detcli.config.maskrcnn import RpnConfig
-from detcli.config.section import settled
 from detcli.errors import UsageError
 from detcli.models.conv_unit import ConvUnit
 from detcli.models.interface import Target
 from detcli.models.maskrcnn.anchors import anchor_grid
-from detcli.models.maskrcnn.pyramid import Pyramid
+from detcli.models.maskrcnn.fpn import FeaturePyramid
 from detcli.models.maskrcnn.sampling import sample_boxes
 from detcli.ops import BoxCoder, generate_proposals
 
 
-class RpnOutput(NamedTuple):
+class RPNOutput(NamedTuple):
     """An entry for each level, which has A anchors."""
 
     logits: list[Tensor]  # (N, A)
@@ -26,11 +25,13 @@ class RpnOutput(NamedTuple):
     anchors: list[Tensor]  # (A, 4)
 
 
-class Rpn(nn.Module):
+class RPN(nn.Module):
+    """The region proposal network (Ren et al., 2015). It scores and refines every anchor."""
+
     def __init__(self, width: int, level_count: int, config: RpnConfig) -> None:
         super().__init__()
         self.config, self.coder = config, BoxCoder()
-        self.sizes, self.ratios = settled(config.anchor_sizes), settled(config.anchor_ratios)
+        self.sizes, self.ratios = config.anchor_sizes, config.anchor_ratios
         if len(self.sizes) != level_count + 1:
             raise UsageError(f"model.rpn.anchor_sizes needs {level_count + 1} sizes, one a level.")
         self.convs = nn.Sequential(
@@ -41,10 +42,10 @@ class Rpn(nn.Module):
         nn.init.normal_(self.output.weight, std=0.01)
         nn.init.zeros_(self.output.bias)
 
-    def forward(self, pyramid: Pyramid, input_size: torch.Size) -> RpnOutput:
+    def forward(self, pyramid: FeaturePyramid, input_size: torch.Size) -> RPNOutput:
         levels = [*pyramid.levels, F.max_pool2d(pyramid.levels[-1], 1, 2)]
         strides = [*pyramid.strides, 2 * pyramid.strides[-1]]
-        result = RpnOutput([], [], [])
+        result = RPNOutput([], [], [])
         for level, stride, size in zip(levels, strides, self.sizes, strict=True):
             output = self.output(self.convs(level).permute(0, 2, 3, 1)).float()
             output = output.reshape(level.shape[0], -1, 5)
@@ -56,7 +57,7 @@ class Rpn(nn.Module):
             result.anchors.append(anchor_grid(level, steps, size, self.ratios, not pyramid.aligned))
         return result
 
-    def proposals(self, output: RpnOutput, extents: Tensor, for_training: bool) -> list[Tensor]:
+    def proposals(self, output: RPNOutput, extents: Tensor, for_training: bool) -> list[Tensor]:
         """(P, 4) for each image."""
         config = self.config
         return [
@@ -73,8 +74,9 @@ class Rpn(nn.Module):
         ]
 
     def losses(
-        self, output: RpnOutput, targets: Sequence[Target], randoms: Sequence[torch.Generator]
+        self, output: RPNOutput, targets: Sequence[Target], randoms: Sequence[torch.Generator]
     ) -> dict[str, Tensor]:
+        """Binary cross-entropy on a sample of the anchors, and L1 on the positive ones' deltas."""
         config, anchors = self.config, torch.cat(output.anchors)
         all_logits, all_deltas = torch.cat(output.logits, 1), torch.cat(output.deltas, 1)
         objectness, box = [], []

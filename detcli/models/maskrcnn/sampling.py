@@ -9,7 +9,9 @@ from detcli.models.interface import Target
 from detcli.ops.overlap import in_crowd, match_boxes
 
 
-class Sample(NamedTuple):
+class SampledBoxes(NamedTuple):
+    """The anchors or proposals that one image trains on."""
+
     indices: Tensor  # (S,) of the boxes chosen, positives first, each kind in random order
     objects: Tensor  # (P,) the object of each positive
 
@@ -28,7 +30,7 @@ def sample_boxes(
     positive_iou: float,
     negative_iou: float,
     keep_best: bool,
-) -> Sample:
+) -> SampledBoxes:
     """Draw up to `count` of the boxes (B, 4). A box in a crowd is never a negative.
 
     With `keep_best`, the best boxes for each object are positive even below `positive_iou`.
@@ -40,7 +42,7 @@ def sample_boxes(
     is_negative = (ious < negative_iou) & ~is_positive & ~in_crowd(boxes, target.crowds)
     positives = _draw(is_positive, int(count * positive_share), random)
     negatives = _draw(is_negative, count - len(positives), random)
-    return Sample(torch.cat([positives, negatives]), objects[positives])
+    return SampledBoxes(torch.cat([positives, negatives]), objects[positives])
 
 
 def _draw(eligible: Tensor, count: int, random: torch.Generator) -> Tensor:

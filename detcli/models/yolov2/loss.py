@@ -11,8 +11,8 @@ from detcli.config.yolov2 import RegionLossConfig
 from detcli.models.interface import Target
 from detcli.models.yolov2.region import Region
 from detcli.models.yolov2.targets import Matches, build_targets
+from detcli.ops.box_math import box_area, paired_iou
 from detcli.ops.overlap import in_crowd, match_boxes
-from detcli.ops.reference.overlap import box_area, paired_iou
 
 
 def region_loss(

@@ -7,29 +7,29 @@ import torch
 from torch import Tensor, nn
 
 from detcli.config.predict import PredictConfig
-from detcli.config.section import settled
 from detcli.config.yolov2 import ConvLayer, DarknetConfig, YoloConfig
-from detcli.instances import Instances
-from detcli.models.backbones.darknet import Darknet, conv_unit, grid_size
-from detcli.models.backbones.resnet import ResNet
+from detcli.models.backbones.build import build_backbone
+from detcli.models.backbones.darknet import conv_unit, grid_size
+from detcli.models.backbones.interface import Backbone
 from detcli.models.backbones.top_down import TopDown
 from detcli.models.conv_unit import ConvUnit
 from detcli.models.interface import SHARED_ROW, Images, Model, Target
 from detcli.models.selection import select_detections
 from detcli.models.yolov2.loss import region_loss
-from detcli.models.yolov2.region import Region, decode_region
+from detcli.models.yolov2.region import VALUES_BEFORE_CLASSES, Region, decode_region
 from detcli.models.yolov2.voting import voted
+from detcli.structures.instances import Instances
 
 # Nearly all slots are background, and starting there saves the first steps from learning so.
 _FIRST_OBJECTNESS = 0.002
 
 
 class Neck(nn.Module):
-    """Gathers a ResNet's stages on one grid, as the passthrough layer does for Darknet-19."""
+    """Gathers a backbone's maps on one grid, as the passthrough layer does for Darknet-19."""
 
-    def __init__(self, channels: list[int], width: int, stride: int) -> None:
+    def __init__(self, backbone: Backbone, width: int, stride: int) -> None:
         super().__init__()
-        self.top_down = TopDown(channels, width, stride, batch_norm=True)
+        self.top_down = TopDown(backbone, width, stride, batch_norm=True)
         self.convs = nn.Sequential(ConvUnit(width, width), ConvUnit(width, width))
 
     def forward(self, stages: list[Tensor]) -> Tensor:
@@ -37,37 +37,42 @@ class Neck(nn.Module):
 
 
 class YoloV2(Model):
-    anchors: Tensor
+    """Predicts a box, an objectness and class scores for each anchor in each cell of one grid."""
+
+    anchors: Tensor  # (A, 2) of width and height, in cells
 
     def __init__(self, config: YoloConfig, class_count: int) -> None:
         super().__init__()
         self.config, self.class_count = config, class_count
         self.register_buffer("anchors", torch.tensor(config.anchors).float(), persistent=False)
-        outputs = len(self.anchors) * (5 + class_count)
-        self.backbone: nn.Module
-        self.neck: nn.Module
-        if isinstance(body := config.backbone, DarknetConfig):
-            grid_size(body.layers, settled(config.input.size))
-            *layers, last = body.layers
+        outputs = len(self.anchors) * (VALUES_BEFORE_CLASSES + class_count)
+        self.backbone, self.neck = build_backbone(config.backbone), None
+        if isinstance(darknet := config.backbone, DarknetConfig):
+            # A Darknet network is whole in itself: it needs no neck, and has its own last layer.
+            grid_size(darknet.layers, config.input.size)  # It raises if the layers do not fit.
+            last, (width,) = darknet.layers[-1], self.backbone.channels
             assert isinstance(last, ConvLayer)
-            self.backbone = darknet = Darknet(layers, body.norm_eps)
-            self.neck = nn.Identity()
-            self.output = conv_unit(last, darknet.outputs, outputs, body.norm_eps)
+            self.output = conv_unit(last, width, outputs, darknet.norm_eps)
         else:
-            self.backbone = resnet = ResNet(body)
-            self.neck = Neck(resnet.channels, config.head_width, settled(config.stride or "auto"))
+            assert config.stride
+            self.neck = Neck(self.backbone, config.head_width, config.stride)
             self.output = ConvUnit(
                 config.head_width, outputs, 1, batch_norm=False, activation="linear"
             )
         nn.init.normal_(self.output.conv.weight, std=0.01)
         if (bias := self.output.conv.bias) is not None:
-            nn.init.constant_(bias[4 :: 5 + class_count], math.log(_FIRST_OBJECTNESS))
+            objectness = bias.view(len(self.anchors), -1)[:, VALUES_BEFORE_CLASSES - 1]
+            nn.init.constant_(objectness, math.log(_FIRST_OBJECTNESS))
 
     def region(self, pixels: Tensor) -> tuple[Region, Tensor]:
         """The decoded output, and (4,): a cell's width, height, width and height in pixels."""
-        output = self.output(self.neck(self.backbone(pixels)))
-        sides = [self.anchors.new_ones(()) * pixels.shape[i] / output.shape[i] for i in (3, 2)]
-        return decode_region(output, self.anchors, self.config.neighbours), torch.stack(sides * 2)
+        maps = self.backbone(pixels)
+        output = self.output(self.neck(maps) if self.neck else maps[0])
+        one = self.anchors.new_ones(())  # As tensors, the sizes stay free in an exported graph.
+        width = one * pixels.shape[3] / output.shape[3]
+        height = one * pixels.shape[2] / output.shape[2]
+        region = decode_region(output, self.anchors, self.config.neighbours)
+        return region, torch.stack([width, height, width, height])
 
     def forward(self, images: Images, targets: Sequence[Target]) -> dict[str, Tensor]:
         region, cell_size = self.region(images.pixels)
@@ -87,5 +92,5 @@ class YoloV2(Model):
         return detections
 
     def class_rows(self) -> dict[str, Tensor]:
-        labels = torch.tensor([*[SHARED_ROW] * 5, *range(self.class_count)])
+        labels = torch.tensor([*[SHARED_ROW] * VALUES_BEFORE_CLASSES, *range(self.class_count)])
         return {"output": labels.repeat(len(self.anchors))}

@@ -5,6 +5,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+# A slot is one anchor in one cell. Its values are x, y, width, height, objectness, and the classes.
+VALUES_BEFORE_CLASSES = 5
+
 
 class Region(NamedTuple):
     """The output for N images, A anchors, an H x W grid and K classes. Lengths are in cells."""
@@ -25,7 +28,9 @@ def decode_region(output: Tensor, anchors: Tensor, neighbours: bool) -> Region:
     """`output` is (N, A (5 + K), H, W), and `anchors` (A, 2) of width and height."""
     slots = output.unflatten(1, (anchors.shape[0], -1)).permute(0, 1, 3, 4, 2)
     slots = slots.to(anchors.dtype).contiguous()
-    position, log_sizes, objectness, classes = slots.split([2, 2, 1, slots.shape[-1] - 5], -1)
+    position, log_sizes, objectness, classes = slots.split(
+        [2, 2, 1, slots.shape[-1] - VALUES_BEFORE_CLASSES], -1
+    )
     # A plain sigmoid could not reach a centre in the next cell.
     offsets = 2 * position.sigmoid() - 0.5 if neighbours else position.sigmoid()
     rows, columns = (torch.arange(side, device=output.device) for side in output.shape[2:])

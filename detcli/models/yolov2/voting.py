@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from torch import Tensor
 
-from detcli.instances import Instances
-from detcli.ops.reference.overlap import paired_iou
+from detcli.ops.box_math import paired_iou
+from detcli.structures.instances import Instances
 
 # Only the best slots vote, which bounds the memory. The score threshold plays no part, so that a
 # detection has the same box at any threshold.

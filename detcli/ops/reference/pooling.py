@@ -1,3 +1,5 @@
+"""ROI pool without the compiled kernels."""
+
 from collections.abc import Iterator
 
 import torch

@@ -1,24 +1,16 @@
 """Each output is a weighted sum of pixels, which is what `embedding_bag` computes."""
 
 from collections.abc import Iterator
-from enum import IntEnum
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from detcli.ops.features import allocate
+from detcli.ops.sampling_rules import MOST_SAMPLES, Rule
 
-MOST_SAMPLES = 256
 # The most values that one chunk of the work may hold.
 _BUDGET = 1 << 23
-
-
-class Rule(IntEnum):
-    ALIGNED = 0
-    UNALIGNED = 1
-    CROP_BILINEAR = 2
-    CROP_NEAREST = 3
 
 
 def sample_regions(

@@ -1,8 +1,10 @@
+"""Non-maximum suppression without the compiled kernel."""
+
 import torch
 from torch import Tensor
 
 from detcli.ops.arguments import geometry_type
-from detcli.ops.reference.overlap import box_iou
+from detcli.ops.box_math import pairwise_iou
 
 _BLOCK = 512
 
@@ -13,7 +15,7 @@ def nms(boxes: Tensor, scores: Tensor, groups: Tensor | None, threshold: float) 
     ids = torch.zeros_like(scores) if groups is None else groups
 
     def suppresses(better: Tensor, worse: Tensor) -> Tensor:
-        overlaps = box_iou(boxes[better], boxes[worse]).double() > threshold
+        overlaps = pairwise_iou(boxes[better], boxes[worse]).double() > threshold
         return overlaps & (ids[better, None] == ids[worse])
 
     order = scores.argsort(descending=True, stable=True)

@@ -23,13 +23,14 @@ struct Order {
       : channels(features.shape[1]), places(places), channels_first(features.strides[1] == 1) {}
 };
 
-// Runs work(item, channel, place) for every one of each. If `in_turn`, a channel has one thread,
-// which goes through its items in order, so that sums of floats come out the same every time.
+// Runs work(item, channel, place) for every one of each. If `deterministic`, a channel has one
+// thread, which goes through its items in order, so that sums of floats come out the same every
+// time.
 template <class Work>
-void launch_over(int64_t items, Order order, bool in_turn, Work work) {
+void launch_over(int64_t items, Order order, bool deterministic, Work work) {
   const int64_t channels = order.channels, places = order.places;
   const bool channels_first = order.channels_first;
-  if (in_turn) {
+  if (deterministic) {
     return launch(
         channels, KERNEL(int64_t channel) {
           for (int64_t i = 0; i < items * places; ++i) work(i / places, channel, i % places);

@@ -1,0 +1,100 @@
+"""How many pixels the network gets to see: `model.input.size` and `augment.patchwork`.
+
+Sizes here are scales: the root of an area, in the input's pixels. "Tuned" means chosen with the
+quick presets on two CPU cores, on images held out of the training splits of the sets in
+docs/performance.md.
+"""
+
+import math
+
+import numpy as np
+
+from detcli.autoconfig.statistics import LARGE_QUANTILE, DatasetStatistics
+from detcli.config.model import InputSpec
+from detcli.config.schema import Config
+from detcli.config.section import is_auto
+from detcli.transforms.geometry import round_up
+
+# The small objects are hard to find below the first scale, and gain up to the second. Tuned.
+_NEEDED_OBJECT_SCALE, _AMPLE_OBJECT_SCALE = 13.5, 22
+# A ResNet's ImageNet weights were trained at this size, and see too little below it.
+_SMALLEST_INPUT = 224
+# An outline has finer parts than a box. Tuned.
+_SMALLEST_INPUT_WITH_MASKS = 320
+# Above this, a few minutes on a CPU give too few steps. Tuned.
+_LARGEST_INPUT = 640
+# Patchwork steps cost the same at any input size, so only the image cache and validation limit it.
+_LARGEST_INPUT_WITH_PATCHWORK = 800
+# Enlarging adds no detail, though up to this factor it gives small objects more cells. A judgement.
+_MOST_ENLARGEMENT = 2
+# Past this many epochs a small set is learnt by heart, and time is better spent on pixels. Tuned.
+_ENOUGH_EPOCHS = 40
+# Measured with the quick presets on two cores. Being fixed, they give one model on any CPU.
+_PIXELS_PER_MINUTE, _PIXELS_PER_MINUTE_WITH_MASKS = 60e6, 45e6
+# A strip longer than this, for its height, is squeezed like one that is not. A judgement.
+_MOST_ASPECT = 16
+# The long side is rounded down if that cuts no more than this share of one `size_divisor`.
+_ROUNDING_SLACK = 0.25
+# A patchwork has two pieces along each side, and each has room for twice a large object. Tuned.
+_PATCHWORK_IN_OBJECTS, _SMALLEST_PATCHWORK = 4, 256
+# A patchwork that is larger than this share of the input saves too little to pay. A judgement.
+_LARGEST_PATCHWORK_SHARE = 0.5
+
+
+def resolve_input(config: Config, data: DatasetStatistics) -> Config:
+    """`config` with its input size and its patchwork worked out."""
+    input, patchwork = config.model.input_spec, config.augment.patchwork
+    if is_auto(input.size) and input.crop:
+        side = round_up(input.crop, to=input.size_divisor)
+        input = input.replace(size=(side, side))
+    elif is_auto(input.size):
+        input = _sized_input(config, data)
+    if is_auto(patchwork):
+        patchwork = _patchwork_side(input, data)
+    return config.replace(
+        model=config.model.replace(input=config.model.input.replace(size=input.size)),
+        augment=config.augment.replace(patchwork=patchwork),
+    )
+
+
+def _sized_input(config: Config, data: DatasetStatistics) -> InputSpec:
+    """The pixels that the small objects need, and more where the run has the time for them."""
+    input, patchwork = config.model.input_spec, config.augment.patchwork
+    trial = _shaped(input, data, _LARGEST_INPUT)
+    input_per_object = _LARGEST_INPUT / data.small_object_scale(trial)
+    needed = _NEEDED_OBJECT_SCALE * input_per_object
+    ample = _AMPLE_OBJECT_SCALE * input_per_object
+    smallest = _SMALLEST_INPUT_WITH_MASKS if data.has_masks else _SMALLEST_INPUT
+    native = np.median(np.sqrt(data.image_sizes.prod(1)))
+
+    def bounded(scale: float, largest: int) -> InputSpec:
+        return _shaped(input, data, min(max(scale, smallest), largest, _MOST_ENLARGEMENT * native))
+
+    detailed = bounded(ample, _LARGEST_INPUT_WITH_PATCHWORK)
+    if _patchwork_side(detailed, data) if is_auto(patchwork) else patchwork:
+        return detailed
+    rate = _PIXELS_PER_MINUTE_WITH_MASKS if data.has_masks else _PIXELS_PER_MINUTE
+    images_to_see = _ENOUGH_EPOCHS * len(data.image_sizes)
+    affordable = math.sqrt((config.train.minutes or 0) * rate / images_to_see)
+    return bounded(min(max(affordable, needed), ample), _LARGEST_INPUT)
+
+
+def _shaped(input: InputSpec, data: DatasetStatistics, scale: float) -> InputSpec:
+    """The input with the images' usual shape, and about the area of a square of side `scale`."""
+    sides = data.image_sizes[:, ::-1]
+    if not input.fills_size:  # The input then turns with each image, so the long side is first.
+        sides = np.sort(sides, axis=1)[:, ::-1]
+    aspect = np.median(sides[:, 0] / sides[:, 1]).clip(1 / _MOST_ASPECT, _MOST_ASPECT)
+    shape = np.sqrt([aspect, 1 / aspect])
+    # The short side is rounded first, and the long one keeps the aspect.
+    short_side = max(round(scale * shape.min() / input.size_divisor), 1)
+    multiples = np.ceil(shape / shape.min() * short_side - _ROUNDING_SLACK)
+    width, height = (input.size_divisor * multiples).astype(int).tolist()
+    return input.replace(size=(width, height))
+
+
+def _patchwork_side(input: InputSpec, data: DatasetStatistics) -> int | None:
+    """None where the objects are too large for a patchwork to pay."""
+    large = data.quantile(data.sizes_in(input).max(1), LARGE_QUANTILE)
+    side = round_up(max(_PATCHWORK_IN_OBJECTS * large, _SMALLEST_PATCHWORK), to=input.size_divisor)
+    return side if side**2 <= _LARGEST_PATCHWORK_SHARE * math.prod(input.size) else None

@@ -1,0 +1,81 @@
+"""Mask R-CNN's `auto` settings: its finest level, its anchors, and whether it learns masks.
+
+"Tuned" means what it does in `input_size.py`.
+"""
+
+import logging
+
+import numpy as np
+
+from detcli.autoconfig.statistics import LARGE_QUANTILE, DatasetStatistics
+from detcli.config.maskrcnn import MaskRcnnConfig
+from detcli.config.model import InputSpec
+from detcli.config.section import is_auto
+from detcli.errors import UsageError
+
+log = logging.getLogger(__name__)
+
+# The level at stride 4 is the costliest by far, and pays only for objects below this scale. Tuned.
+_TINY_OBJECT_SCALE = 11
+# The RPN's levels, by their strides. The last subsamples the FPN's coarsest.
+_RPN_STRIDES = (4, 8, 16, 32, 64)
+# An anchor much smaller than this many strides leaves gaps that objects fall through. A judgement.
+_SMALLEST_ANCHOR_IN_STRIDES = 3
+# The FPN paper's anchors are this many strides across, and the first level's need be no larger.
+_LARGEST_ANCHOR_IN_STRIDES = 8
+# Three ratios stand for the flat, the usual and the tall objects. A judgement.
+_RATIO_QUANTILES = (0.12, 0.5, 0.88)
+# Ratios that are closer than this factor would match the same objects.
+_LEAST_RATIO_STEP = 1.5
+_MOST_RATIO = 20
+
+
+def resolve(config: MaskRcnnConfig, data: DatasetStatistics) -> MaskRcnnConfig:
+    """`config`, whose input has its size, with the rest of its `auto` settings worked out."""
+    input, stride = config.input_spec, config.pyramid.finest_stride
+    sizes, ratios = config.rpn.anchor_sizes, config.rpn.anchor_ratios
+    if is_auto(stride):
+        stride = 4 if data.small_object_scale(input) < _TINY_OBJECT_SCALE else 8
+    rpn = config.rpn.replace(
+        anchor_sizes=_anchor_sizes(data, input, stride) if is_auto(sizes) else sizes,
+        anchor_ratios=_anchor_ratios(data, input) if is_auto(ratios) else ratios,
+    )
+    return config.replace(
+        pyramid=config.pyramid.replace(finest_stride=stride),
+        rpn=rpn,
+        mask_head=config.mask_head.replace(enabled=_learns_masks(config, data)),
+    )
+
+
+def _learns_masks(config: MaskRcnnConfig, data: DatasetStatistics) -> bool:
+    if is_auto(config.mask_head.enabled):
+        if not data.has_masks:
+            log.info("The dataset has no masks, so the model learns boxes only")
+        return data.has_masks
+    if config.mask_head.enabled and not data.has_masks:
+        raise UsageError(
+            "The dataset has no masks to learn. Pass --set model.mask_head.enabled=auto."
+        )
+    return config.mask_head.enabled
+
+
+def _anchor_sizes(data: DatasetStatistics, input: InputSpec, finest: int) -> tuple[float, ...]:
+    """One for each level, in equal ratios from the small objects to the large ones."""
+    strides = [stride for stride in _RPN_STRIDES if stride >= finest]
+    smallest = np.clip(
+        data.small_object_scale(input),
+        _SMALLEST_ANCHOR_IN_STRIDES * finest,
+        _LARGEST_ANCHOR_IN_STRIDES * finest,
+    )
+    largest = max(
+        data.object_scale(input, LARGE_QUANTILE), _SMALLEST_ANCHOR_IN_STRIDES * strides[-1]
+    )
+    return tuple(np.geomspace(smallest, largest, len(strides)).round().tolist())
+
+
+def _anchor_ratios(data: DatasetStatistics, input: InputSpec) -> tuple[float, ...]:
+    """Each is a height over a width."""
+    widths, heights = data.sizes_in(input).T
+    flat, usual, tall = (data.quantile(heights / widths, share) for share in _RATIO_QUANTILES)
+    ratios = [min(flat, usual / _LEAST_RATIO_STEP), usual, max(tall, usual * _LEAST_RATIO_STEP)]
+    return tuple(np.round(ratios, 2).clip(1 / _MOST_RATIO, _MOST_RATIO).tolist())

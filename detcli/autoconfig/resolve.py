@@ -1,0 +1,60 @@
+"""From the config as it was given to the one that is run."""
+
+import logging
+from collections.abc import Callable
+from typing import Any
+
+from detcli.autoconfig import maskrcnn, yolov2
+from detcli.autoconfig.checks import check_object_sizes
+from detcli.autoconfig.input_size import resolve_input
+from detcli.autoconfig.statistics import DatasetStatistics
+from detcli.config.predict import DEFAULT_MAX_DETECTIONS, PredictConfig
+from detcli.config.schema import Config, ModelConfig
+from detcli.config.section import is_auto
+from detcli.datasets.dataset import Dataset
+from detcli.datasets.problems import Problems
+from detcli.transforms.geometry import round_up
+
+log = logging.getLogger(__name__)
+
+_MODEL_RULES: dict[str, Callable[[Any, DatasetStatistics], ModelConfig]] = {
+    "yolov2": yolov2.resolve,
+    "maskrcnn": maskrcnn.resolve,
+}
+# The cap on detections leaves room for new images that are fuller still, and for detections that
+# are wrong. It is then rounded up, to read well. Both are judgements.
+_CAP_HEADROOM, _CAP_STEP = 1.5, 50
+
+
+def resolve(config: Config, dataset: Dataset) -> Config:
+    """Work out each `auto` that follows from the training set, and say what was chosen.
+
+    What stays `auto` is the score threshold, which validation chooses, and what `device.py` does.
+    """
+    data = DatasetStatistics.of(dataset)
+    resolved = resolve_input(config, data)
+    resolved = resolved.replace(
+        model=_MODEL_RULES[config.model.family](resolved.model, data),
+        predict=_resolve_predict(config, data),
+    )
+
+    before, after = config.flattened(), resolved.flattened()
+    for key, value in before.items():
+        if is_auto(value) and not is_auto(after[key]) and after[key] is not None:
+            log.info("From the data: %s = %s", key, after[key])
+    problems, place = Problems(), config.data.path or dataset.path(0)
+    check_object_sizes(dataset, resolved.model.input_spec, place, problems)
+    problems.report()
+    return resolved
+
+
+def _resolve_predict(config: Config, data: DatasetStatistics) -> PredictConfig:
+    predict = config.predict
+    if is_auto(predict.tile):  # A model that is trained on crops must be shown tiles like them.
+        predict = predict.replace(tile=config.model.input.crop)
+    if is_auto(predict.max_detections):
+        most, cap = data.most_objects_in_an_image, DEFAULT_MAX_DETECTIONS
+        if most > cap:
+            cap = round_up(_CAP_HEADROOM * most, to=_CAP_STEP)
+        predict = predict.replace(max_detections=cap)
+    return predict

@@ -1,0 +1,64 @@
+"""YOLOv2's `auto` settings: the stride of its grid, and its anchors."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from detcli.autoconfig.statistics import DatasetStatistics
+from detcli.config.section import is_auto
+from detcli.config.yolov2 import DarknetConfig, YoloConfig
+from detcli.models.backbones.darknet import grid_size
+from detcli.models.yolov2.targets import shape_iou
+
+_FINE_STRIDE, _COARSE_STRIDE = 8, 16
+# Where nearly all objects span three cells of the coarse grid, the fine one only costs time.
+_LARGE_OBJECT_SCALE = 3 * _COARSE_STRIDE
+# k-means on two numbers settles with far fewer of each than these, and takes a tenth of a second.
+_K_MEANS_OBJECTS, _K_MEANS_STARTS, _K_MEANS_ROUNDS = 3000, 5, 30
+
+
+def resolve(config: YoloConfig, data: DatasetStatistics) -> YoloConfig:
+    """`config`, whose input has its size, with the rest of its `auto` settings worked out."""
+    input, backbone, stride = config.input_spec, config.backbone, config.stride
+    cell_size: Any
+    if isinstance(backbone, DarknetConfig):  # Its layers decide the grid.
+        stride, cell_size = None, np.divide(input.size, grid_size(backbone.layers, input.size))
+    else:
+        if stride is None or is_auto(stride):
+            all_large = data.small_object_scale(input) >= _LARGE_OBJECT_SCALE
+            stride = _COARSE_STRIDE if all_large else _FINE_STRIDE
+        cell_size = stride
+    anchors = config.anchors
+    if is_auto(anchors):
+        in_pixels = fit_anchors(data.sizes_in(input), data.object_weights, config.anchor_count)
+        in_cells = (in_pixels / cell_size).round(3).clip(min=0.001)
+        anchors = tuple((width, height) for width, height in in_cells.tolist())
+    return config.replace(stride=stride, anchors=anchors)
+
+
+def fit_anchors(sizes: NDArray[Any], weights: NDArray[Any], count: int) -> NDArray[np.float64]:
+    """k-means on sizes (M, 2) with 1 - IoU as the distance. Gives (count, 2), smallest first."""
+    random = np.random.default_rng(0)
+    sample = torch.from_numpy(sizes[random.choice(len(sizes), _K_MEANS_OBJECTS, p=weights)])
+    starts = (sample[random.choice(len(sample), count)] for _ in range(_K_MEANS_STARTS))
+    best = max(
+        (_k_means(sample, start) for start in starts),
+        key=lambda anchors: shape_iou(sample, anchors).amax(1).mean().item(),
+    )
+    return best[best.prod(1).argsort(stable=True)].numpy()
+
+
+def _k_means(sizes: Tensor, anchors: Tensor) -> Tensor:
+    for _ in range(_K_MEANS_ROUNDS):
+        fit, nearest = shape_iou(sizes, anchors).max(1)
+        # The mean of logarithms, since IoU depends on ratios. An idle anchor takes the worst fit.
+        anchors = torch.stack(
+            [
+                members.log().mean(0).exp() if len(members) else sizes[fit.argmin()]
+                for members in (sizes[nearest == anchor] for anchor in range(len(anchors)))
+            ]
+        )
+    return anchors

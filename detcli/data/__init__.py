@@ -1,1 +1,0 @@
-"""Datasets, images and augmentation, all in NumPy."""

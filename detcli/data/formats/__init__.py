@@ -1,1 +1,0 @@
-"""One file per format. A reader only parses; `detcli.data.repair` mends what it hands over."""

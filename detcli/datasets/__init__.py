@@ -1,0 +1,1 @@
+"""Finding, reading, repairing and writing labelled images. `reader` is the way in."""

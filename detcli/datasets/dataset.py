@@ -1,0 +1,145 @@
+"""The one dataset type, which every format reads into."""
+
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from detcli.config.data import MAX_PIXELS
+from detcli.media.images import Pixels, ValueRange, read_image
+from detcli.parsing import FileError
+from detcli.structures.instances import Instances, Objects, object_array
+from detcli.structures.masks import Bitmap, Mask, Polygons
+from detcli.structures.ragged import Ragged, ranges, starts_of
+from detcli.structures.rle import Rle
+
+# The label of a region in which nothing counts, whatever its class. Such a region is a crowd.
+ANY_CLASS = -1
+IGNORED_REGION = "__ignore__"
+
+
+class _Table:
+    """A dataclass whose fields are columns of one length."""
+
+    def take(self, rows: NDArray[np.int64]) -> Self:
+        columns = (getattr(self, field.name) for field in fields(self))  # type: ignore[arg-type]
+        return type(self)(*(column.take(rows, axis=0) for column in columns))
+
+
+@dataclass(frozen=True)
+class ImageTable(_Table):
+    """A row for each of a split's N images."""
+
+    paths: Ragged  # text
+    ids: Ragged  # text: the label file's own id, or empty where the format has none
+    sizes: NDArray[np.int64]  # (N, 2) of height, width, in the frame of the labels
+    upright: NDArray[np.bool_]  # false where the labels ignore the EXIF rotation
+    digests: NDArray[np.uint64]  # of the files' bytes; 0 where they were not read
+
+
+@dataclass(frozen=True)
+class ObjectTable(_Table):
+    """A row for each of a split's M objects, in the order of their images."""
+
+    boxes: NDArray[np.float64]  # (M, 4)
+    labels: NDArray[np.int64]
+    areas: NDArray[np.float64]
+    crowd: NDArray[np.bool_]
+    difficult: NDArray[np.bool_]
+    polygons: Ragged  # objects of rings of (K, 2) points
+    rle_counts: Ragged  # text; an object has polygons, an RLE or neither
+
+    @property
+    def has_mask(self) -> NDArray[np.bool_]:
+        return (self.polygons.lengths > 0) | (self.rle_counts.lengths > 0)
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """One split. It holds no Python object per image, so forked workers share all its pages.
+
+    Image i has the objects from `starts[i]` up to `starts[i + 1]`. `category_labels` maps the
+    label file's own class ids, as text, to labels.
+    """
+
+    classes: tuple[str, ...]
+    category_labels: dict[str, int]
+    images: ImageTable
+    objects: ObjectTable
+    starts: NDArray[np.int64]
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    @property
+    def has_masks(self) -> bool:
+        return bool((self.objects.has_mask & ~self.objects.crowd).any())
+
+    @property
+    def owners(self) -> NDArray[np.int64]:
+        """(M,): the image of each object."""
+        return np.repeat(np.arange(len(self)), np.diff(self.starts))
+
+    def class_counts(self) -> NDArray[np.int64]:
+        """(K,): the objects of each class, crowds aside."""
+        labels = self.objects.labels[~self.objects.crowd]
+        return np.bincount(labels, minlength=len(self.classes))
+
+    def boxes_of(self, name: str) -> NDArray[np.float64]:
+        """The boxes of a class, which this split may not know."""
+        label = self.classes.index(name) if name in self.classes else len(self.classes)
+        return self.objects.boxes[self.objects.labels == label]
+
+    def path(self, image: int) -> Path:
+        return Path(self.images.paths.text(image))
+
+    def size(self, image: int) -> tuple[int, int]:
+        height, width = self.images.sizes[image].tolist()
+        return height, width
+
+    def pixels(self, image: int, value_range: ValueRange = None) -> Pixels:
+        """(H, W, 3). An image that no longer has the size of its labels is an error."""
+        (height, width), path = self.size(image), self.path(image)
+        limit, upright = max(height * width, MAX_PIXELS), bool(self.images.upright[image])
+        pixels = read_image(path, limit, value_range, upright)
+        if pixels.shape[:2] != (height, width):
+            cause = (
+                f"is now {pixels.shape[1]}x{pixels.shape[0]}, but its labels are for "
+                f"{width}x{height}. Restore the image."
+            )
+            raise FileError(path, cause, "size-mismatch")
+        return pixels
+
+    def rows(self, image: int) -> range:
+        return range(self.starts[image], self.starts[image + 1])
+
+    def instances(self, image: int, with_masks: bool = True) -> Objects:
+        rows = self.rows(image)
+        masks = object_array([self.mask(row, image) for row in rows]) if with_masks else None
+        objects, at = self.objects, slice(rows.start, rows.stop)
+        return Instances(
+            objects.boxes[at], objects.labels[at], masks=masks, crowd=objects.crowd[at]
+        )
+
+    def mask(self, row: int, image: int) -> Mask | None:
+        if rings := self.objects.polygons[row]:
+            return Polygons(rings)
+        encoded = self.rle(row, image)
+        return Bitmap.from_rle(encoded) if encoded else None
+
+    def rle(self, row: int, image: int) -> Rle | None:
+        if rings := self.objects.polygons[row]:
+            return Polygons(rings).to_rle(*self.size(image))
+        counts = self.objects.rle_counts.text(row)
+        return {"size": list(self.size(image)), "counts": counts} if counts else None
+
+    def subset(self, images: NDArray[Any]) -> "Dataset":
+        counts = np.diff(self.starts)[images]
+        return replace(
+            self,
+            images=self.images.take(images),
+            objects=self.objects.take(ranges(self.starts[images], counts)),
+            starts=starts_of(counts),
+        )

@@ -1,0 +1,227 @@
+"""COCO: one JSON file for each split."""
+
+import io
+import json
+import shutil
+import tempfile
+from array import array
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import IO, Any
+
+from detcli.config.data import DataConfig
+from detcli.datasets.dataset import ANY_CLASS
+from detcli.datasets.folder import Folder
+from detcli.datasets.formats.writing import Labelled, Writer, number
+from detcli.datasets.problems import MALFORMED, Problems, malformed
+from detcli.datasets.records import (
+    ImageRecord,
+    Labels,
+    ObjectRecord,
+    RawMask,
+    Splits,
+    declared_size,
+    flag,
+)
+from detcli.datasets.splits import UNSPLIT, split_in
+from detcli.errors import UsageError, listing
+from detcli.files import OutputFolder, writing
+from detcli.parsing import FileError, read_json
+from detcli.progress import tracked
+from detcli.structures.masks import Polygons
+
+# The COCO download and CVAT put these beside the `instances_` files.
+_OTHER_TASKS = ("captions_", "person_keypoints_", "image_info_", "stuff_", "panoptic_", "labels_")
+
+
+def find(folder: Folder) -> list[Path]:
+    files = folder.label_files(".json", r'(?s)\A[^[{]*\{.*?"(images|annotations)"\s*:\s*\[')
+    return [file for file in files if not file.name.startswith(_OTHER_TASKS)] or files
+
+
+def splits(folder: Folder, files: list[Path], config: DataConfig, problems: Problems) -> Splits:
+    groups = defaultdict(list)
+    for file in files:
+        groups[split_in([*folder.folders_of(file), file.stem]) or UNSPLIT].append(file)
+    for group in groups.values():
+        if len(group) > 1:
+            raise UsageError(
+                f"{folder.path} could be several datasets: {listing(group)}. "
+                "Name one of these files as the dataset (and another with --val)."
+            )
+    return {name: partial(_read, file, config, problems) for name, (file,) in groups.items()}
+
+
+def id_text(value: Any) -> str:
+    """An id as text, so that 7, 7.0 and "7" are one id."""
+    if type(value) is int:
+        return str(value)
+    return (
+        str(int(value)) if isinstance(value, float) and value.is_integer() else str(value).strip()
+    )
+
+
+def read_mask(segmentation: Any) -> RawMask | None:
+    """`segmentation` as an RLE or as flat rings."""
+    if not segmentation or isinstance(segmentation, dict):
+        return segmentation or None
+    if not isinstance(segmentation, list):
+        raise TypeError("its segmentation is neither polygons nor an RLE")
+    first = segmentation[0]
+    if not isinstance(first, list):
+        segmentation = [segmentation]
+    elif first and isinstance(first[0], list):
+        segmentation = [list(chain.from_iterable(ring)) for ring in segmentation]
+    try:
+        return [array("d", ring) for ring in segmentation]
+    except TypeError:  # Numbers written as text, or null.
+        return [array("d", _floats(ring)) for ring in segmentation]
+
+
+def _floats(values: list[Any]) -> list[float]:
+    return [float("nan" if value is None else value) for value in values]
+
+
+def _read(file: Path, config: DataConfig, problems: Problems) -> Labels:
+    labels = Labels([], boxes_were_xywh=config.coco_boxes == "xywh")
+    with problems.reading(file):
+        document = read_json(file)
+        images = _read_images(document["images"], file)
+        categories = {id_text(entry["id"]): entry for entry in document.get("categories") or []}
+        if len(categories) < len(document.get("categories") or []):
+            raise FileError(file, "gives two categories one id. Renumber them.", "repeated-id")
+        names = {key: entry["name"] for key, entry in categories.items()}
+        used = set()
+        annotations = document.get("annotations") or []
+        for index, entry in enumerate(tracked(annotations, "Reading labels", len(annotations))):
+            try:
+                image, category = id_text(entry["image_id"]), id_text(entry["category_id"])
+                if image in images and category in names:
+                    images[image].objects.append(_read_object(entry, names[category], config))
+                    used.add(category)
+                else:
+                    kind, key = ("category", category) if image in images else ("image", image)
+                    message = f"has an annotation of the {kind} {key}, which it does not list."
+                    problems.fail(f"unknown-{kind}", file, f"{message} Add it, or remove those.")
+            except MALFORMED as error:
+                problems.fail("malformed-labels", file, malformed(f"annotation {index}", error))
+            annotations[index] = None  # The next records can have its memory.
+        if _has_unused_parent(categories, used):
+            message = f"category 0 ({names.pop('0')}) is only a parent of others, and was dropped."
+            problems.warn("unused-parent-category", file, message)
+        labels.images = list(images.values())
+        labels.classes, labels.categories = list(names.values()), names
+    return labels
+
+
+def _read_images(entries: list[dict[str, Any]], file: Path) -> dict[str, ImageRecord]:
+    images: dict[str, ImageRecord] = {}
+    for entry in entries:
+        key = id_text(entry["id"])
+        if key in images:
+            cause = f"gives two images the id {key}. Give each image an id of its own."
+            raise FileError(file, cause, "repeated-id")
+        name = entry.get("file_name") or entry.get("coco_url") or key
+        size = declared_size(entry.get("height"), entry.get("width"))
+        images[key] = ImageRecord(file, str(name).strip(), [], size, key)
+    return images
+
+
+def _read_object(entry: dict[str, Any], name: str, config: DataConfig) -> ObjectRecord:
+    record = ObjectRecord(
+        name,
+        mask=read_mask(entry.get("segmentation")),
+        crowd=flag(entry.get("iscrowd")),
+        area=float(entry.get("area") or 0),
+    )
+    if box := entry.get("bbox"):
+        x, y, width, height = _floats(box)
+        is_corners = config.coco_boxes == "xyxy"
+        record.box = (x, y, width, height) if is_corners else (x, y, x + width, y + height)
+    if attributes := entry.get("attributes"):
+        attributes = attributes if isinstance(attributes, dict) else {}
+        record.rotation = float(attributes.get("rotation") or 0)
+        record.difficult = flag(attributes.get("difficult"))
+    return record
+
+
+def _has_unused_parent(categories: dict[str, Any], used: set[str]) -> bool:
+    """Roboflow adds a category 0 for the project. In Label Studio, 0 is a class like any other."""
+    if "0" in used or "0" not in categories:
+        return False
+    parents = [entry.get("supercategory") for key, entry in categories.items() if key != "0"]
+    return categories["0"]["name"] in parents
+
+
+class CocoWriter(Writer):
+    """SPLIT/annotations.json, beside its images."""
+
+    FILES = ("*/", "*/annotations.json")
+
+    def __init__(self, output: OutputFolder, classes: Sequence[str], subfolder: str = "") -> None:
+        super().__init__(output, classes, subfolder)
+        self._spools: dict[tuple[str, str], IO[str]] = {}
+        self._counts = Counter[str]()
+        self._categories = dict(enumerate(classes))
+
+    def image_folder(self, split: str) -> Path:
+        return self.folder / split
+
+    def write_labels(
+        self, split: str, image: Path, size: tuple[int, int], objects: list[Labelled]
+    ) -> None:
+        image_id = self._spool(
+            split, "images", {"file_name": image.name, "height": size[0], "width": size[1]}
+        )
+        for entry in objects:
+            label = len(self.classes) if entry.label == ANY_CLASS else entry.label
+            self._categories[label] = self.name_of(entry.label)
+            x1, y1, x2, y2 = entry.box
+            annotation: dict[str, Any] = {
+                "image_id": image_id,
+                "category_id": label + 1,
+                "bbox": [number(value) for value in (x1, y1, x2 - x1, y2 - y1)],
+                "area": number(entry.area or (x2 - x1) * (y2 - y1)),
+                "iscrowd": int(entry.crowd),
+            }
+            if isinstance(entry.mask, Polygons):
+                annotation["segmentation"] = [
+                    list(map(number, ring.ravel())) for ring in entry.mask.rings
+                ]
+            elif entry.mask:
+                annotation["segmentation"] = entry.mask.to_rle(*size)
+            if entry.difficult:
+                annotation["attributes"] = {"difficult": True}
+            self._spool(split, "annotations", annotation)
+
+    def _spool(self, split: str, section: str, entry: dict[str, Any]) -> int:
+        """Add an entry to a list that waits in a temporary file, and give its id."""
+        self._counts[section] += 1
+        with writing(self.output.path / self._file(split)):
+            if spool := self._spools.get((split, section)):
+                spool.write(",\n")
+            else:
+                spool = tempfile.TemporaryFile("w+", dir=self.output.path)  # noqa: SIM115
+                self._spools[split, section] = spool
+            spool.write(json.dumps({"id": self._counts[section], **entry}))
+        return self._counts[section]
+
+    def _file(self, split: str) -> Path:
+        return self.folder / split / "annotations.json"
+
+    def close(self) -> None:
+        categories = [{"id": label + 1, "name": name} for label, name in self._categories.items()]
+        for split in {split for split, _ in self._spools}:
+            name = self._file(split)
+            with writing(self.output.path / name), self.output.open_text(name) as file:
+                file.write(f'{{"info": {{}}, "categories": {json.dumps(categories)}')
+                for section in ("images", "annotations"):
+                    file.write(f',\n"{section}": [\n')
+                    with self._spools.get((split, section), io.StringIO()) as spool:
+                        spool.seek(0)
+                        shutil.copyfileobj(spool, file)
+                    file.write("\n]")
+                file.write("}\n")

@@ -1,0 +1,116 @@
+"""CVAT for images 1.1: one XML file for a task or a whole project."""
+
+from collections import Counter, defaultdict
+from functools import partial
+from pathlib import Path
+from xml.etree.ElementTree import Element
+
+import numpy as np
+
+from detcli.config.data import DataConfig
+from detcli.datasets.folder import Folder
+from detcli.datasets.formats.shapes import merged, warn_of_skipped
+from detcli.datasets.problems import MALFORMED, Problems, malformed
+from detcli.datasets.records import (
+    ImageRecord,
+    Labels,
+    ObjectRecord,
+    Splits,
+    declared_size,
+    ellipse,
+)
+from detcli.datasets.splits import UNSPLIT, split_in
+from detcli.parsing import FileError, read_xml
+from detcli.structures.masks import Bitmap
+
+_OBJECT_TYPES = ("any", "bbox", "rectangle", "polygon", "mask", "ellipse")
+
+
+def find(folder: Folder) -> list[Path]:
+    return folder.label_files(".xml", r"<annotations[\s>]")
+
+
+def splits(folder: Folder, files: list[Path], config: DataConfig, problems: Problems) -> Splits:
+    groups: dict[str, list[tuple[Path, Element]]] = defaultdict(list)
+    classes = []
+    for file in files:
+        root = read_xml(file)
+        if root.find("track") is not None:
+            raise FileError(file, "holds video tracks. Export it as `CVAT for images`.")
+        labels = root.iterfind("meta/*/labels/label")
+        classes += [
+            label.findtext("name", "")
+            for label in labels
+            if label.findtext("type", "any") in _OBJECT_TYPES and not label.findtext("parent")
+        ]
+        for image in root.iterfind("image"):
+            subset = image.get("subset", "").strip().lower()
+            place = [*folder.folders_of(file), file.stem, *Path(image.get("name", "")).parts[:-1]]
+            groups[split_in([*place, subset]) or UNSPLIT].append((file, image))
+
+    def read_split(images: list[tuple[Path, Element]]) -> Labels:
+        records: dict[str, ImageRecord] = {}
+        for file, image in images:
+            with problems.reading(file):
+                record = _read_image(image, file, config.max_pixels, problems)
+                # A project's export has a folder of images for each subset.
+                record.path = folder.find_image(f"{image.get('subset', '.')}/{record.name}", file)
+                first = records.setdefault(record.path or record.name, record)
+                if first.objects != record.objects:
+                    cause = f"and {first.label_file} differ on {record.name}. Name one of them."
+                    raise FileError(file, cause, "conflicting-labels")
+        return Labels(list(records.values()), classes)
+
+    return {name: partial(read_split, images) for name, images in (groups or {UNSPLIT: []}).items()}
+
+
+def _read_image(image: Element, file: Path, max_pixels: int, problems: Problems) -> ImageRecord:
+    name, size = image.attrib["name"], declared_size(image.get("height"), image.get("width"))
+    groups, skipped = defaultdict(list), Counter[str]()
+    for index, shape in enumerate(image):
+        try:
+            record = _read_shape(shape, max_pixels)
+        except MALFORMED as error:
+            raise FileError(
+                file, malformed(f"a {shape.tag} of {name}", error), "malformed-labels"
+            ) from error
+        if record is None:
+            skipped[shape.tag] += 1
+        else:
+            # Grouped outlines are one object in pieces. Grouped boxes are only related.
+            is_piece = record.mask is not None and shape.get("group_id", "0") != "0"
+            groups[(record.name, shape.get("group_id")) if is_piece else index].append(record)
+    warn_of_skipped(skipped, file, problems)
+    return ImageRecord(file, name, [merged(parts, size) for parts in groups.values()], size)
+
+
+def _read_shape(shape: Element, max_pixels: int) -> ObjectRecord | None:
+    def numbers(*keys: str) -> list[float]:
+        return [float(shape.attrib[key]) for key in keys]
+
+    rotation = float(shape.get("rotation") or 0)
+    match shape.tag:
+        case "box":
+            x1, y1, x2, y2 = numbers("xtl", "ytl", "xbr", "ybr")
+            return ObjectRecord(shape.attrib["label"], (x1, y1, x2, y2), rotation=rotation)
+        case "polygon":
+            ring = [float(value) for value in shape.attrib["points"].replace(";", ",").split(",")]
+            return ObjectRecord(shape.attrib["label"], mask=[ring])
+        case "ellipse":
+            x, y, x_radius, y_radius = numbers("cx", "cy", "rx", "ry")
+            return ObjectRecord(
+                shape.attrib["label"], mask=[ellipse(x, y, x_radius, y_radius, rotation)]
+            )
+        case "mask":
+            # The runs go along the rows of the mask's own box, and start with 0s.
+            left, top, width, height = map(int, numbers("left", "top", "width", "height"))
+            runs = [int(run) for run in shape.attrib["rle"].split(",")]
+            if (
+                not sum(runs) == width * height <= max_pixels
+                or min(runs) < 0
+                or max(abs(left), abs(top)) > 2**30
+            ):
+                raise ValueError(f"its runs do not fill its {width}x{height} pixels")
+            pixels = np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(height, width)
+            return ObjectRecord(shape.attrib["label"], mask=Bitmap(pixels, left, top))
+    return None

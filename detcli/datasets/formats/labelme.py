@@ -1,0 +1,154 @@
+"""LabelMe: a JSON file of shapes for each image."""
+
+import base64
+import json
+import math
+from collections import Counter, defaultdict
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from detcli.config.data import DataConfig
+from detcli.datasets.dataset import ANY_CLASS, IGNORED_REGION
+from detcli.datasets.folder import Folder
+from detcli.datasets.formats.pairing import Pair, by_folder, pair_up, read_pairs
+from detcli.datasets.formats.shapes import merged, warn_of_skipped
+from detcli.datasets.formats.writing import Labelled, Writer, number
+from detcli.datasets.problems import Problems
+from detcli.datasets.records import (
+    ImageRecord,
+    Labels,
+    ObjectRecord,
+    Splits,
+    declared_size,
+    ellipse,
+)
+from detcli.errors import listing
+from detcli.media.images import encode_image, opened
+from detcli.parsing import read_json, read_lines
+from detcli.structures.masks import Bitmap, Polygons
+
+
+def find(folder: Folder) -> list[Path]:
+    return folder.label_files(".json", r'"(shapes|imageData)"\s*:', or_beside_image=True)
+
+
+def splits(folder: Folder, files: list[Path], config: DataConfig, problems: Problems) -> Splits:
+    read = partial(_read_file, max_pixels=config.max_pixels, problems=problems)
+
+    def read_split(pairs: list[Pair]) -> Labels:
+        records = read_pairs(folder, pairs, read, problems)
+        # LabelMe saves a file only once an image has been worked on.
+        if waiting := [Path(record.name).name for record in records if not record.label_file]:
+            message = f"left out {len(waiting)} images not yet labelled: {listing(waiting, 3)}."
+            problems.warn("unlabelled-images", folder.path, message)
+        return Labels(
+            [record for record in records if record.label_file], _declared_classes(folder)
+        )
+
+    groups = by_folder(folder, pair_up(folder, files))
+    return {name: partial(read_split, pairs) for name, pairs in groups.items()}
+
+
+def _declared_classes(folder: Folder) -> list[str]:
+    """The list that LabelMe takes as `--labels`."""
+    file = folder.root / "labels.txt"
+    return [name for name in read_lines(file) if name != "_background_"] if file.is_file() else []
+
+
+def _read_file(file: Path, max_pixels: int, problems: Problems) -> ImageRecord:
+    document = read_json(file)
+    size = declared_size(document.get("imageHeight"), document.get("imageWidth"))
+    groups, skipped = defaultdict(list), Counter[str]()
+    for index, shape in enumerate(document["shapes"]):
+        if record := _read_shape(shape, file, max_pixels):
+            group = shape.get("group_id")
+            groups[index if group is None else (record.name, str(group))].append(record)
+        else:
+            skipped[shape["shape_type"]] += 1
+    warn_of_skipped(skipped, file, problems)
+    return ImageRecord(
+        file,
+        name=str(document.get("imagePath") or file.stem),
+        objects=[merged(parts, size) for parts in groups.values()],
+        size=size,
+        path=str(file) if document.get("imageData") else None,  # unless the image itself is found
+    )
+
+
+def _read_shape(shape: dict[str, Any], file: Path, max_pixels: int) -> ObjectRecord | None:
+    name, points = shape["label"], [(float(x), float(y)) for x, y in shape["points"]]
+    match shape.get("shape_type") or "polygon":
+        case "rectangle":
+            xs, ys = zip(*points, strict=True)
+            return ObjectRecord(name, box=(np.min(xs), np.min(ys), np.max(xs), np.max(ys)))
+        case "polygon" | "oriented_rectangle" | "rotation":
+            return ObjectRecord(name, mask=[[value for point in points for value in point]])
+        case "circle":
+            centre, on_rim = points
+            radius = math.dist(centre, on_rim)
+            return ObjectRecord(name, mask=[ellipse(*centre, radius, radius)])
+        case "mask":
+            with opened(base64.b64decode(shape["mask"]), file, max_pixels) as image:
+                pixels = np.asarray(image.convert("L")) > 0
+            left, top = (
+                int(np.clip(min(axis), -(2**30), 2**30)) for axis in zip(*points, strict=True)
+            )
+            return ObjectRecord(name, mask=Bitmap(pixels, left, top))
+    return None
+
+
+class LabelMeWriter(Writer):
+    """SPLIT/ with a JSON file beside each image."""
+
+    FILES = ("*/", "*/*.json", "labels.txt")
+
+    def image_folder(self, split: str) -> Path:
+        return self.folder / split
+
+    def write_labels(
+        self, split: str, image: Path, size: tuple[int, int], objects: list[Labelled]
+    ) -> None:
+        shapes = []
+        for index, entry in enumerate(objects):
+            self.note_lost_details(entry)
+            self.losses["the class of a crowd"] += entry.crowd and entry.label != ANY_CLASS
+            label = IGNORED_REGION if entry.crowd else self.name_of(entry.label)
+            parts = _shapes_of(entry)
+            shared: dict[str, Any] = {
+                "label": label,
+                "group_id": index if len(parts) > 1 else None,
+                "flags": {},
+            }
+            shapes += [shared | part for part in parts]
+        document: dict[str, Any] = {
+            "version": "5.4.0",  # the first with mask shapes
+            "flags": {},
+            "shapes": shapes,
+            "imagePath": image.name,
+            "imageData": None,
+            "imageHeight": size[0],
+            "imageWidth": size[1],
+        }
+        self.output.write(image.with_suffix(".json"), json.dumps(document, ensure_ascii=False))
+
+    def close(self) -> None:
+        self.output.write(self.folder / "labels.txt", "".join(f"{name}\n" for name in self.classes))
+
+
+def _shapes_of(entry: Labelled) -> list[dict[str, Any]]:
+    def shape(kind: str, values: Any) -> dict[str, Any]:
+        points = [[number(x), number(y)] for x, y in np.reshape(values, (-1, 2))]
+        return {"shape_type": kind, "points": points}
+
+    if isinstance(entry.mask, Polygons):
+        return [shape("polygon", ring) for ring in entry.mask.rings]
+    if entry.mask is None:
+        return [shape("rectangle", entry.box)]
+    png = encode_image(entry.mask.pixels.astype(np.uint8), ".png")
+    # A mask's second point is its last pixel.
+    return [
+        shape("mask", entry.mask.box() - (0, 0, 1, 1)) | {"mask": base64.b64encode(png).decode()}
+    ]

@@ -1,0 +1,92 @@
+"""What the formats with a label file for each image share: which file goes with which image."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from detcli.datasets.folder import Folder
+from detcli.datasets.namesakes import stem_of
+from detcli.datasets.problems import Problems
+from detcli.datasets.records import ImageRecord
+from detcli.datasets.splits import UNSPLIT, split_in
+from detcli.errors import listing
+from detcli.parsing import FileError
+from detcli.progress import tracked
+
+
+class Pair(NamedTuple):
+    """At least one of the two is there."""
+
+    label_file: Path | None
+    image: str | None
+
+
+def pair_up(folder: Folder, label_files: Iterable[Path]) -> list[Pair]:
+    """Each label file with the image of its name, then the images beside those with no label."""
+    pairs = []
+    for file in label_files:
+        # `photo.jpg.xml` is a name that some tools give.
+        stem = stem_of(file) if folder.has_stem(stem_of(file)) else stem_of(file.stem)
+        try:
+            pairs.append(Pair(file, folder.nearest(stem, file)))
+        except FileError:  # The name inside the file may settle it; if not, reading it says so.
+            pairs.append(Pair(file, None))
+    if folder.path.is_file() and len(pairs) == 1:
+        return pairs
+    return with_unlabelled(folder, pairs)
+
+
+def with_unlabelled(folder: Folder, pairs: list[Pair]) -> list[Pair]:
+    labelled = {image for _, image in pairs if image}
+    places = {Path(image).parent for image in labelled}
+    unlabelled = (image for image in folder.images if image not in labelled)
+    return pairs + [Pair(None, image) for image in unlabelled if Path(image).parent in places]
+
+
+def by_folder(folder: Folder, pairs: Iterable[Pair]) -> dict[str, list[Pair]]:
+    """Split by the names of the folders that the files lie in."""
+    splits = defaultdict(list)
+    for pair in pairs:
+        folders = [name for file in pair if file for name in folder.folders_of(file)]
+        splits[split_in(folders) or UNSPLIT].append(pair)
+    return splits
+
+
+def read_pairs(
+    folder: Folder, pairs: list[Pair], read: Callable[[Path], ImageRecord], problems: Problems
+) -> list[ImageRecord]:
+    """Parse the label files. An image that has none gets a record with no objects."""
+    records: dict[str, ImageRecord] = {}
+    failed = set()
+    for label_file, image in tracked(pairs, "Reading labels", len(pairs)):
+        if label_file is None:
+            continue
+        failed.add(image)
+        with problems.reading(label_file):
+            record = read(label_file)
+            record.path = (
+                image
+                or folder.find_image(record.name, label_file)
+                or folder.nearest(stem_of(label_file), label_file)
+                or record.path
+            )
+            first = records.setdefault(record.path or str(label_file), record)
+            if first.objects != record.objects:
+                cause = f"differs from {first.label_file}, which labels the same image. Remove one."
+                raise FileError(label_file, cause, "conflicting-labels")
+    seen = {Path(image).with_suffix("") for image in [*records, *filter(None, failed)]}
+    for _, image in pairs:
+        if image and Path(image).with_suffix("") not in seen:
+            records[image] = ImageRecord(None, image, path=image)
+    return [records[key] for key in sorted(records)]
+
+
+def warn_of_unlisted(pairs: list[Pair], splits: dict[str, list[Pair]], problems: Problems) -> None:
+    listed = {pair for split in splits.values() for pair in split}
+    if left := [pair.label_file for pair in pairs if pair.label_file and pair not in listed]:
+        message = (
+            f"{len(left)} labelled images are in no split's list and are left out "
+            f"({listing((file.name for file in left), 3)}). Add them to a list to use them."
+        )
+        problems.warn("unlisted-images", left[0].parent, message)

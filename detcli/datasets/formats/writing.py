@@ -1,0 +1,85 @@
+"""What the writers of all formats share. They take an image at a time, so memory stays flat."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from detcli.datasets.dataset import ANY_CLASS, IGNORED_REGION
+from detcli.files import OutputFolder
+from detcli.media.images import Pixels, encode_image
+from detcli.naming import UniqueNames
+from detcli.parsing import read_bytes
+from detcli.structures.masks import Mask
+
+
+class Labelled(NamedTuple):
+    """One object, as a writer takes it. `box` is x1, y1, x2, y2."""
+
+    label: int
+    box: list[float]
+    mask: Mask | None = None
+    crowd: bool = False
+    difficult: bool = False
+    area: float | None = None
+
+
+class Writer(ABC):
+    """Writes a dataset into `subfolder` of an output.
+
+    `losses` counts the objects for each thing that the format cannot hold.
+    """
+
+    # The files that it may write, as `detcli.outputs.claims.claim_folder` takes them.
+    FILES: ClassVar[tuple[str, ...]]
+
+    def __init__(self, output: OutputFolder, classes: Sequence[str], subfolder: str = "") -> None:
+        self.output, self.folder, self.classes = output, Path(subfolder), classes
+        self.losses = Counter[str]()
+        self._names = UniqueNames()
+
+    def add(
+        self,
+        split: str,
+        source: Path,
+        size: tuple[int, int],
+        objects: list[Labelled],
+        pixels: Pixels | None = None,
+    ) -> None:
+        """Copy the image at `source` or, where a copy would not do, save its `pixels`."""
+        stem = self._names.take(Path(source.stem), owner=source if pixels is None else None).name
+        image = self.image_folder(split) / (stem + (source.suffix if pixels is None else ".png"))
+        self.output.write(
+            image, read_bytes(source) if pixels is None else encode_image(pixels, ".png")
+        )
+        self.write_labels(split, image, size, objects)
+
+    def name_of(self, label: int) -> str:
+        return IGNORED_REGION if label == ANY_CLASS else self.classes[label]
+
+    def note_lost_details(self, entry: Labelled) -> None:
+        """For a format that has no `difficult`, and takes an object's box from its mask."""
+        self.losses["the flag `difficult`"] += entry.difficult
+        differs = entry.mask is not None and np.abs(entry.mask.box() - entry.box).max() > 1
+        self.losses["a box that differs from its mask's; the mask's is used"] += bool(differs)
+
+    @abstractmethod
+    def image_folder(self, split: str) -> Path: ...
+
+    @abstractmethod
+    def write_labels(
+        self, split: str, image: Path, size: tuple[int, int], objects: list[Labelled]
+    ) -> None: ...
+
+    @abstractmethod
+    def close(self) -> None:
+        """Write the files that describe the whole."""
+
+
+def number(value: float) -> float:
+    """Short, yet exact for any coordinate that a person or a tool has written."""
+    rounded = round(float(value), 6)
+    return int(rounded) if rounded.is_integer() else rounded

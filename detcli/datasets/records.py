@@ -1,0 +1,84 @@
+"""What a format's reader hands over: the labels as written, before any repair."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from detcli.parsing import class_name
+from detcli.structures.masks import Bitmap
+
+Box = tuple[float, float, float, float]
+# Rings, each a flat list of x, y; COCO's RLE in either form; or a bitmap.
+RawMask = list[Sequence[float]] | dict[str, Any] | Bitmap
+
+
+@dataclass(slots=True)
+class ObjectRecord:
+    """One object, as its label file has it."""
+
+    name: str
+    box: Box | None = None  # None: the box of the mask
+    mask: RawMask | None = None
+    crowd: bool = False
+    difficult: bool = False
+    area: float = 0.0  # 0: work it out
+    rotation: float = 0.0  # of the box about its centre, in degrees
+
+
+@dataclass(slots=True)
+class ImageRecord:
+    """`name` is the image as the labels call it, and `path` is where it was found, if it was."""
+
+    label_file: Path | None
+    name: str
+    objects: list[ObjectRecord] = field(default_factory=list)
+    size: tuple[int, int] | None = None  # height, width, as declared
+    id: str | None = None
+    path: str | None = None
+    in_fractions: bool = False  # coordinates are shares of the image's sides
+
+
+@dataclass
+class Labels:
+    """One split. `classes` are the declared ones, and `categories` maps their ids to names."""
+
+    images: list[ImageRecord]
+    classes: list[str] = field(default_factory=list)
+    categories: dict[str, str] = field(default_factory=dict)
+    boxes_were_xywh: bool = False
+
+    def normalise_names(self) -> None:
+        """Spell every class name as configs and results do, however its file had it."""
+        self.classes = list(map(class_name, self.classes))
+        self.categories = {key: class_name(name) for key, name in self.categories.items()}
+        for image in self.images:
+            for record in image.objects:
+                record.name = class_name(record.name)
+
+
+# Splits are read on demand, since a command seldom needs them all.
+Splits = dict[str, Callable[[], Labels]]
+
+
+def declared_size(height: Any, width: Any) -> tuple[int, int] | None:
+    """A size as files give it: as numbers or text, and 0, empty or null when it is not known."""
+    size = tuple(round(float(str(side or "").strip() or 0)) for side in (height, width))
+    if not 0 <= min(size) <= max(size) < 2**31:
+        raise ValueError(f"{width} x {height} is no image size")
+    return (size[0], size[1]) if min(size) else None
+
+
+def flag(value: Any) -> bool:
+    return bool(value) and str(value).strip().lower() in ("1", "1.0", "true", "yes")
+
+
+def ellipse(
+    x: float, y: float, x_radius: float, y_radius: float, degrees: float = 0
+) -> list[float]:
+    """An ellipse as a ring. Its points include the four extremes of an unrotated one."""
+    angles = np.linspace(0, 2 * np.pi, 64, endpoint=False)
+    points = x_radius * np.cos(angles) + 1j * y_radius * np.sin(angles)
+    return (points * np.exp(1j * np.radians(degrees)) + complex(x, y)).view(float).tolist()

@@ -1,0 +1,151 @@
+"""Which images a command trains on, and which it scores."""
+
+import hashlib
+import logging
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from detcli.config.data import DataConfig
+from detcli.datasets import splits
+from detcli.datasets.checks import check_across, check_class_map
+from detcli.datasets.dataset import Dataset
+from detcli.datasets.inspection import ImageUse
+from detcli.datasets.problems import Problems
+from detcli.datasets.reader import DatasetReader
+from detcli.errors import UsageError
+
+log = logging.getLogger(__name__)
+
+
+class TrainingSets(NamedTuple):
+    """The images that a run learns from, and those that it is validated on."""
+
+    train: Dataset
+    val: Dataset
+
+
+def training_sets(config: DataConfig) -> TrainingSets:
+    """The checked training and validation sets."""
+    problems = Problems()
+    source = DatasetReader(_path(config), config, problems)
+    train_split = training_split(source, config)
+    train = source.read(train_split)
+    val_source, val_split = _validation_split(source, config, problems)
+    val = val_source.read(val_split) if val_split else None
+    if not problems.has_errors:
+        check_class_map(source.written_names, config, source.path, problems)
+        if val is not None:
+            names = (train_split, val_split) if val_split != train_split else ("train", "val")
+            check_across({names[0]: train, str(names[1]): val}, source.path, problems)
+    problems.report()
+    if val is None:
+        train, val = _hold_out(train, config.val_share, source.path)
+    for dataset, purpose in ((train, "train"), (val, "validate")):
+        if not dataset.class_counts().any():
+            raise UsageError(
+                f"{source.path} has no objects to {purpose} on. Label more images, or see what "
+                "`detcli data check` finds."
+            )
+    log.info(
+        "Data: %s (%s), %d images of %s to train on, %d %s to validate on, %d classes",
+        *(source.path, source.format, len(train), train_split, len(val)),
+        *(f"of {val_split}" if val_split else "held out", len(train.classes)),
+    )
+    return TrainingSets(train, val)
+
+
+def evaluation_set(
+    config: DataConfig, split: str | None, as_in_training: bool, images: ImageUse = "check"
+) -> Dataset:
+    """The split of that name. With no name: the one that training validates on, if
+    `as_in_training`, and otherwise the validation split, the test split or the only one."""
+    problems = Problems()
+    source = DatasetReader(_path(config), config, problems)
+    chosen: str | None
+    if split:
+        chosen = splits.named(split, source.splits, "--split")
+    elif as_in_training or config.val_split or config.val_path:
+        source, chosen = _validation_split(source, config, problems)
+    else:
+        chosen = _default_split(source, ("val", "test"), "--split")
+    dataset = source.read(chosen or training_split(source, config), images if chosen else "check")
+    problems.report()
+    if not chosen:
+        _, dataset = _hold_out(dataset, config.val_share, source.path)
+    log.info("Data: %s, %d images %s", source.path, len(dataset), f"of {chosen or 'the hold-out'}")
+    return dataset
+
+
+def one_split(config: DataConfig) -> Dataset:
+    """The whole training split, with nothing held out."""
+    problems = Problems()
+    source = DatasetReader(_path(config), config, problems)
+    dataset = source.read(training_split(source, config))
+    problems.report()
+    if not len(dataset):
+        raise UsageError(f"{source.path} has no images. See what `detcli data check` finds.")
+    return dataset
+
+
+def training_split(source: DatasetReader, config: DataConfig) -> str:
+    if config.train_split:
+        return splits.named(config.train_split, source.splits, "data.train_split")
+    others = [name for name in source.splits if splits.role_of(name) not in ("val", "test")]
+    if len(others) == 1:
+        return others[0]
+    return _default_split(source, ("train", "trainval"), "--set data.train_split=NAME")
+
+
+def _path(config: DataConfig) -> Path:
+    if config.path is None:
+        raise UsageError("No dataset was given. Pass --data with its folder or annotation file.")
+    return config.path
+
+
+def _default_split(source: DatasetReader, roles: tuple[str, ...], option: str) -> str:
+    for role in roles:
+        if split := splits.with_role(role, source.splits, option):
+            return split
+    if len(source.splits) == 1:
+        return source.splits[0]
+    raise UsageError(
+        f"{source.path} has the splits {', '.join(source.splits)}. Pick one with {option}."
+    )
+
+
+def _validation_split(
+    source: DatasetReader, config: DataConfig, problems: Problems
+) -> tuple[DatasetReader, str | None]:
+    """Where the validation images are. No split means that they are to be held out."""
+    option = "--set data.val_split=NAME"
+    if config.val_path:
+        source = DatasetReader(config.val_path, config, problems)
+    if config.val_split:
+        return source, splits.named(config.val_split, source.splits, "data.val_split")
+    if config.val_path:
+        return source, _default_split(source, ("val", "test"), option)
+    # `trainval` holds the images of `val`.
+    train_split = training_split(source, config)
+    if splits.role_of(train_split) in ("trainval", "val"):
+        return source, None
+    return source, splits.with_role("val", source.splits, option)
+
+
+def _hold_out(dataset: Dataset, share: float, place: Path) -> tuple[Dataset, Dataset]:
+    """Split by a hash of the file names, so that no seed and no move of the folder changes it."""
+    names = [dataset.path(image).name.encode(errors="replace") for image in range(len(dataset))]
+    order = np.argsort([hashlib.sha256(name).hexdigest() for name in names], kind="stable")
+    # Images with objects and without are shared out apart, so that both sides get objects.
+    has_objects = np.diff(dataset.starts)[order] > 0
+    labelled, empty = order[has_objects], order[~has_objects]
+    if len(labelled) < 2:
+        raise UsageError(
+            f"{place} has fewer than two images with objects, so none can be held out for "
+            "validation. Label more, or name a validation set with --val."
+        )
+    count = min(max(round(share * len(labelled)), 1), len(labelled) - 1)
+    held = np.sort(np.concatenate([labelled[:count], empty[: round(share * len(empty))]]))
+    log.info("No validation split: holding out %d of %d images", len(held), len(dataset))
+    return dataset.subset(np.setdiff1d(order, held)), dataset.subset(held)

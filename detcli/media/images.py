@@ -1,0 +1,203 @@
+"""The one image decoder: any still image in, (H, W, 3) of 8-bit RGB out."""
+
+import base64
+import hashlib
+import io
+import logging
+import os
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL.TiffImagePlugin import IMAGELENGTH, IMAGEWIDTH, TiffImageFile
+
+from detcli.config.data import MAX_PIXELS
+from detcli.errors import UsageError
+from detcli.files import write_atomically
+from detcli.parsing import FileError, read_bytes, read_json
+
+log = logging.getLogger(__name__)
+
+Pixels = NDArray[np.uint8]
+ValueRange = tuple[float, float] | None
+
+LONGEST_JPEG_SIDE = 65_500
+
+# Photos of these kinds count as images, so that they are named in an error and not passed over.
+_FOREIGN_SUFFIXES = {".heic", ".heif", ".jxl", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".dcm"}
+IMAGE_SUFFIXES = _FOREIGN_SUFFIXES | {
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp"),
+    *(".avif", ".jp2", ".ppm", ".pgm"),
+}
+# For each EXIF orientation: transpose, then flip the rows, then flip the columns.
+_ORIENTATIONS = {
+    2: (False, False, True),
+    3: (False, True, True),
+    4: (False, True, False),
+    5: (True, False, False),
+    6: (True, False, True),
+    7: (True, True, True),
+    8: (True, True, False),
+}
+
+
+class ImageFacts(NamedTuple):
+    """What checking an image finds out. The sizes are before and after its EXIF rotation."""
+
+    stored_size: tuple[int, int]  # height, width
+    upright_size: tuple[int, int]
+    pages: int
+    digest: int  # of the file's bytes
+
+
+def read_image(
+    path: Path, max_pixels: int = MAX_PIXELS, value_range: ValueRange = None, upright: bool = True
+) -> Pixels:
+    """(H, W, 3) of RGB. With `upright`, the EXIF rotation is applied."""
+    content = image_bytes(path)
+    with opened(content, path, max_pixels) as image:
+        if _has_deep_colour(image):
+            # Pillow would keep only the high byte, which turns 12-bit data black.
+            flags = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION
+            image.load()
+            deep = cv2.imdecode(np.frombuffer(content, np.uint8), flags)
+            if deep is None:
+                raise ValueError("its 16-bit colour cannot be decoded")
+            pixels = from_array(deep[..., ::-1], value_range)
+            return _turned_upright(pixels, image) if upright else pixels
+        return from_pillow(image, value_range, upright)
+
+
+def warn_of_pages(path: Path, max_pixels: int) -> None:
+    if path.suffix.lower() in (".tif", ".tiff"):
+        with opened(image_bytes(path), path, max_pixels) as image:
+            if (pages := getattr(image, "n_frames", 1)) > 1:
+                log.warning("%s has %d pages; only the first is used.", path, pages)
+
+
+def from_pillow(image: Image.Image, value_range: ValueRange = None, upright: bool = True) -> Pixels:
+    is_deep = image.mode.startswith(("I", "F"))
+    if not is_deep and image.mode != "RGB":
+        rgb = image.convert("RGBA" if image.has_transparency_data else "RGB")
+    else:
+        rgb = image
+    pixels = from_array(np.asarray(rgb), value_range)
+    return _turned_upright(pixels, image) if upright else pixels
+
+
+def from_array(array: NDArray[Any], value_range: ValueRange = None) -> Pixels:
+    """Grey, RGB or RGBA of any depth. Deep values are stretched over their own or a set range."""
+    channels = array[..., None] if array.ndim == 2 else array
+    if channels.ndim != 3 or channels.shape[2] not in (1, 3, 4) or not channels.size:
+        raise UsageError(f"An image array must be (height, width, 3) of RGB, not {array.shape}.")
+    channels = channels[..., :3]
+    if channels.dtype != np.uint8:
+        values = np.nan_to_num(channels.astype(np.float32), posinf=0, neginf=0)
+        low, high = value_range or (float(values.min()), float(values.max()))
+        values = (values - low) * (255 / (high - low) if high > low else 0)
+        channels = values.clip(0, 255).round().astype(np.uint8)
+    return np.ascontiguousarray(np.broadcast_to(channels, (*channels.shape[:2], 3)))
+
+
+def inspect_image(path: Path, max_pixels: int) -> ImageFacts:
+    """Prove that an image decodes to its end, as cheaply as its format allows."""
+    content = image_bytes(path)
+    with opened(content, path, max_pixels) as image:
+        full_size = image.size
+        is_reduced = image.draft(None, (1, 1)) is not None
+        image.load()
+        width, height = full_size if is_reduced else image.size
+        return ImageFacts(
+            stored_size=(height, width),
+            upright_size=(width, height) if _orientation(image)[0] else (height, width),
+            pages=getattr(image, "n_frames", 1) if image.format == "TIFF" else 1,
+            digest=int.from_bytes(hashlib.sha256(content).digest()[:8]),
+        )
+
+
+def write_image(path: Path, pixels: Pixels) -> None:
+    write_atomically(path, encode_image(pixels, path.suffix))
+
+
+def encode_image(pixels: Pixels, suffix: str) -> bytes:
+    """RGB or grey."""
+    ordered = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR) if pixels.ndim == 3 else pixels
+    is_encoded, content = cv2.imencode(suffix, ordered)
+    if not is_encoded:
+        raise cv2.error(f"{pixels.shape[1]}x{pixels.shape[0]} pixels do not fit a {suffix} file")
+    return content.tobytes()
+
+
+def image_bytes(path: Path) -> bytes:
+    """An image file's content. A missing or empty file is an error that says which."""
+    if not os.path.isfile(path):
+        raise FileError(path, "is missing. Restore it, or check the path.", "missing-image")
+    if path.suffix.lower() == ".json":  # LabelMe embeds its image.
+        try:
+            return base64.b64decode(read_json(path)["imageData"])
+        except (KeyError, TypeError, ValueError) as error:
+            raise FileError(path, "holds no image. Name an image file.", "damaged-image") from error
+    if content := read_bytes(path):
+        return content
+    raise FileError(path, "is an empty file. Copy the image again.", "empty-image-file")
+
+
+@contextmanager
+def opened(content: bytes, path: Path, max_pixels: int) -> Iterator[Image.Image]:
+    """Open an image. A fault that shows inside the block becomes an error that names `path`."""
+    try:
+        with _open(content, max_pixels) as image:
+            yield image
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
+        cause = f"has more than {max_pixels:,} pixels. Shrink it, or raise data.max_pixels."
+        raise FileError(path, cause, "huge-image") from error
+    except UnidentifiedImageError as error:
+        cause = "is not an image of a type that can be decoded. Convert it to JPEG or PNG."
+        raise FileError(path, cause, "unsupported-image") from error
+    except (OSError, SyntaxError, ValueError, EOFError, TypeError, struct.error) as error:
+        cause = f"is truncated or damaged ({error}). Copy the image again."
+        raise FileError(path, cause, "damaged-image") from error
+
+
+def _open(content: bytes, max_pixels: int) -> Image.Image:
+    """`Image.open`, with the user's limit on pixels in place of Pillow's own.
+
+    Pillow's is one for the whole process, so it is not ours to change. An image past it is handed
+    to its format's own class, which does not ask.
+    """
+    try:
+        image, is_past_pillows_limit = Image.open(io.BytesIO(content)), False
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
+        known = [kind for kind, accepts in Image.OPEN.values() if accepts and accepts(content[:16])]
+        if not known:
+            raise
+        image, is_past_pillows_limit = known[0](io.BytesIO(content), ""), True
+    if image.width * image.height > max_pixels:
+        raise Image.DecompressionBombError
+    if is_past_pillows_limit and isinstance(image, TiffImageFile):
+        # This class does ask, when it has to make room for its pixels.
+        stored_size = (image.tag_v2[IMAGEWIDTH], image.tag_v2[IMAGELENGTH])
+        image.im = Image.new(image.mode, stored_size, color=None).im
+    return image
+
+
+def _has_deep_colour(image: Image.Image) -> bool:
+    tiles = getattr(image, "tile", [])
+    return image.mode in ("RGB", "RGBA") and any(";16" in str(tile[3]) for tile in tiles)
+
+
+def _orientation(image: Image.Image) -> tuple[bool, bool, bool]:
+    tag = image.getexif().get(ExifTags.Base.Orientation, 1)
+    return _ORIENTATIONS.get(tag, (False, False, False))
+
+
+def _turned_upright(pixels: Pixels, image: Image.Image) -> Pixels:
+    transpose, flip_rows, flip_columns = _orientation(image)
+    pixels = pixels.swapaxes(0, 1) if transpose else pixels
+    return np.ascontiguousarray(pixels[:: -1 if flip_rows else 1, :: -1 if flip_columns else 1])

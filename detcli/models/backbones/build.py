@@ -1,0 +1,15 @@
+"""The backbones, by the `model.backbone.type` of a config."""
+
+from collections.abc import Callable
+from typing import Any
+
+from detcli.config.model import BackboneConfig
+from detcli.models.backbones.darknet import Darknet
+from detcli.models.backbones.interface import Backbone
+from detcli.models.backbones.resnet import ResNet
+
+BACKBONES: dict[str, Callable[[Any], Backbone]] = {"resnet": ResNet, "darknet": Darknet}
+
+
+def build_backbone(config: BackboneConfig) -> Backbone:
+    return BACKBONES[config.type](config)

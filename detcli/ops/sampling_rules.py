@@ -1,0 +1,14 @@
+"""Where in a box the kernel of `regions.py` takes its samples. csrc/common/regions.h agrees."""
+
+from enum import IntEnum
+
+MOST_SAMPLES = 256  # along each axis of one bin
+
+
+class Rule(IntEnum):
+    """ROI align with and without the half-pixel shift, and `resize_and_crop`'s two modes."""
+
+    ALIGNED = 0
+    UNALIGNED = 1
+    CROP_BILINEAR = 2
+    CROP_NEAREST = 3

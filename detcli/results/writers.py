@@ -1,0 +1,128 @@
+"""The files that `predict` writes. They grow frame by frame, so an interruption loses little."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from detcli.datasets.convert import WRITERS, finish
+from detcli.datasets.formats.writing import Labelled
+from detcli.datasets.splits import UNSPLIT
+from detcli.files import OutputFolder
+from detcli.media.images import LONGEST_JPEG_SIDE, Pixels, encode_image
+from detcli.media.video import VideoWriter
+from detcli.results.drawing import draw
+from detcli.results.predictions import detections_json
+from detcli.structures import rle
+from detcli.structures.instances import Objects
+from detcli.structures.masks import Bitmap
+
+
+class Frame(NamedTuple):
+    """An image, or a frame of a video."""
+
+    path: Path
+    name: Path  # for its outputs: relative, without a suffix, and no other source's
+    pixels: Pixels
+    number: int | None = None  # in its video, from 0
+    seconds: float | None = None
+    rate: float | None = None
+
+    @property
+    def stem(self) -> str:
+        return str(self.name) if self.number is None else f"{self.name}/{self.number:06}"
+
+
+class Output(ABC):
+    """One kind of file that `predict` writes. It is given each frame in turn, and then closed."""
+
+    @abstractmethod
+    def add(self, frame: Frame, found: Objects) -> None: ...
+
+    def close(self) -> None:  # noqa: B027 - Not every output holds something open.
+        """Finish the files."""
+
+
+class Lines(Output):
+    """predictions.jsonl, with a line for each image or frame."""
+
+    FILE = "predictions.jsonl"
+
+    def __init__(self, folder: OutputFolder, classes: Sequence[str]) -> None:
+        self._file, self._classes = folder.open_text(self.FILE), classes
+
+    def add(self, frame: Frame, found: Objects) -> None:
+        line = {
+            "image": str(frame.path),
+            **({} if frame.number is None else {"frame": frame.number, "time": frame.seconds}),
+            "width": frame.pixels.shape[1],
+            "height": frame.pixels.shape[0],
+            "detections": detections_json(found, self._classes),
+        }
+        self._file.write(json.dumps(line) + "\n")
+
+    def close(self) -> None:
+        self._file.close()
+
+
+class Pictures(Output):
+    """images/NAME.jpg, and videos/NAME.mp4 at the source's rate."""
+
+    def __init__(self, folder: OutputFolder, classes: Sequence[str]) -> None:
+        self._folder, self._classes = folder, classes
+        self._video: VideoWriter | None = None
+
+    @staticmethod
+    def file_for(name: Path, is_video: bool) -> str:
+        return f"videos/{name.as_posix()}.mp4" if is_video else f"images/{name.as_posix()}.jpg"
+
+    def add(self, frame: Frame, found: Objects) -> None:
+        picture = draw(frame.pixels, found, self._classes)
+        file = Path(self.file_for(frame.name, is_video=frame.rate is not None))
+        if frame.rate is None:
+            if max(picture.shape) > LONGEST_JPEG_SIDE:
+                file = file.with_suffix(".png")
+            self._folder.write(file, encode_image(picture, file.suffix))
+            return
+        if frame.number == 0:
+            self.close()
+            self._video = VideoWriter(self._folder.file(file), frame.rate, picture.shape[:2])
+        if self._video:
+            self._video.write(picture)
+
+    def close(self) -> None:
+        video, self._video = self._video, None
+        if video:
+            video.close()
+
+
+class AsDataset(Output):
+    """dataset/, to correct in a labelling tool and train on again."""
+
+    def __init__(self, folder: OutputFolder, classes: Sequence[str], format: str) -> None:
+        self._writer, self._format = WRITERS[format](folder, classes, "dataset"), format
+
+    @staticmethod
+    def files_for(format: str) -> list[str]:
+        return [f"dataset/{name}" for name in WRITERS[format].FILES]
+
+    def add(self, frame: Frame, found: Objects) -> None:
+        objects = []
+        for row, (label, box) in enumerate(
+            zip(found.labels.tolist(), found.boxes.tolist(), strict=True)
+        ):
+            area = 0 if found.masks is None else rle.area(found.masks[row])
+            mask = Bitmap.from_rle(found.masks[row]) if found.masks is not None and area else None
+            objects.append(
+                Labelled(label, mask.box().tolist() if mask else box, mask, area=area or None)
+            )
+        size = (frame.pixels.shape[0], frame.pixels.shape[1])
+        if frame.number is None:
+            self._writer.add(UNSPLIT, frame.path, size, objects)
+        else:
+            name = Path(f"{frame.name.name}-{frame.number:06}.png")
+            self._writer.add(UNSPLIT, name, size, objects, frame.pixels)
+
+    def close(self) -> None:
+        finish(self._writer, self._format)

@@ -1,0 +1,1 @@
+"""The folders that `detcli train` writes: their files, their plots and their comparison."""

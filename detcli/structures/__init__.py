@@ -1,0 +1,1 @@
+"""The data types that all layers share: objects, their masks, and ragged arrays."""

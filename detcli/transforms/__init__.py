@@ -1,0 +1,1 @@
+"""From an image to the network's input: geometry, preprocessing and augmentation."""

@@ -1,0 +1,134 @@
+"""Training images: each is one affine matrix and one warp, then a change of colour."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from detcli.config.augment import AugmentConfig
+from detcli.media.images import Pixels
+from detcli.structures.affine import for_opencv, scaling, translation
+from detcli.structures.instances import Objects, concatenate, object_array
+from detcli.transforms.geometry import Placement
+
+# An object with less of its box in view is neither taught nor punished.
+LEAST_VISIBLE = 0.3
+
+
+class SourceImage(NamedTuple):
+    """An image before augmentation. `pixels` may be a reduced copy; `objects` is not reduced."""
+
+    pixels: Pixels
+    objects: Objects
+    placement: Placement
+    focus: NDArray[Any] | None = None  # (4,): a box that a mosaic must show
+
+
+def augment(
+    sources: Sequence[SourceImage],
+    canvas: tuple[int, int],
+    fill: Sequence[float],
+    config: AugmentConfig,
+    random: Generator,
+) -> tuple[Pixels, Objects]:
+    """One image, or a mosaic of four, on a canvas of height by width."""
+    height, width = canvas
+    pixels = np.empty((height, width, 3), np.uint8)
+    windows = [(0, 0, width, height)]
+    if len(sources) > 1:
+        x, y = (random.uniform(0.3, 0.7, 2) * (width, height)).astype(int).tolist()
+        windows = [(0, 0, x, y), (x, 0, width, y), (0, y, x, height), (x, y, width, height)]
+    parts = []
+    for source, window in zip(sources, windows, strict=True):
+        left, top, right, bottom = window
+        matrix = random_affine(source.placement, config, random)
+        if len(sources) > 1:
+            matrix = _into_window(source, matrix, window, random) @ matrix
+        enlarge = scaling(*np.divide(source.placement.original, source.pixels.shape[:2])[::-1])
+        warped = cv2.warpAffine(
+            source.pixels,
+            for_opencv(translation(-left, -top) @ matrix @ enlarge),
+            (right - left, bottom - top),
+            borderValue=[255 * channel for channel in fill],
+        )
+        pixels[top:bottom, left:right] = jitter_colour(warped, config, random)
+        parts.append(move_objects(source.objects, matrix, window))
+    return pixels, concatenate(parts)
+
+
+def _into_window(
+    source: SourceImage, matrix: NDArray[Any], window: Sequence[int], random: Generator
+) -> NDArray[np.float64]:
+    """(3, 3): a shift that puts the focus anywhere in the window, or else any part of the image."""
+
+    def shifts(box: Any) -> NDArray[Any]:
+        """(2, 2): the least and most that leave the smaller of box and window inside the other."""
+        return np.sort(np.subtract(window, _moved(np.array([box]), matrix)).reshape(2, 2), axis=0)
+
+    covering = shifts([0, 0, *source.placement.original[::-1]])
+    wanted = covering if source.focus is None else shifts(source.focus)
+    return translation(*random.uniform(*wanted).clip(*covering))
+
+
+def random_affine(
+    placement: Placement, config: AugmentConfig, random: Generator
+) -> NDArray[np.float64]:
+    """(3, 3): the image's usual place in the input, then varied about its centre."""
+    height, width = placement.resized
+    centre = np.array([placement.left + width / 2, placement.top + height / 2])
+    flips = np.where(random.random(2) < (config.flip, config.flip_vertical), -1, 1)
+    zoom = np.exp(random.uniform(*np.log(config.scale)))
+    stretch = (1 + config.stretch) ** (random.uniform(-0.5, 0.5) * np.array([1, -1]))
+    angle = np.radians(random.uniform(-config.rotate, config.rotate))
+    shift = random.uniform(-config.shift, config.shift, 2) * (width, height)
+    cos, sin = np.cos(angle), np.sin(angle)
+    return (
+        translation(*(centre + shift))
+        @ np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
+        @ scaling(*(flips * zoom * stretch))
+        @ translation(*-centre)
+        @ placement.matrix
+    )
+
+
+def move_objects(objects: Objects, matrix: NDArray[Any], window: Sequence[int]) -> Objects:
+    """Move objects with their pixels, and keep those that show in the window x1, y1, x2, y2."""
+    whole = _moved(objects.boxes, matrix)
+    low, high = np.tile(window[:2], 2), np.tile(window[2:], 2)
+    in_view = _sides(whole.clip(low, high)).min(1) > 0
+    objects, whole = objects[in_view], whole[in_view]
+    if objects.masks is not None:
+        masks = [mask and mask.moved(matrix) for mask in objects.masks]
+        objects = replace(objects, masks=object_array(masks))
+        # The box around a rotated box is too wide, and a mask knows better.
+        for row, mask in enumerate(masks if matrix[0, 1] else []):
+            whole[row] = mask.box() if mask else whole[row]
+    boxes = whole.clip(low, high)
+    mostly_hidden = _sides(boxes).prod(1) < LEAST_VISIBLE * _sides(whole).prod(1)
+    crowd = mostly_hidden if objects.crowd is None else objects.crowd | mostly_hidden
+    return replace(objects, boxes=boxes, crowd=crowd)[_sides(boxes).min(1) > 0.1]
+
+
+def _moved(boxes: NDArray[Any], matrix: NDArray[Any]) -> NDArray[Any]:
+    corners = boxes[:, [[0, 1], [2, 1], [0, 3], [2, 3]]] @ matrix[:2, :2].T + matrix[:2, 2]
+    return np.hstack([corners.min(1), corners.max(1)])
+
+
+def _sides(boxes: NDArray[Any]) -> NDArray[Any]:
+    return boxes[:, 2:] - boxes[:, :2]
+
+
+def jitter_colour(pixels: NDArray[Any], config: AugmentConfig, random: Generator) -> NDArray[Any]:
+    """Turn the hue about the grey axis, and scale saturation and exposure, in one matrix."""
+    angle = 2 * np.pi * random.uniform(-config.hue, config.hue)
+    saturation, exposure = np.power([config.saturation, config.exposure], random.uniform(-1, 1, 2))
+    if (angle, saturation, exposure) == (0, 1, 1):
+        return pixels
+    grey = np.full((3, 3), 1 / 3)
+    quarter_turn = np.array([[0, -1, 1], [1, 0, -1], [-1, 1, 0]]) / np.sqrt(3)
+    colour = np.cos(angle) * (np.eye(3) - grey) + np.sin(angle) * quarter_turn
+    return cv2.transform(pixels, exposure * (grey + saturation * colour))

@@ -1,0 +1,217 @@
+"""What each step trains on, as a function of the seed, the step and the position in the batch."""
+
+import math
+import os
+from concurrent.futures import ThreadPoolExecutor
+from enum import IntEnum
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from detcli.config.augment import AugmentConfig
+from detcli.config.model import InputSpec
+from detcli.config.train import TrainConfig
+from detcli.datasets.dataset import Dataset
+from detcli.media.images import Pixels
+from detcli.progress import tracked
+from detcli.structures.affine import translation
+from detcli.structures.instances import Objects
+from detcli.transforms.augment import SourceImage, augment, move_objects
+from detcli.transforms.geometry import place, scales_to_input, square_input
+from detcli.transforms.preprocess import padded, resize_by_rule, square_of
+
+# Where objects are sparse, crops and pieces drawn anywhere would seldom hold one.
+_CROPS_ON_OBJECTS = 0.7
+
+
+class _Stream(IntEnum):
+    """Each use of randomness has a stream of its own, so that none shifts another."""
+
+    ORDER = 0
+    INPUT_SIZE = 1
+    IMAGE = 2
+
+
+class Example(NamedTuple):
+    """One training image, augmented, with its truth in the input's pixels."""
+
+    pixels: Pixels
+    objects: Objects
+    crowds: NDArray[np.float64]  # (c, 4): regions that are neither object nor background
+    extent: tuple[int, int]  # of the part that is not padding
+    seed: int  # for the model's own sampling
+    number: int  # of the images before it in the run
+
+
+class Batches:
+    """Makes the augmented examples of any step, in any order, and always the same ones.
+
+    So a resumed run, or one with other workers or processes, sees just what an unbroken one does.
+    """
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        input: InputSpec,
+        augment: AugmentConfig,
+        train: TrainConfig,
+        with_masks: bool,
+    ) -> None:
+        self.dataset, self._augment = dataset, augment
+        self._input = square_input(input) if input.crop else input
+        self._patchwork = augment.patchwork
+        self._seed, self.batch_size = train.seed, train.batch_size
+        self._with_masks = with_masks or augment.rotate > 0
+        self._weights = _repeat_factors(dataset, train.repeat_rare_below)
+        self.steps_per_epoch = math.ceil(round(self._weights.sum()) / self.batch_size)
+        self._epoch: tuple[int, NDArray[np.int64]] | None = None
+        self._cache: list[Pixels] = []
+        # Images are first reduced to the largest size that they are shown at: the warp then does
+        # not alias, and the cache holds no more than is needed.
+        zoom = augment.scale[1] * (augment.multi_scale or (1, 1))[1]
+        scales = scales_to_input(dataset.images.sizes, input)[:, ::-1]
+        # The warp enlarges just as prediction does, except under Darknet's rule.
+        largest = scales.clip(min=1) if input.resize == "letterbox" else 1
+        sizes = (
+            np.full_like(dataset.images.sizes, input.crop) if input.crop else dataset.images.sizes
+        )
+        self._shown_sizes = (sizes * np.minimum(zoom * scales, largest)).round().clip(1).astype(int)
+
+    @property
+    def examples_per_input(self) -> float:
+        """How many examples have the pixels of one whole input."""
+        return math.prod(self._input.size) / self._patchwork**2 if self._patchwork else 1
+
+    def fill_cache(self, megabytes: int) -> None:
+        """Decode every image now, if all fit. Loader workers share them."""
+        sizes = self.dataset.images.sizes if self._input.crop else self._shown_sizes
+        if 3 * sizes.prod(1).sum() <= megabytes * 1e6:
+            with ThreadPoolExecutor(os.cpu_count()) as pool:
+                decoded = pool.map(self._reduced, range(len(self.dataset)))
+                self._cache = list(tracked(decoded, "Caching images", len(self.dataset)))
+
+    def drop_cache(self) -> None:
+        self._cache = []
+
+    def images(self, step: int) -> NDArray[np.int64]:
+        """(batch size,): the images of a step."""
+        epoch, batch = divmod(step, self.steps_per_epoch)
+        if self._epoch is None or self._epoch[0] != epoch:
+            self._epoch = (epoch, self._order(epoch))
+        return self._epoch[1][batch]
+
+    def paths(self, step: int) -> list[Path]:
+        """The files of a step's images."""
+        return [self.dataset.path(image) for image in self.images(step).tolist()]
+
+    def examples(self, step: int, positions: list[int]) -> list[Example]:
+        """Part of a step's batch. Its canvas suits the whole batch, however that is shared out."""
+        images, input = self.images(step).tolist(), self._input_at(step)
+        sizes = [(input.crop, input.crop) if input.crop else self.dataset.size(i) for i in images]
+        canvases = [place(size, input).canvas for size in sizes]
+        side = self._patchwork
+        height, width = (side, side) if side else np.max(canvases, axis=0).tolist()
+        examples, variety = [], self._augment.at_epoch(step // self.steps_per_epoch)
+        for position in positions:
+            random = self._random(_Stream.IMAGE, step, position)
+            sources = [self._source(images[position], input, random)]
+            if side:  # Pieces of other images would cost more to decode than to train on.
+                sources = [_with_focus(sources[0], random) for _ in range(4)]
+            elif random.random() < variety.mosaic:
+                others = random.integers(len(self.dataset), size=3).tolist()
+                sources += [self._source(image, input, random) for image in others]
+            # Within its own canvas, an image is varied alike whatever else is in the batch.
+            extent = (height, width) if len(sources) > 1 else canvases[position]
+            pixels, objects = augment(sources, extent, input.pad_colour, variety, random)
+            pixels = padded(pixels, (height, width), input)
+            assert objects.crowd is not None
+            example = Example(
+                pixels=pixels,
+                objects=objects[~objects.crowd],
+                crowds=objects.boxes[objects.crowd],
+                extent=extent,
+                seed=int(random.integers(2**63)),
+                number=step * self.batch_size + position,
+            )
+            examples.append(example)
+        return examples
+
+    def example_groups(self, groups: list[list[int]], step: int) -> list[list[Example]]:
+        """`examples` for each group of positions."""
+        return [self.examples(step, positions) for positions in groups]
+
+    def _random(self, stream: _Stream, *keys: int) -> Generator:
+        return np.random.default_rng([self._seed, stream, *keys])
+
+    def _order(self, epoch: int) -> NDArray[np.int64]:
+        """(steps, batch size). The last batch is filled with images that are shown twice."""
+        random = self._random(_Stream.ORDER, epoch)
+        # Systematic sampling rounds each image's weight up or down, and keeps the total.
+        copies = np.diff(np.floor(np.append(0, self._weights.cumsum()) + random.random()))
+        order = random.permutation(np.repeat(np.arange(len(self.dataset)), copies.astype(int)))
+        order = np.resize(order, self.steps_per_epoch * self.batch_size)
+        # Batching portraits with portraits saves padding.
+        heights, widths = self.dataset.images.sizes[order].T
+        order = order[np.argsort(heights > widths, kind="stable")]
+        return random.permutation(order.reshape(-1, self.batch_size))
+
+    def _input_at(self, step: int) -> InputSpec:
+        """Multi-scale training: the long side is drawn evenly from the allowed sizes in range."""
+        if self._augment.multi_scale is None:
+            return self._input
+        size, divisor = np.array(self._input.size), self._input.size_divisor
+        low, high = (np.multiply(self._augment.multi_scale, size.max()) / divisor).round()
+        random = self._random(_Stream.INPUT_SIZE, step // self._augment.multi_scale_every)
+        cells = size / size.max() * random.integers(int(low), int(high) + 1)
+        width, height = (divisor * cells.round().clip(1)).astype(int).tolist()
+        return self._input.replace(size=(width, height))
+
+    def _source(self, image: int, input: InputSpec, random: Generator) -> SourceImage:
+        pixels = self._cache[image] if self._cache else self._reduced(image)
+        objects, size = self.dataset.instances(image, self._with_masks), self.dataset.size(image)
+        if not (side := input.crop):
+            return SourceImage(pixels, objects, place(size, input))
+        room = np.subtract(size[::-1], side).clip(min=0)
+        corner = random.uniform(0, room)
+        if len(objects) and random.random() < _CROPS_ON_OBJECTS:
+            box = objects.boxes[random.integers(len(objects))]
+            corner = (box[:2] + box[2:]) / 2 - random.uniform(0, side, 2)
+        left, top = corner.clip(0, room).round().astype(int).tolist()
+        objects = move_objects(objects, translation(-left, -top), (0, 0, side, side))
+        square = self._resized(square_of(pixels, left, top, side, input), image)
+        return SourceImage(square, objects, place((side, side), input))
+
+    def _reduced(self, image: int) -> Pixels:
+        """What the cache holds. Crops are cut from the full image, and resized after."""
+        pixels = self.dataset.pixels(image, self._input.value_range)
+        return pixels if self._input.crop else self._resized(pixels, image)
+
+    def _resized(self, pixels: Pixels, image: int) -> Pixels:
+        height, width = self._shown_sizes[image].tolist()
+        resized = resize_by_rule(pixels, height, width, self._input)
+        return resized if resized.dtype == np.uint8 else resized.round().astype(np.uint8)
+
+
+def _with_focus(source: SourceImage, random: Generator) -> SourceImage:
+    boxes = source.objects.boxes
+    if len(boxes) and random.random() < _CROPS_ON_OBJECTS:
+        return source._replace(focus=boxes[random.integers(len(boxes))])
+    return source
+
+
+def _repeat_factors(dataset: Dataset, threshold: float) -> NDArray[np.float64]:
+    """(N,): how often each image is shown in an epoch, by the rule of the LVIS paper.
+
+    A class in a share f of the images, with f below the threshold t, has its images shown
+    sqrt(t / f) times.
+    """
+    real = ~dataset.objects.crowd
+    pairs = dataset.owners[real] * len(dataset.classes) + dataset.objects.labels[real]
+    images, labels = np.divmod(np.unique(pairs), max(len(dataset.classes), 1))
+    shares = np.bincount(labels)[labels] / len(dataset)
+    factors = np.ones(len(dataset))
+    np.maximum.at(factors, images, np.sqrt(threshold / shares))
+    return factors

@@ -1,0 +1,84 @@
+"""Where an image lies in the network's input. Training and prediction share this."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from detcli.config.model import InputSpec
+from detcli.structures.affine import scaling, translation
+
+
+class Placement(NamedTuple):
+    """Where an image lies in the network's input, the `canvas`. Sizes are height, width."""
+
+    original: tuple[int, int]
+    resized: tuple[int, int]
+    canvas: tuple[int, int]
+    top: int = 0
+    left: int = 0
+
+    @property
+    def matrix(self) -> NDArray[np.float64]:
+        """(3, 3), from the image's pixels to the input's."""
+        scale_y, scale_x = np.divide(self.resized, self.original)
+        return translation(self.left, self.top) @ scaling(scale_x, scale_y)
+
+    @property
+    def extent(self) -> tuple[int, int]:
+        """The size of the part of the canvas that boxes are clipped to."""
+        return self.top + self.resized[0], self.left + self.resized[1]
+
+    def to_original(self, boxes: NDArray[Any]) -> NDArray[np.float32]:
+        """(N, 4) boxes of the input, in the image's own pixels and clipped to it."""
+        height, width = self.original
+        scales = np.divide(self.original, self.resized, dtype=np.float32)[::-1]
+        moved = (boxes - np.array([self.left, self.top] * 2, np.float32)) * np.tile(scales, 2)
+        return moved.clip(0, np.array([width, height] * 2, np.float32))
+
+
+def place(size: tuple[int, int], input: InputSpec) -> Placement:
+    """Place an image of `size`, height by width, by the model's rule.
+
+    `fit` and `torchvision` keep the aspect, hold the long and short sides to those of the input
+    size, and pad to the size divisor. `letterbox` and `stretch` fill the input size exactly.
+    """
+    height, width = size
+    input_width, input_height = input.size
+    canvas = (input_height, input_width)
+    if input.resize == "stretch":
+        return Placement(size, canvas, canvas)
+    if input.resize == "letterbox":
+        if input_width * height < input_height * width:
+            resized = (max(height * input_width // width, 1), input_width)
+        else:
+            resized = (input_height, max(width * input_height // height, 1))
+        top, left = (input_height - resized[0]) // 2, (input_width - resized[1]) // 2
+        return Placement(size, resized, canvas, top, left)
+    scale = min(min(canvas) / min(size), max(canvas) / max(size))
+    rounding = 0.5 if input.resize == "fit" else 0  # torchvision rounds down.
+    resized = (max(int(height * scale + rounding), 1), max(int(width * scale + rounding), 1))
+    padded_height, padded_width = (round_up(side, to=input.size_divisor) for side in resized)
+    return Placement(size, resized, (padded_height, padded_width))
+
+
+def scales_to_input(sizes: NDArray[np.int64], input: InputSpec) -> NDArray[np.float64]:
+    """(N, 2): the factors on x and y for images of `sizes`, (N, 2) of height and width."""
+    if input.crop:
+        sizes, input = np.full_like(sizes, input.crop), square_input(input)
+    distinct, inverse = np.unique(sizes, axis=0, return_inverse=True)
+    matrices = [place((height, width), input).matrix for height, width in distinct.tolist()]
+    return np.array([matrix.diagonal()[:2] for matrix in matrices]).reshape(-1, 2)[inverse.ravel()]
+
+
+def square_input(input: InputSpec) -> InputSpec:
+    """The input for a tile or a crop. Under `fit`, it is scaled as a photo's long side is."""
+    if input.fills_size:
+        return input
+    return input.replace(size=(max(input.size),) * 2)
+
+
+def round_up(value: float, to: int) -> int:
+    """The first multiple of `to` that is at least `value`."""
+    return math.ceil(value / to) * to

@@ -1,0 +1,71 @@
+"""From an image's pixels to the network's input, for prediction."""
+
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from detcli.config.model import InputSpec
+from detcli.media.images import Pixels
+from detcli.transforms.geometry import Placement, place
+
+
+def preprocess(pixels: Pixels, input: InputSpec) -> tuple[NDArray[np.float32], Placement]:
+    """(H, W, 3) of RGB from 0 to 1, and where the image lies in it."""
+    placement = place((pixels.shape[0], pixels.shape[1]), input)
+    height, width = placement.resized
+    resized = resize_by_rule(pixels, height, width, input)
+    canvas = np.empty((*placement.canvas, 3), np.float32)
+    canvas[:] = np.tile(np.array(input.pad_colour, np.float32), (canvas.shape[1], 1))
+    inside = canvas[placement.top :, placement.left :][:height, :width]
+    np.divide(resized, np.float32(255), out=inside)
+    return canvas, placement
+
+
+def square_of(pixels: Pixels, left: int, top: int, side: int, input: InputSpec) -> Pixels:
+    """A tile or a crop, padded where the image ends, so that all have one scale."""
+    return padded(pixels[top : top + side, left : left + side], (side, side), input)
+
+
+def padded(pixels: Pixels, size: tuple[int, int], input: InputSpec) -> Pixels:
+    below, right = size[0] - pixels.shape[0], size[1] - pixels.shape[1]
+    if not below and not right:
+        return pixels
+    colour = [255 * channel for channel in input.pad_colour]
+    return np.asarray(
+        cv2.copyMakeBorder(pixels, 0, below, 0, right, cv2.BORDER_CONSTANT, value=colour), np.uint8
+    )
+
+
+def resize_by_rule(pixels: Pixels, height: int, width: int, input: InputSpec) -> NDArray[Any]:
+    """Resize as the model's rule does, to bytes or to floats from 0 to 255.
+
+    Training uses this too, so that a model learns from the pixels that it will be shown. Only `fit`
+    antialiases: the other rules are those of the programs that trained imported weights.
+    """
+    if input.resize == "fit" or pixels.shape[:2] == (height, width):
+        return resize(pixels, height, width)
+    if input.resize == "letterbox":
+        return _bilinear_between_corners(pixels, height, width)
+    return cv2.resize(pixels.astype(np.float32), (width, height), interpolation=cv2.INTER_LINEAR)
+
+
+def resize(pixels: Pixels, height: int, width: int) -> Pixels:
+    """Resize with antialiasing."""
+    shrinks = height < pixels.shape[0] or width < pixels.shape[1]
+    method = cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR
+    return np.asarray(cv2.resize(pixels, (width, height), interpolation=method), np.uint8)
+
+
+def _bilinear_between_corners(pixels: Pixels, height: int, width: int) -> NDArray[np.float32]:
+    """Darknet's resize, in which the first and last pixels of each side stay where they are."""
+    values: NDArray[Any] = pixels
+    for axis, new in enumerate((height, width)):
+        old = values.shape[axis]
+        at = np.arange(new) * (old - 1) / max(new - 1, 1)
+        low = at.astype(np.intp)
+        share = (at - low).astype(np.float32).reshape(-1, *[1] * (2 - axis))
+        before = values.take(low, axis).astype(np.float32, copy=False)
+        values = before + share * (values.take(np.minimum(low + 1, old - 1), axis) - before)
+    return values

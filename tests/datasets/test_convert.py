@@ -1,0 +1,125 @@
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+from PIL import Image
+from pycocotools.coco import COCO
+
+from detcli.datasets.convert import WRITERS, convert
+from detcli.structures.masks import Bitmap
+from tests.datasets.files import (
+    HEIGHT,
+    OBJECTS,
+    ONE_IMAGE,
+    WIDTH,
+    Read,
+    coco,
+    lay_out,
+    output,
+    ring,
+    write,
+)
+
+NAMES = ["no", "010", "a b", "<b>&", "../x", "猫", "a: b"]
+points = st.tuples(st.integers(0, 10 * WIDTH), st.integers(0, 10 * HEIGHT))
+polygons = st.lists(points, min_size=3, max_size=7).map(
+    lambda p: [(np.ravel(p) / 10 + 0.013).clip(0, HEIGHT).tolist()]
+)
+bitmaps = (
+    arrays(bool, (6, 7))
+    .filter(np.any)
+    .map(lambda pixels: Bitmap(pixels, 11, 30).to_rle(HEIGHT, WIDTH))
+)
+objects = st.lists(st.tuples(st.integers(0, len(NAMES) - 1), polygons | bitmaps), max_size=4)
+
+
+@pytest.mark.parametrize("format", WRITERS)
+@settings(max_examples=25)
+@given(objects)
+def test_a_round_trip_keeps_classes_boxes_and_masks(format, objects):
+    document = coco(objects=OBJECTS[:1]) | {
+        "categories": [{"id": i, "name": n} for i, n in enumerate(NAMES)]
+    }
+    document["annotations"] += [
+        {"image_id": 7, "category_id": label, "segmentation": mask} for label, mask in objects
+    ]
+    with tempfile.TemporaryDirectory() as root:
+        before = Read(lay_out(Path(root, "in"), {"a.jpg": None, "l.json": document}))
+        convert(before.splits, output(Path(root, "out")), format)
+        after = Read(Path(root, "out"))
+    assert (after.format, after.only.classes) == (format, tuple(NAMES))
+    if format == "voc":  # Without their masks, two objects can be the same.
+        assert set(map(str, after.objects())) == set(map(str, before.objects()))
+        return
+    assert after.objects() == before.objects()
+    rows = before.only.rows(0)
+    assert [after.only.rle(row, 0) for row in rows] == [before.only.rle(row, 0) for row in rows]
+
+
+@pytest.mark.parametrize(
+    ("format", "loss"),
+    [("voc", "cannot hold masks"), ("yolo", "cannot hold crowds"), ("labelme", "class of a crowd")],
+)
+def test_it_says_what_the_format_cannot_hold(cli, tmp_path, format, loss):
+    document = coco(segmentation=[ring(OBJECTS[0][1])])
+    document["annotations"][1]["iscrowd"] = 1
+    lay_out(tmp_path / "in", {"a.jpg": None, "l.json": document})
+    assert loss in cli("data", "convert", "in", "out", "--to", format).err
+    assert "--force" in cli("data", "convert", "in", "out", "--to", format, code=2).err
+
+
+def test_pycocotools_reads_what_is_written_and_namesakes_are_both_kept(cli, tmp_path):
+    lay_out(
+        tmp_path / "in",
+        {
+            f"{day}/{name}": content
+            for day in "xy"
+            for name, content in {"a.jpg": None, **ONE_IMAGE["voc"]}.items()
+        },
+    )
+    cli("data", "convert", "in", "out", "--to", "coco")
+    written = COCO("out/all/annotations.json")
+    assert [image["file_name"] for image in written.imgs.values()] == ["a.jpg", "a-2.jpg"]
+    assert [entry["bbox"] for entry in written.imgToAnns[2]] == [[10, 5, 20, 20], [40, 10, 30, 20]]
+
+
+def test_one_dataset_in_each_format_gives_the_same_figures(cli, mask_run, few_shapes, tmp_path):
+    source = few_shapes / "train"
+    for format in WRITERS:
+        cli("data", "convert", source, format, "--to", format)
+    truth = COCO(source / "annotations.json")
+    frames = ""
+    for key, image in truth.imgs.items():
+        name, values, shapes = image["file_name"], np.zeros((64, 64), np.uint8), ""
+        for value, entry in enumerate(truth.imgToAnns[key], start=1):
+            values[truth.annToMask(entry) > 0] = value
+            outline = ";".join(f"{x},{y}" for x, y in np.reshape(entry["segmentation"], (-1, 2)))
+            shapes += (
+                f'<polygon label="{truth.cats[entry["category_id"]]["name"]}" points="{outline}"/>'
+            )
+        frames += f'<image name="{name}" width="64" height="64">{shapes}</image>'
+        Image.fromarray(values).save(write(f"png/masks/{name}", b""))
+        for folder in ("cvat", "png/photos"):
+            write(f"{folder}/{name}", (source / name).read_bytes())
+    write("cvat/annotations.xml", f"<annotations>{frames}</annotations>")
+
+    def figures(data, *options):
+        return cli("eval", "--model", mask_run, "--data", data, "--json", *options).json
+
+    wanted = figures(source)
+    assert wanted["segm"]["AP"] > 0.5
+    for format in ("coco", "yolo", "labelme", "cvat", "voc"):
+        found = figures(format)
+        for kind in ["bbox"] if format == "voc" else ["bbox", "segm"]:
+            assert found[kind]["per_class"] == {
+                name: pytest.approx(row) for name, row in wanted[kind]["per_class"].items()
+            }
+    # PNG masks hold one class.
+    merged = ("--set", "data.class_map={square: circle, triangle: circle, object: circle}")
+    assert figures("png", *merged)["segm"]["AP"] == pytest.approx(
+        figures(source, *merged)["segm"]["AP"]
+    )
