@@ -5,11 +5,11 @@ BIN := $(VENV)/bin
 DEMO := runs/demo-$(shell date +%Y%m%d-%H%M%S)
 
 CXX_SOURCES := $(shell find detcli/ops/csrc tests/ops/emulation -type f)
-BUILD_INPUTS := pyproject.toml CMakeLists.txt $(CXX_SOURCES)
+BUILD_INPUTS := pyproject.toml CMakeLists.txt $(wildcard cmake/*) $(CXX_SOURCES)
 # Without isolation the build folder stays valid, so only changed kernels are compiled again.
 INSTALL := $(BIN)/pip install --no-build-isolation --config-settings=build-dir=build/dev
 
-.PHONY: setup demo test test-gpu sanitize lint bench smoke-wheel check-install
+.PHONY: setup demo test test-gpu sanitize lint bench bench-gpu smoke-wheel check-install
 
 setup: $(VENV)/.dev
 
@@ -71,8 +71,11 @@ check-install:
 	scripts/check_install.sh $(PYTHON)
 
 bench: setup
-	$(BIN)/python scripts/bench_ops.py
+	CUDA_VISIBLE_DEVICES=-1 $(BIN)/python scripts/bench_ops.py
 	$(BIN)/python scripts/bench_commands.py
 	$(BIN)/python scripts/bench_growth.py
 	$(BIN)/python scripts/bench_data.py
 	$(BIN)/python scripts/bench_memory.py
+
+bench-gpu: setup
+	$(BIN)/python scripts/bench_gpu.py

@@ -45,7 +45,7 @@ augment:
 
 train:
   minutes: 5
-  batch_size: 2  # on a CPU, many small steps learn more than a few large ones
+  batch_size: auto  # 2 on a CPU, where many small steps learn most, and up to 16 on a GPU
   freeze: [backbone.stem, backbone.stages.0, backbone.*.norm]
   optimizer: muon  # for the new layers, which then learn in far fewer steps; AdamW for the rest
   learning_rate: 0.004

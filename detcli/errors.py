@@ -33,3 +33,9 @@ def listing(names: Iterable[object], most: int = 5) -> str:
     names = list(names)
     rest = f" and {len(names) - most} more" if len(names) > most else ""
     return ", ".join(map(str, names[:most])) + rest
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Only CUDA's allocator has an error type of its own. The others are known by their words."""
+    words = ("out of memory", "can't allocate memory", "not enough memory", "bad_alloc")
+    return isinstance(error, MemoryError) or any(each in str(error) for each in words)

@@ -8,6 +8,7 @@ import io
 import itertools
 import json
 import os
+import time
 import zlib
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
@@ -25,6 +26,8 @@ Kind = Literal["train", "predict", "eval", "compare", "preview", "dataset"]
 # People correct labels and add to spreadsheets. A checksum tells when one has become their work.
 _EDITED_BY_HAND = (".json", ".xml", ".txt", ".yaml", ".csv")
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_WINDOWS_FILE_IN_USE = (5, 32)  # ERROR_ACCESS_DENIED and ERROR_SHARING_VIOLATION
+SECONDS_FOR_READERS = 30.0
 
 
 class WriteError(DetcliError):
@@ -59,9 +62,28 @@ def replacing(path: Path) -> Iterator[Path]:
             yield scratch
             with scratch.open("rb+") as written:
                 os.fsync(written.fileno())
-            scratch.replace(path)
+            _replace_when_free(scratch, path)
         finally:
             scratch.unlink(missing_ok=True)
+
+
+def _replace_when_free(scratch: Path, path: Path) -> None:
+    """Windows refuses to replace a file while a reader, such as a virus scanner, has it open."""
+    deadline = time.monotonic() + SECONDS_FOR_READERS
+    while True:
+        try:
+            scratch.replace(path)
+        except PermissionError as error:
+            if getattr(error, "winerror", None) not in _WINDOWS_FILE_IN_USE:
+                raise
+            if time.monotonic() > deadline:
+                raise WriteError(
+                    f"Could not replace {path}: another program has it open, or it is read-only. "
+                    "Close that program, and try again."
+                ) from error
+            time.sleep(0.05)
+        else:
+            return
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:

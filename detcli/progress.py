@@ -13,6 +13,7 @@ Item = TypeVar("Item")
 
 SECONDS_BETWEEN_LINES = 15
 _BAR = "{desc} {percentage:3.0f}%|{bar}| {remaining} left{postfix}"
+_NO_BAR = "{desc} {elapsed}{postfix}"
 
 
 class Progress:
@@ -29,16 +30,23 @@ class Progress:
             bar_format=_BAR,
             delay=1,
             leave=False,
+            miniters=0,
             smoothing=0.05,
             disable=not (sys.stderr.isatty() and log.isEnabledFor(logging.INFO)),
         )
 
-    def show(self, share: float, note: str = "") -> None:
+    def show(self, share: float | None, note: str = "") -> None:
+        """A job with no end, such as a camera's, has no `share`, and shows only its note."""
         now = time.monotonic()
+        is_line_due = now - self._last_line >= SECONDS_BETWEEN_LINES
         if not self._bar.disable:
+            self._bar.bar_format = _NO_BAR if share is None else _BAR
             self._bar.set_postfix_str(note, refresh=False)
-            self._bar.update(min(share, 1.0) - self._bar.n)
-        elif now - self._last_line >= SECONDS_BETWEEN_LINES and self._first_share < share < 1:
+            self._bar.update(0 if share is None else min(share, 1.0) - self._bar.n)
+        elif is_line_due and share is None:
+            self._last_line = now
+            log.info("%s, %s", self._title, note)
+        elif is_line_due and share is not None and self._first_share < share < 1:
             self._last_line = now
             left = (now - self._started) * (1 - share) / (share - self._first_share)
             log.info(

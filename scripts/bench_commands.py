@@ -96,7 +96,7 @@ def predict() -> None:
     )
     check_same_detections(Path("out/predictions.jsonl"), Path("peer.jsonl"))
     assert "800 objects" in ours[0].output
-    report("`predict`, Mask R-CNN ResNet-50, 8 photos", "torchvision", theirs, ours, 2)
+    report("`predict`, Mask R-CNN ResNet-50, 8 photos", "torchvision", theirs, ours, 2.3)
 
 
 def step() -> None:
@@ -132,7 +132,7 @@ def yolo() -> None:
         for starts, wholes in zip(runs[::2], runs[1::2], strict=True)
     )
     work = "`predict`, Darknet-19 at 416, per image"
-    report(work, "OpenCV 4 `dnn`", opencv, ours, 1.15)
+    report(work, "OpenCV 4 `dnn`", opencv, ours, 1.8)
     report(work, "ONNX Runtime", onnx, ours, None)
 
 

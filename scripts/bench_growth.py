@@ -87,7 +87,7 @@ def mask_outputs(count: int) -> Work:
         scores=np.ones(count),
         masks=object_array([disc.to_rle(1500, 2000) for disc in discs]),
     )
-    frame = Frame(Path("a.jpg"), Path("a"), np.zeros((1500, 2000, 3), np.uint8))
+    frame = Frame("a.jpg", Path("a"), np.zeros((1500, 2000, 3), np.uint8))
     (folder := OutputFolder(Path("out"), "predict")).start()
 
     def work() -> None:

@@ -24,6 +24,7 @@ from detcli.ops.backend import references_only
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 HEIGHT, WIDTH = 800, 1216
+GPU_AIM = 1.5
 
 
 def assert_close(ours: Any, theirs: Any) -> None:
@@ -189,8 +190,8 @@ def report(case: Case) -> None:
         case.check(case.ours(), wanted)
         (reference,) = in_turns([case.ours], rounds=1)
     goal = ""
-    if case.target and DEVICE.type == "cpu":
-        goal = f"{case.target}x" + ("" if peer / ours >= case.target else ", missed")
+    if target := case.target if DEVICE.type == "cpu" else GPU_AIM:
+        goal = f"{target}x" + ("" if peer / ours >= target else ", missed")
     cells = [
         case.name,
         f"{1e3 * peer:.3f}",
@@ -215,7 +216,8 @@ print(f"NMS of 300,000 boxes on the CPU takes {(peak * 1024 - before) / 1e6:.0f}
 """
 
 
-def main(word: str = "") -> None:
+def print_table(word: str) -> None:
+    """The rows whose names hold the word."""
     name = (
         torch.cuda.get_device_name()
         if DEVICE.type == "cuda"
@@ -229,6 +231,10 @@ def main(word: str = "") -> None:
         for case in on_device(cases()):
             if word in case.name:
                 report(case)
+
+
+def main(word: str = "") -> None:
+    print_table(word)
     if sys.platform == "linux":
         print("\n" + subprocess.check_output([sys.executable, "-c", _NMS_MEMORY], text=True))
 

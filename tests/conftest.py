@@ -1,4 +1,5 @@
 import json
+import os
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,6 +24,12 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--gpu", action="store_true", help="fail unless the CUDA kernels can run")
+
+
+def pytest_configure(config):
+    """Without --gpu, `auto` must mean the CPU, here and in every process that a test starts."""
+    if not config.getoption("--gpu"):
+        os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
 
 
 def pytest_sessionstart(session):

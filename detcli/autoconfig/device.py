@@ -1,35 +1,68 @@
-"""The `auto` settings that follow the machine: `train.precision` and `train.workers`.
+"""The `auto` settings that follow the machine alone: precision, workers, and prediction's batch.
 
-They stay `auto` in the run's config, so that a run can resume on another machine.
+They stay `auto` in the run's config, so that a run can resume on another machine. No figure for a
+GPU here has been measured.
 """
 
+import math
 import os
 
 import torch
 
+from detcli.autoconfig.hardware import Hardware
+from detcli.config.predict import PredictConfig
 from detcli.config.section import is_auto
 from detcli.config.train import TrainConfig
 
-# The usual number of loader workers for one GPU in other trainers. It has not been measured here.
+# The usual number of loader workers for one GPU in other trainers.
 _MOST_WORKERS = 8
+# On a CPU, small images gain from sharing each fetch of the weights, and large ones only lose the
+# cache. Measured with Darknet-19 and ResNet-50 on two cores.
+_CPU_PIXELS_PER_BATCH, _LARGEST_CPU_BATCH = 700_000, 8
+# Our largest network needs about a gigabyte for a megapixel. A batch that is too large is halved.
+_GPU_PIXELS_PER_GIGABYTE, _LARGEST_GPU_BATCH = 500_000, 32
 
 
-def for_device(config: TrainConfig, device: torch.device) -> TrainConfig:
+def for_device(config: TrainConfig, device: torch.device, local_processes: int = 1) -> TrainConfig:
     """`config` with its precision and its number of workers worked out."""
+    workers = 0 if device.type == "cpu" else _spare_cores(local_processes)  # A CPU's are busy.
     return config.replace(
-        precision=_precision(device) if is_auto(config.precision) else config.precision,
-        workers=_workers(device) if is_auto(config.workers) else config.workers,
+        precision=_training_precision(device) if is_auto(config.precision) else config.precision,
+        workers=workers if is_auto(config.workers) else config.workers,
     )
 
 
-def _precision(device: torch.device) -> str:
+def prediction_precision(config: PredictConfig, device: torch.device) -> str:
+    """float16 places a box eight times as finely as bfloat16, and no gradient can underflow."""
+    if not is_auto(config.precision):
+        return config.precision
+    return "float16" if _has_tensor_cores(device) else "float32"
+
+
+def prediction_batch_size(canvas: tuple[int, int], device: torch.device) -> int:
+    if gigabytes := Hardware.of(device).gpu_gigabytes:
+        pixels, largest = _GPU_PIXELS_PER_GIGABYTE * gigabytes, _LARGEST_GPU_BATCH
+    else:
+        pixels, largest = _CPU_PIXELS_PER_BATCH, _LARGEST_CPU_BATCH
+    return min(max(int(pixels / math.prod(canvas)), 1), largest)
+
+
+def feeding_threads(device: torch.device) -> int:
+    """How many threads decode and resize images for prediction."""
+    return 1 if device.type == "cpu" else _spare_cores(1)
+
+
+def _training_precision(device: torch.device) -> str:
     if device.type != "cuda":
         return "float32"
-    return "bfloat16" if torch.cuda.is_bf16_supported(including_emulation=False) else "float16"
+    has_bfloat16 = torch.cuda.get_device_capability(device) >= (8, 0)
+    return "bfloat16" if has_bfloat16 else "float16"
 
 
-def _workers(device: torch.device) -> int:
-    if device.type == "cpu":  # There the cores are better spent on the model.
-        return 0
-    processes_on_this_machine = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
-    return min(_MOST_WORKERS, (os.cpu_count() or 1) // processes_on_this_machine)
+def _has_tensor_cores(device: torch.device) -> bool:
+    """Older GPUs than Volta are slower in half precision than in float32."""
+    return device.type == "cuda" and torch.cuda.get_device_capability(device) >= (7, 0)
+
+
+def _spare_cores(local_processes: int) -> int:
+    return min(_MOST_WORKERS, max((os.cpu_count() or 1) // local_processes, 1))

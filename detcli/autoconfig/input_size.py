@@ -6,31 +6,29 @@ docs/performance.md.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
+from detcli.autoconfig.hardware import Hardware
 from detcli.autoconfig.statistics import LARGE_QUANTILE, DatasetStatistics
 from detcli.config.model import InputSpec
 from detcli.config.schema import Config
 from detcli.config.section import is_auto
 from detcli.transforms.geometry import round_up
 
-# The small objects are hard to find below the first scale, and gain up to the second. Tuned.
-_NEEDED_OBJECT_SCALE, _AMPLE_OBJECT_SCALE = 13.5, 22
+# The small objects are hard to find below this scale. Tuned.
+_NEEDED_OBJECT_SCALE = 13.5
 # A ResNet's ImageNet weights were trained at this size, and see too little below it.
 _SMALLEST_INPUT = 224
 # An outline has finer parts than a box. Tuned.
 _SMALLEST_INPUT_WITH_MASKS = 320
-# Above this, a few minutes on a CPU give too few steps. Tuned.
-_LARGEST_INPUT = 640
-# Patchwork steps cost the same at any input size, so only the image cache and validation limit it.
-_LARGEST_INPUT_WITH_PATCHWORK = 800
 # Enlarging adds no detail, though up to this factor it gives small objects more cells. A judgement.
 _MOST_ENLARGEMENT = 2
 # Past this many epochs a small set is learnt by heart, and time is better spent on pixels. Tuned.
 _ENOUGH_EPOCHS = 40
-# Measured with the quick presets on two cores. Being fixed, they give one model on any CPU.
-_PIXELS_PER_MINUTE, _PIXELS_PER_MINUTE_WITH_MASKS = 60e6, 45e6
+# A step with masks gets through this share of the pixels. Measured with the quick presets.
+_SPEED_WITH_MASKS = 0.75
 # A strip longer than this, for its height, is squeezed like one that is not. A judgement.
 _MOST_ASPECT = 16
 # The long side is rounded down if that cuts no more than this share of one `size_divisor`.
@@ -41,14 +39,31 @@ _PATCHWORK_IN_OBJECTS, _SMALLEST_PATCHWORK = 4, 256
 _LARGEST_PATCHWORK_SHARE = 0.5
 
 
-def resolve_input(config: Config, data: DatasetStatistics) -> Config:
+class _Budget(NamedTuple):
+    """How many pixels a kind of device can afford. Being fixed, it gives one model on any CPU."""
+
+    pixels_per_minute: float
+    ample_object_scale: float  # Small objects gain from more pixels up to this scale.
+    largest_input: int  # Above this, a few minutes give too few steps.
+    # Patchwork steps cost the same at any input size, so only the cache and validation limit it.
+    largest_input_with_patchwork: int
+
+
+# The speed is measured on two cores, and the rest is tuned.
+_CPU = _Budget(60e6, ample_object_scale=22, largest_input=640, largest_input_with_patchwork=800)
+# These are estimates for a modest GPU, and none has been measured. The scale is where COCO's small
+# objects end, and the largest inputs are about those of the standard COCO recipe.
+_GPU = _Budget(1500e6, ample_object_scale=32, largest_input=1024, largest_input_with_patchwork=1280)
+
+
+def resolve_input(config: Config, data: DatasetStatistics, hardware: Hardware) -> Config:
     """`config` with its input size and its patchwork worked out."""
     input, patchwork = config.model.input_spec, config.augment.patchwork
     if is_auto(input.size) and input.crop:
         side = round_up(input.crop, to=input.size_divisor)
         input = input.replace(size=(side, side))
     elif is_auto(input.size):
-        input = _sized_input(config, data)
+        input = _sized_input(config, data, _GPU if hardware.gpu_gigabytes else _CPU)
     if is_auto(patchwork):
         patchwork = _patchwork_side(input, data)
     return config.replace(
@@ -57,26 +72,27 @@ def resolve_input(config: Config, data: DatasetStatistics) -> Config:
     )
 
 
-def _sized_input(config: Config, data: DatasetStatistics) -> InputSpec:
+def _sized_input(config: Config, data: DatasetStatistics, budget: _Budget) -> InputSpec:
     """The pixels that the small objects need, and more where the run has the time for them."""
     input, patchwork = config.model.input_spec, config.augment.patchwork
-    trial = _shaped(input, data, _LARGEST_INPUT)
-    input_per_object = _LARGEST_INPUT / data.small_object_scale(trial)
+    trial = _shaped(input, data, budget.largest_input)
+    input_per_object = budget.largest_input / data.small_object_scale(trial)
     needed = _NEEDED_OBJECT_SCALE * input_per_object
-    ample = _AMPLE_OBJECT_SCALE * input_per_object
-    smallest = _SMALLEST_INPUT_WITH_MASKS if data.has_masks else _SMALLEST_INPUT
+    ample = budget.ample_object_scale * input_per_object
+    learns_masks = data.has_masks and config.model.may_learn_masks
+    smallest = _SMALLEST_INPUT_WITH_MASKS if learns_masks else _SMALLEST_INPUT
     native = np.median(np.sqrt(data.image_sizes.prod(1)))
 
     def bounded(scale: float, largest: int) -> InputSpec:
         return _shaped(input, data, min(max(scale, smallest), largest, _MOST_ENLARGEMENT * native))
 
-    detailed = bounded(ample, _LARGEST_INPUT_WITH_PATCHWORK)
+    detailed = bounded(ample, budget.largest_input_with_patchwork)
     if _patchwork_side(detailed, data) if is_auto(patchwork) else patchwork:
         return detailed
-    rate = _PIXELS_PER_MINUTE_WITH_MASKS if data.has_masks else _PIXELS_PER_MINUTE
+    rate = budget.pixels_per_minute * (_SPEED_WITH_MASKS if learns_masks else 1)
     images_to_see = _ENOUGH_EPOCHS * len(data.image_sizes)
     affordable = math.sqrt((config.train.minutes or 0) * rate / images_to_see)
-    return bounded(min(max(affordable, needed), ample), _LARGEST_INPUT)
+    return bounded(min(max(affordable, needed), ample), budget.largest_input)
 
 
 def _shaped(input: InputSpec, data: DatasetStatistics, scale: float) -> InputSpec:

@@ -5,7 +5,9 @@ from collections.abc import Callable
 from typing import Any
 
 from detcli.autoconfig import maskrcnn, yolov2
+from detcli.autoconfig.batch_size import resolve_batch_size
 from detcli.autoconfig.checks import check_object_sizes
+from detcli.autoconfig.hardware import Hardware
 from detcli.autoconfig.input_size import resolve_input
 from detcli.autoconfig.statistics import DatasetStatistics
 from detcli.config.predict import DEFAULT_MAX_DETECTIONS, PredictConfig
@@ -26,13 +28,13 @@ _MODEL_RULES: dict[str, Callable[[Any, DatasetStatistics], ModelConfig]] = {
 _CAP_HEADROOM, _CAP_STEP = 1.5, 50
 
 
-def resolve(config: Config, dataset: Dataset) -> Config:
-    """Work out each `auto` that follows from the training set, and say what was chosen.
+def resolve(config: Config, dataset: Dataset, hardware: Hardware) -> Config:
+    """Work out each `auto` that follows from the training set and the hardware, and say which.
 
     What stays `auto` is the score threshold, which validation chooses, and what `device.py` does.
     """
     data = DatasetStatistics.of(dataset)
-    resolved = resolve_input(config, data)
+    resolved = resolve_batch_size(resolve_input(config, data, hardware), data, hardware)
     resolved = resolved.replace(
         model=_MODEL_RULES[config.model.family](resolved.model, data),
         predict=_resolve_predict(config, data),

@@ -197,10 +197,14 @@ def convert(
 
 
 def _sized(config: "Config", dataset: "Dataset") -> "Config":
+    """The config with the input and the batch that a training on a CPU would have."""
+    from detcli.autoconfig.batch_size import resolve_batch_size
+    from detcli.autoconfig.hardware import Hardware
     from detcli.autoconfig.input_size import resolve_input
     from detcli.autoconfig.statistics import DatasetStatistics
 
-    return resolve_input(config, DatasetStatistics.of(dataset))
+    data, cpu = DatasetStatistics.of(dataset), Hardware()
+    return resolve_batch_size(resolve_input(config, data, cpu), data, cpu)
 
 
 def _configure(

@@ -45,28 +45,35 @@ def _examine() -> dict[str, Any]:
     import cv2
     import torch
 
-    from detcli.ops.backend import is_reference_forced, kernels_for
+    from detcli.models.devices import gpu_problem, has_nvidia_gpu
+    from detcli.ops.backend import cuda_problem, is_reference_forced, kernels_for, kernels_on
     from detcli.ops.self_check import check_ops
 
-    devices = {"cpu": platform.machine()}
+    devices, advice = {"cpu": platform.machine()}, []
     if cpu := kernels_for("cpu"):
         vectors = {"_cpu": "portable", "_cpu_avx2": "AVX2", "_cpu_avx512": "AVX-512"}[cpu.name]
         devices["cpu"] += f", {vectors} kernels, {cpu.threads()} threads"
-    devices |= {
-        f"cuda:{i}": torch.cuda.get_device_name(i) for i in range(torch.cuda.device_count())
-    }
     if torch.backends.mps.is_available():
         devices["mps"] = "Apple GPU, reference ops"
-
-    advice = []
     if is_reference_forced():
         advice.append("DETCLI_OPS=reference is set. Unset it to use the compiled ops.")
     elif not cpu:
         advice.append(f"For ops that are many times faster, install a C++ compiler, {_REINSTALL}")
-    elif torch.cuda.is_available() and not kernels_for("cuda"):
-        advice.append(
-            f"For faster ops on the GPU, put the CUDA toolkit's nvcc on PATH, {_REINSTALL}"
-        )
+
+    for index in range(max(torch.cuda.device_count(), has_nvidia_gpu())):
+        if problem := gpu_problem(index):
+            advice.append(problem)
+            continue
+        devices[f"cuda:{index}"] = name = torch.cuda.get_device_name(index)
+        if kernels_for("cuda") and (problem := cuda_problem(index)):
+            advice.append(
+                f"detcli's kernels cannot run on the {name} ({problem}), so slower ops do. On this "
+                f"machine, put an nvcc that suits its driver on PATH, {_REINSTALL}"
+            )
+        elif cpu and not kernels_for("cuda"):
+            advice.append(
+                f"For faster ops on the {name}, put an nvcc that suits it on PATH, {_REINSTALL}"
+            )
     return {
         "versions": {
             "detcli": version("detcli"),
@@ -78,9 +85,7 @@ def _examine() -> dict[str, Any]:
         "ops": {kind: "compiled" if kernels_for(kind) else "reference" for kind in ("cpu", "cuda")},
         # Where the reference runs, there is nothing to compare it with.
         "checks": {
-            name: check_ops(device)
-            for name in devices
-            if kernels_for((device := torch.device(name)).type)
+            name: check_ops(device) for name in devices if kernels_on(device := torch.device(name))
         },
-        "advice": advice,
+        "advice": list(dict.fromkeys(advice)),
     }

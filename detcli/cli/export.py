@@ -19,9 +19,9 @@ def export(model: Path | None, out: Path, assignments: tuple[str, ...], force: b
     """Write a model as an ONNX file, with decoding and NMS, and check it against PyTorch."""
     if out.suffix.lower() != ".onnx":
         raise UsageError(f"--out {out}: the name must end in .onnx, by which it is recognised.")
+    from detcli.inference.loading import with_card_settings
     from detcli.inference.locate import locate_model
-    from detcli.inference.onnx_network import MISSING_EXTRA
-    from detcli.inference.pipeline import with_card_settings
+    from detcli.inference.onnx_backend import MISSING_EXTRA
     from detcli.models.file import read_model, restore_model
 
     if not all(map(find_spec, ("onnx", "onnxscript", "onnxruntime"))):

@@ -69,46 +69,46 @@ def predict(
     """Find objects. A SOURCE is an image, a video, a folder, a glob, or - for paths on stdin."""
     from detcli.config.loader import data_settings
     from detcli.inference.locate import locate_model
-    from detcli.inference.sources import find_sources
+    from detcli.inference.sources import find_sources, frames_of
     from detcli.outputs.claims import Inputs, claim_folder
 
     flags = {"predict.score": score, "predict.classes": classes or None, "predict.tile": tile}
-    settings, found = options.settings_of(assignments, flags), find_sources(sources)
+    settings, files = options.settings_of(assignments, flags), find_sources(sources)
     max_pixels = data_settings(settings).max_pixels
-    file = locate_model(model)
+    model_file = locate_model(model)
 
     from detcli.inference.crops import Crops
     from detcli.inference.job import run_job
-    from detcli.inference.pipeline import open_pipeline
+    from detcli.inference.loading import open_pipeline
     from detcli.results.coco_results import CocoIds, CocoResults
     from detcli.results.spreadsheets import Spreadsheets
-    from detcli.results.writers import AsDataset, Lines, Output, Pictures
+    from detcli.results.writers import AsDataset, Output, Pictures, PredictionLines
 
-    paths = [source.path for source in found]
+    paths = [source.path for source in files]
     writes = [
-        Lines.FILE,
+        PredictionLines.FILE,
         *Spreadsheets.FILES,
-        *([] if no_draw else [Pictures.file_for(s.name, s.is_video) for s in found]),
+        *([] if no_draw else [Pictures.file_for(s.name, s.is_video) for s in files]),
         *([Crops.FILES] if crops else []),
         *(AsDataset.files_for(dataset) if dataset else []),
         *([CocoResults.FILE] if coco_results else []),
     ]
     inputs = Inputs(
-        files=[file, *filter(None, [coco_results])],
+        files=[model_file, *filter(None, [coco_results])],
         folders=[Path(word) for word in sources if os.path.isdir(word)],
         photos=list(filter(os.path.isfile, paths)),
     )
     folder = claim_folder(out, "predict", writes, inputs, force)
 
     keep_freed_memory()
-    pipeline = open_pipeline(file, device, settings)
+    pipeline = open_pipeline(model_file, device, settings)
     names = pipeline.card.classes
     ids = CocoIds.read(coco_results, paths, names) if coco_results else None
     # A request to stop waits until every file has been finished.
     with stop_requests() as stop, ExitStack() as held:
         folder.start()
         outputs: list[Output] = [
-            Lines(folder, names),
+            PredictionLines(folder, names),
             Spreadsheets(folder, names),
             *([] if no_draw else [Pictures(folder, names)]),
             *([Crops(folder, names, crops)] if crops else []),
@@ -117,7 +117,9 @@ def predict(
         ]
         for output in outputs:
             held.callback(output.close)
-        summary = run_job(pipeline, found, outputs, max_pixels, stop)
+        value_range = pipeline.card.model.input.value_range
+        frames = frames_of(files, max_pixels, value_range, pipeline.backend.feeding_threads)
+        summary = run_job(pipeline, frames, outputs, stop)
     if stop.is_set():
         raise Interrupted(f"Stopped. The results of {summary.images} images are in {folder.path}")
 

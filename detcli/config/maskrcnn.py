@@ -46,9 +46,8 @@ class BoxHeadConfig(Section):
     positive_share: Fraction = 0.25
     box_weight: NonNegativeFloat = 1.0
     per_class: bool = True
-    spare_logits: Annotated[int, Field(ge=0, le=65_536)] = (
-        0  # of imported weights: in the softmax, but of no class
-    )
+    # Imported weights may have outputs that take part in the softmax, but stand for no class.
+    spare_logits: Annotated[int, Field(ge=0, le=65_536)] = 0
 
 
 class MaskHeadConfig(Section):
@@ -83,6 +82,10 @@ class MaskRcnnConfig(ModelSection):
     box_head: BoxHeadConfig = BoxHeadConfig()
     mask_head: MaskHeadConfig = MaskHeadConfig()
     mask_iou: MaskIouConfig = MaskIouConfig()
+
+    @property
+    def may_learn_masks(self) -> bool:
+        return self.mask_head.enabled is not False
 
     @property
     def has_aligned_masks(self) -> bool:

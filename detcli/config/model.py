@@ -21,6 +21,7 @@ Colour = tuple[float, float, float]  # RGB from 0 to 1
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _DARKNET_GREY = (0.5, 0.5, 0.5)
 
+Activation = Literal["leaky", "relu", "linear", "logistic", "tanh"]
 Side = Annotated[int, Field(ge=8, le=16384)]
 
 
@@ -52,8 +53,8 @@ class BackboneConfig(Section):
     """What every backbone's config says of the images that suit it. These are not settings."""
 
     size_divisor: ClassVar[int]  # An input's sides are multiples of this.
-    mean: ClassVar[Colour]  # The backbone subtracts this from the pixels,
-    std: ClassVar[Colour]  # and divides them by this.
+    mean: ClassVar[Colour]  # The backbone itself subtracts this from the pixels,
+    std: ClassVar[Colour]  # and divides them by this. No other code normalises.
     pad_colour: ClassVar[Colour]
 
     type: str
@@ -88,6 +89,11 @@ class ModelSection(Section):
             size_divisor=self.backbone.size_divisor,
             pad_colour=_DARKNET_GREY if self.input.fills_size else self.backbone.pad_colour,
         )
+
+    @property
+    def may_learn_masks(self) -> bool:
+        """Whether it learns masks if the data has them."""
+        return False
 
     @property
     def has_aligned_masks(self) -> bool:

@@ -5,12 +5,25 @@ from typing import Annotated, Self
 
 from pydantic import Field, NonNegativeInt, model_validator
 
-from detcli.config.section import Auto, Count, Fraction, Name, OneOrMore, Section
+from detcli.config.section import (
+    AUTO,
+    Auto,
+    BatchSize,
+    Count,
+    Fraction,
+    Name,
+    OneOrMore,
+    OrAuto,
+    Precision,
+    Section,
+)
 
 EVALUATION_SCORE = 0.001
 DEFAULT_MAX_DETECTIONS = 100
 # For a model that has not been validated yet.
 DEFAULT_SCORE = 0.3
+# These suit a machine and not a model, so a model file leaves them out.
+MACHINE_KEYS = {"batch_size", "precision"}
 
 
 class PredictConfig(Section):
@@ -28,6 +41,8 @@ class PredictConfig(Section):
     classes: OneOrMore[Name] = ()
     tile: Annotated[int, Field(ge=32, le=16384)] | Auto | None = "auto"
     tile_overlap: NonNegativeInt | None = None
+    batch_size: OrAuto[BatchSize] = AUTO
+    precision: OrAuto[Precision] = AUTO
 
     @model_validator(mode="after")
     def _tiles_advance(self) -> Self:

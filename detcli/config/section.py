@@ -66,6 +66,8 @@ Depth = Annotated[int, Field(ge=1, le=64)]  # a number of layers, or the side of
 Width = Annotated[int, Field(ge=1, le=65_536)]  # a number of channels
 Count = Annotated[int, Field(ge=1, le=1_000_000)]  # of boxes, images or validations
 Steps = Annotated[int, Field(ge=1, le=10**12)]
+BatchSize = Annotated[int, Field(ge=1, le=4096)]
+Precision = Literal["float32", "bfloat16", "float16"]
 Factor = Annotated[float, Field(gt=0, le=100)]
 Range = Annotated[tuple[Factor, Factor], AfterValidator(_ordered)]
 Name = Annotated[str, AfterValidator(class_name)]

@@ -9,7 +9,17 @@ from pydantic import (
     model_validator,
 )
 
-from detcli.config.section import AUTO, Count, Fraction, OneOrMore, OrAuto, Section, Steps
+from detcli.config.section import (
+    AUTO,
+    BatchSize,
+    Count,
+    Fraction,
+    OneOrMore,
+    OrAuto,
+    Precision,
+    Section,
+    Steps,
+)
 
 LENGTHS = ("epochs", "steps", "minutes")
 
@@ -21,7 +31,7 @@ class TrainConfig(Section):
     steps: Steps | None = None
     minutes: PositiveFloat | None = None
     seed: Annotated[int, Field(ge=0, lt=2**64)] = 0
-    batch_size: Annotated[int, Field(ge=1, le=4096)] = 8
+    batch_size: OrAuto[BatchSize] = 8
     accumulate: Count = 1
     init: str | None = None
     freeze: OneOrMore[str] = ()
@@ -36,7 +46,7 @@ class TrainConfig(Section):
     drops: tuple[Fraction, ...] = (0.667, 0.889)
     clip_norm: PositiveFloat | None = 10.0
     ema: Annotated[float, Field(ge=0, lt=1)] = 0.0
-    precision: OrAuto[Literal["float32", "bfloat16", "float16"]] = AUTO
+    precision: OrAuto[Precision] = AUTO
     rare_class_weight: Fraction = 0.0
     repeat_rare_below: Fraction = 0.0
 

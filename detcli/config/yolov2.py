@@ -11,6 +11,7 @@ from pydantic import (
 
 from detcli.config.model import (
     IMAGENET_MEAN,
+    Activation,
     BackboneConfig,
     InputConfig,
     ModelSection,
@@ -18,7 +19,6 @@ from detcli.config.model import (
 )
 from detcli.config.section import AUTO, Depth, Fraction, OrAuto, Section, Width, one_of
 
-Activation = Literal["leaky", "relu", "linear", "logistic", "tanh"]
 Anchors = Annotated[
     tuple[tuple[PositiveFloat, PositiveFloat], ...], Field(min_length=1, max_length=256)
 ]

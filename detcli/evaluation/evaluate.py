@@ -61,7 +61,7 @@ def match_model(
     """Run a model on a split, and match its detections to the labels."""
     # Imported here, so that scoring a file of predictions does without PyTorch.
     from detcli.inference.datasets import cap_on, predict_dataset
-    from detcli.inference.pipeline import open_pipeline
+    from detcli.inference.loading import open_pipeline
 
     pipeline = open_pipeline(file, device, settings)
     if data.config.path is None:

@@ -5,6 +5,7 @@ import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import onnx
@@ -17,7 +18,7 @@ from detcli.config.predict import PredictConfig
 from detcli.export.translations import OPSET, TRANSLATIONS
 from detcli.export.verification import verify
 from detcli.files import replacing
-from detcli.inference.onnx_network import INPUTS, OUTPUTS, WANTED
+from detcli.inference.onnx_backend import INPUTS, OUTPUTS, WANTED
 from detcli.models.card import ModelCard
 from detcli.models.interface import Images, Model
 from detcli.models.optimize import fold_batch_norm
@@ -32,16 +33,17 @@ class _Stage(nn.Module):
         self.model, self.options = model, options
 
     def forward(
-        self, image: Tensor, extent: Tensor, score_threshold: Tensor, wanted: Tensor
+        self, image: Tensor, extent: Tensor, score_threshold: Tensor, wanted_classes: Tensor
     ) -> tuple[Tensor, ...]:
         options = self.options.replace(score=score_threshold)
-        (found,) = self.model.detect(Images(image, extent[None]), options, wanted)
+        (found,) = self.model.detect(Images(image, extent[None]), options, wanted_classes)
         return tuple(values for name in OUTPUTS if (values := getattr(found, name)) is not None)
 
 
 def export_onnx(model: Model, card: ModelCard, path: Path) -> None:
     """Write `path` only if ONNX Runtime gives PyTorch's detections from it. Takes `model` over."""
     model = fold_batch_norm(model)
+    card = replace(card, predict=card.predict.replace(precision="float32"))
     width, height = card.model.input.size
     canvas = place((height, width), card.model.input_spec).canvas
     all_classes = torch.ones(len(card.classes), dtype=torch.bool)

@@ -18,7 +18,7 @@ def _ints(*values: int) -> Any:
 
 
 def _float(value: float) -> Any:
-    return op.Constant(value_floats=[value])
+    return op.Constant(value_floats=[float(value)])
 
 
 def nms(boxes: Any, scores: Any, groups: Any, iou_threshold: float) -> Any:
@@ -43,9 +43,23 @@ def nms(boxes: Any, scores: Any, groups: Any, iou_threshold: float) -> Any:
     return op.Gather(kept, order)
 
 
+def nms_sorted(boxes: Any, is_usable: Any, iou_threshold: float) -> Any:
+    """ONNX wants scores, so the usable boxes get falling ones from K down to 1, and others 0."""
+    count = op.Shape(is_usable, start=-1)
+    falling = op.Range(op.Squeeze(count), op.Constant(value_int=0), op.Constant(value_int=-1))
+    scores = op.Where(is_usable, op.Cast(falling, to=TensorProto.FLOAT), _float(0))
+    chosen = op.NonMaxSuppression(
+        boxes, op.Unsqueeze(scores, _ints(1)), count, _float(iou_threshold), _float(0.5)
+    )
+    places = op.Gather(chosen, _ints(0, 2), axis=1)  # Each row is a list, a class and a box.
+    ones = op.Expand(_float(1), op.Shape(places, end=1))
+    marks = op.ScatterND(op.Expand(_float(0), op.Shape(is_usable)), places, ones)
+    return op.Cast(marks, to=TensorProto.BOOL)
+
+
 def stable_sort(values: Any, *, stable: bool, dim: int = -1, descending: bool = False) -> Any:
-    """Of a vector. ONNX's TopK puts the lower index first among equals."""
-    return op.TopK(values, op.Shape(values), largest=int(descending))
+    """Along the last axis. ONNX's TopK puts the lower index first among equals."""
+    return op.TopK(values, op.Shape(values, start=-1), largest=int(descending))
 
 
 def sample_regions(
@@ -83,6 +97,7 @@ def sample_regions(
 
 TRANSLATIONS: dict[Callable[..., Any], Callable[..., Any]] = {
     torch.ops.detcli.nms.default: nms,
+    torch.ops.detcli.nms_sorted.default: nms_sorted,
     torch.ops.detcli.sample_regions.default: sample_regions,
     torch.ops.aten.sort.stable: stable_sort,
 }

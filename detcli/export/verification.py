@@ -8,12 +8,11 @@ import torch
 from numpy.typing import NDArray
 
 from detcli.errors import DetcliError
-from detcli.inference.onnx_network import open_onnx
-from detcli.inference.torch_network import torch_network
+from detcli.inference.onnx_backend import OnnxBackend
+from detcli.inference.torch_backend import TorchBackend
 from detcli.models.card import ModelCard
 from detcli.models.interface import Model
 from detcli.structures.instances import Objects
-from detcli.transforms.geometry import Placement
 from detcli.transforms.preprocess import preprocess
 
 # Rounding may tip a suppression or the cap, so a few detections may differ.
@@ -22,23 +21,19 @@ _AGREEING_SHARE = 0.8
 
 def verify(file: Path, model: Model, card: ModelCard) -> None:
     """On images of two sizes with every detection let through, and on one with none."""
-    exported, _ = open_onnx(file, "cpu")
-    original = torch_network(model, card.classes, torch.device("cpu"))
+    exported, original = OnnxBackend(file, "cpu"), TorchBackend(model, card, torch.device("cpu"))
     width, height = card.model.input.size
     usual = card.model.input_spec
     larger = usual.replace(size=(width + 2 * usual.size_divisor, height + 4 * usual.size_divisor))
     for input, score in ((usual, 0.0), (larger, 0.0), (usual, 1.0)):
-        canvas, placement = preprocess(_patches(*input.size[::-1]), input)
+        image = preprocess(_patches(*input.size[::-1]), input)
         options = card.predict.replace(score=score)
-        if not _agree(exported(canvas, placement, options), original(canvas, placement, options)):
+        if not _agree(*exported.detect([image], options), *original.detect([image], options)):
             raise DetcliError(
-                f"ONNX Runtime's detections differ from PyTorch's at {_sides(placement)}, so no "
-                "file was written. Upgrade onnxscript and onnxruntime, and try again."
+                f"ONNX Runtime's detections differ from PyTorch's at {input.size[0]}x"
+                f"{input.size[1]}, so no file was written. Upgrade onnxscript and onnxruntime, and "
+                "try again."
             )
-
-
-def _sides(placement: Placement) -> str:
-    return f"{placement.canvas[1]}x{placement.canvas[0]}"
 
 
 def _patches(height: int, width: int) -> NDArray[np.uint8]:

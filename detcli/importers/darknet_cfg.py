@@ -4,8 +4,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar, get_args
 
+from detcli.config.model import Activation
 from detcli.config.schema import validate
-from detcli.config.yolov2 import Activation, YoloConfig
+from detcli.config.yolov2 import YoloConfig
 from detcli.parsing import FileError, read_text
 
 Value = TypeVar("Value")

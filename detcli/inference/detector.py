@@ -11,8 +11,9 @@ from PIL import Image
 from detcli.config.data import MAX_PIXELS
 from detcli.config.loader import Settings
 from detcli.errors import UsageError
+from detcli.inference.loading import open_pipeline
 from detcli.inference.locate import locate_model
-from detcli.inference.pipeline import Pipeline, open_pipeline
+from detcli.inference.pipeline import Pipeline
 from detcli.media import images
 from detcli.structures.instances import Objects
 

@@ -1,21 +1,18 @@
-"""A `predict` job: sources in, and results out as they come."""
+"""A `predict` job: frames in, and results out as they come."""
 
 import errno
 import logging
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from dataclasses import dataclass, field
-from pathlib import Path
+from itertools import takewhile
 from threading import Event
 
 import cv2
 
 from detcli.files import WriteError
-from detcli.inference.pipeline import Pipeline
-from detcli.inference.prefetch import read_ahead
-from detcli.inference.sources import Source, frames_of
+from detcli.inference.pipeline import ImageFault, Pipeline
 from detcli.parsing import FileError
 from detcli.progress import Progress
 from detcli.results.writers import Frame, Output
@@ -34,67 +31,60 @@ class Summary:
     images: int = 0
     capped: int = 0
     objects: Counter[str] = field(default_factory=Counter)
-    failed: set[Path] = field(default_factory=set)
+    failed: set[str] = field(default_factory=set)
+
+    def note_failure(self, origin: str, fault: Exception) -> None:
+        if origin not in self.failed:
+            log.error("%s: its results are incomplete. %s", origin, str(fault) or "Out of memory.")
+        self.failed.add(origin)
 
 
 def run_job(
-    pipeline: Pipeline,
-    sources: list[Source],
-    outputs: Sequence[Output],
-    max_pixels: int,
-    stop: Event,
+    pipeline: Pipeline, frames: Iterable[Frame | FileError], outputs: Sequence[Output], stop: Event
 ) -> Summary:
     """Predict on each frame, until `stop` is set. A fault of one input does not end the job.
 
-    While the network runs, one thread decodes the next frames and one writes the last.
+    While the network runs, a thread of its own writes the last results.
     """
+    summary, card = Summary(), pipeline.card
+
+    def readable() -> Iterator[Frame]:
+        for frame in takewhile(lambda _: not stop.is_set(), frames):
+            if isinstance(frame, FileError):
+                log.error("%s", frame)
+                summary.failed.add(str(frame.file))
+            else:
+                yield frame
 
     def write(frame: Frame, found: Objects) -> None:
         for output in outputs:
-            with _failing_alone(frame.path, summary):
+            try:
                 output.add(frame, found)
+            except (FileError, WriteError, cv2.error, MemoryError) as fault:
+                if isinstance(fault, WriteError) and fault.errno not in _FAULTS_OF_A_NAME:
+                    raise
+                summary.note_failure(frame.origin, fault)
 
-    summary, card = Summary(), pipeline.card
-    frames = frames_of(sources, max_pixels, card.model.input.value_range)
     with ThreadPoolExecutor(1) as writer, Progress("Predicting") as progress:
         writing = writer.submit(lambda: None)
-        for share, frame in read_ahead(frames):
+        for frame, result in pipeline.detect_many(readable(), lambda frame: frame.pixels):
             if stop.is_set():
                 break
-            if isinstance(frame, FileError):
-                log.error("%s", frame)
-                summary.failed.add(Path(frame.file))
-                continue
-            found = None
-            with _failing_alone(frame.path, summary):
-                found, reached_cap = pipeline.detect(frame.pixels)
-            if found is None:
+            if isinstance(result, ImageFault):
+                summary.note_failure(frame.origin, result)
                 continue
             writing.result()
-            writing = writer.submit(write, frame, found)
-            if reached_cap and not summary.capped:
+            writing = writer.submit(write, frame, result.found)
+            if result.reached_cap and not summary.capped:
                 log.warning(
                     "%s reached the cap of %d detections. Raise predict.max_detections.",
-                    *(frame.path, card.predict.detection_cap),
+                    *(frame.origin, card.predict.detection_cap),
                 )
             summary.images += 1
-            summary.capped += reached_cap
-            summary.objects.update(card.classes[label] for label in found.labels)
-            progress.show(share, f"{summary.images} images")
+            summary.capped += result.reached_cap
+            summary.objects.update(card.classes[label] for label in result.found.labels)
+            progress.show(frame.progress, f"{summary.images} images")
         writing.result()
     if summary.capped > 1:
         log.warning("In all, %d images reached the cap.", summary.capped)
     return summary
-
-
-@contextmanager
-def _failing_alone(source: Path, summary: Summary) -> Iterator[None]:
-    """Report a fault that comes from this input's name or size, and let the job go on."""
-    try:
-        yield
-    except (FileError, WriteError, cv2.error, MemoryError) as error:
-        if isinstance(error, WriteError) and error.errno not in _FAULTS_OF_A_NAME:
-            raise
-        if source not in summary.failed:
-            log.error("%s: its results are incomplete. %s", source, str(error) or "Out of memory.")
-        summary.failed.add(source)

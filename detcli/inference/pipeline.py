@@ -1,31 +1,39 @@
-"""The one path from pixels to detections, for `predict`, `eval` and validation alike."""
+"""The one path from pixels to detections, for `predict`, `eval` and validation alike.
 
+It has three stages, which overlap: threads resize the next images, the caller's thread runs the
+network on a batch, and another thread turns the last batch's outputs into results.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import NamedTuple
+from functools import partial
+from typing import Any, Generic, NamedTuple, TypeVar
 
+import cv2
 import numpy as np
 import torch
 
-from detcli.config.loader import Settings, with_settings
-from detcli.config.model import InputSpec
 from detcli.config.predict import PredictConfig
-from detcli.config.schema import Config
-from detcli.errors import UsageError, suggestion
-from detcli.inference.onnx_network import FIXED_SETTINGS, open_onnx
-from detcli.inference.tiling import in_image, merge_tiles, tiles_of
-from detcli.inference.torch_network import Network, torch_network
+from detcli.inference.backend import Backend
+from detcli.inference.batching import Batcher
+from detcli.inference.prefetch import prefetched
+from detcli.inference.tiling import Tile, in_image, merge_tiles, tiles_of
 from detcli.media.images import Pixels
 from detcli.models.card import ModelCard
-from detcli.models.devices import choose_device
-from detcli.models.file import read_model, restore_model
 from detcli.ops import paste_masks_to_rle
 from detcli.structures.instances import Objects, object_array
 from detcli.transforms.geometry import square_input
-from detcli.transforms.preprocess import preprocess, square_of
+from detcli.transforms.preprocess import NetworkInput, preprocess, square_of
+
+Item = TypeVar("Item")
+
+# These come from one image's size, and need not end the work on the others.
+ImageFault = cv2.error | MemoryError
+# How many resized images are kept ready, for each thread that makes them.
+_READY_PER_THREAD = 4
 
 
-class Result(NamedTuple):
+class ImageResult(NamedTuple):
     """An image's detections, and whether the cap on detections may have cut some off."""
 
     found: Objects
@@ -33,46 +41,140 @@ class Result(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Pipeline:
-    """Takes an image of any size through resizing or tiling, the network, and pasting masks."""
+class _Image(Generic[Item]):
+    """An image on its way through. `item` is the caller's, and is handed back with the result."""
 
-    network: Network
+    item: Item
+    pixels: Pixels
+    tiles: list[Tile]  # It is empty if the network sees the image whole.
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.pixels.shape[0], self.pixels.shape[1]
+
+    @property
+    def views(self) -> Sequence[Tile | None]:
+        """What the network is shown: each tile, or None for the whole image."""
+        return self.tiles if self.tiles else (None,)
+
+
+class _View(NamedTuple):
+    """What the network is shown at one time: a whole image or one of its tiles, resized."""
+
+    image: _Image[Any]
+    input: NetworkInput | ImageFault
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    """Takes images of any size through resizing or tiling, the network, and pasting masks."""
+
+    backend: Backend
     card: ModelCard
 
-    def detect(self, pixels: Pixels, score: float | None = None) -> Result:
+    def detect(self, pixels: Pixels, score: float | None = None) -> ImageResult:
         """`pixels` is (H, W, 3) of RGB. `score` replaces the model's threshold."""
-        options, input = self.card.predict, self.card.model.input_spec
-        if score is not None:
-            options = options.replace(score=score)
-        size = (pixels.shape[0], pixels.shape[1])
-        if side := options.tile_side:
-            tiles, square = tiles_of(size, side, options.overlap), square_input(input)
-            crops = (square_of(pixels, *tile.window[:2], side, input) for tile in tiles)
-            parts = [self._run(crop, square, options) for crop in crops]
-            placed = [in_image(part, tile, size) for part, tile in zip(parts, tiles, strict=True)]
-            found = merge_tiles(tiles, placed, options)
-        else:
-            parts = [found := self._run(pixels, input, options)]
+        ((_, result),) = self._stages([pixels], lambda image: image, score, threads=0)
+        if isinstance(result, ImageFault):
+            raise result
+        return result
 
-        kept = (found.boxes[:, 2:] > found.boxes[:, :2]).all(1)
-        if options.classes:  # An ONNX file from detcli 0.1 cannot leave out a class itself.
-            kept &= np.array(options.wanted(self.card.classes))[found.labels]
-        return Result(
-            self._pasted(found[kept], size), max(map(len, parts)) >= options.detection_cap
-        )
+    def detect_many(
+        self, items: Iterable[Item], pixels_of: Callable[[Item], Pixels], score: float | None = None
+    ) -> Iterator[tuple[Item, ImageResult | ImageFault]]:
+        """Each item with its result, in order. There may be no end to `items`."""
+        return self._stages(items, pixels_of, score, self.backend.feeding_threads)
 
     def detection_cap(self, sizes: list[tuple[int, int]]) -> int:
         """The most detections that an image of one of these sizes can have: the cap is by tile."""
-        options = self.card.predict
-        if not (side := options.tile_side):
-            return options.detection_cap
-        counts = [len(tiles_of(size, side, options.overlap)) for size in set(sizes)]
-        return options.detection_cap * max(counts, default=1)
+        counts = [len(self._tiles(size)) for size in set(sizes)]
+        return self.card.predict.detection_cap * max([1, *counts])
 
-    def _run(self, pixels: Pixels, input: InputSpec, options: PredictConfig) -> Objects:
-        canvas, placement = preprocess(pixels, input)
-        found = self.network(canvas, placement, options)
-        return replace(found, boxes=placement.to_original(found.boxes))
+    def _stages(
+        self,
+        items: Iterable[Item],
+        pixels_of: Callable[[Item], Pixels],
+        score: float | None,
+        threads: int,
+    ) -> Iterator[tuple[Item, ImageResult | ImageFault]]:
+        options = self.card.predict if score is None else self.card.predict.replace(score=score)
+        images = (self._image(item, pixels_of(item)) for item in items)
+        parts = ((image, tile) for image in images for tile in image.views)
+        views = prefetched(self._preprocess, parts, threads, _READY_PER_THREAD * threads)
+        outputs = self._network(views, options)
+        return prefetched(partial(self._postprocess, options), outputs, min(threads, 1))
+
+    def _image(self, item: Item, pixels: Pixels) -> _Image[Item]:
+        return _Image(item, pixels, self._tiles((pixels.shape[0], pixels.shape[1])))
+
+    def _tiles(self, size: tuple[int, int]) -> list[Tile]:
+        side, overlap = self.card.predict.tile_side, self.card.predict.overlap
+        return tiles_of(size, side, overlap) if side else []
+
+    def _preprocess(self, part: tuple[_Image[Any], Tile | None]) -> _View:
+        (image, tile), input = part, self.card.model.input_spec
+        try:
+            if tile is None:
+                return _View(image, preprocess(image.pixels, input))
+            left, top, right, _ = tile.window
+            square = square_of(image.pixels, left, top, right - left, input)
+            return _View(image, preprocess(square, square_input(input)))
+        except (cv2.error, MemoryError) as fault:
+            return _View(image, fault)
+
+    def _network(
+        self, views: Iterable[_View], options: PredictConfig
+    ) -> Iterator[tuple[_Image[Any], list[Objects | ImageFault]]]:
+        """Each image with the detections of its views, in the pixels of those before resizing.
+
+        A batch holds views of one canvas only. So no image is padded for another's sake, and its
+        result does not depend on its neighbours.
+        """
+
+        def canvas_of(view: _View) -> tuple[int, int] | None:
+            return None if isinstance(view.input, ImageFault) else view.input.placement.canvas
+
+        def run(batch: list[_View]) -> list[Objects | ImageFault]:
+            if isinstance(fault := batch[0].input, ImageFault):  # It is a batch of its own.
+                return [fault]
+            inputs = [view.input for view in batch if isinstance(view.input, NetworkInput)]
+            return [
+                replace(found, boxes=input.placement.to_original(found.boxes))
+                for input, found in zip(inputs, self.backend.detect(inputs, options), strict=True)
+            ]
+
+        batcher = Batcher(
+            run,
+            kind_of=canvas_of,
+            size_for=lambda canvas: self.backend.batch_size(canvas, options) if canvas else 1,
+            bytes_of=lambda view: view.image.pixels.nbytes // len(view.image.views),
+        )
+        outputs: list[Objects | ImageFault] = []
+        for view, output in batcher.map(views):
+            outputs.append(output)
+            if len(outputs) == len(view.image.views):
+                yield view.image, outputs
+                outputs = []
+
+    def _postprocess(
+        self, options: PredictConfig, detected: tuple[_Image[Item], list[Objects | ImageFault]]
+    ) -> tuple[Item, ImageResult | ImageFault]:
+        image, outputs = detected
+        if faults := [output for output in outputs if isinstance(output, ImageFault)]:
+            return image.item, faults[0]
+        by_view = [output for output in outputs if not isinstance(output, ImageFault)]
+        found = by_view[0]
+        if image.tiles:
+            placed = [
+                in_image(*each, image.size) for each in zip(by_view, image.tiles, strict=True)
+            ]
+            found = merge_tiles(image.tiles, placed, options)
+
+        is_kept = (found.boxes[:, 2:] > found.boxes[:, :2]).all(1)
+        if options.classes:  # An ONNX file from the first release cannot leave out a class itself.
+            is_kept &= np.array(options.wanted(self.card.classes))[found.labels]
+        reached_cap = max(map(len, by_view)) >= options.detection_cap
+        return image.item, ImageResult(self._pasted(found[is_kept], image.size), reached_cap)
 
     def _pasted(self, found: Objects, size: tuple[int, int]) -> Objects:
         if found.masks is None:
@@ -80,27 +182,3 @@ class Pipeline:
         masks, boxes = torch.from_numpy(found.masks), torch.from_numpy(found.boxes)
         aligned = self.card.model.has_aligned_masks
         return replace(found, masks=object_array(paste_masks_to_rle(masks, boxes, size, aligned)))
-
-
-def open_pipeline(file: Path, device: str, settings: Settings) -> Pipeline:
-    """Load a model file, with the `model` and `predict` keys of `settings` laid over its own."""
-    if file.suffix.lower() == ".onnx":
-        if fixed := [key for key in settings if key.startswith(FIXED_SETTINGS)]:
-            raise UsageError(f"{fixed[0]} is fixed in {file}. Export it again with that --set.")
-        network, card = open_onnx(file, device)
-        return Pipeline(network, with_card_settings(card, settings))
-    chosen = choose_device(device)
-    tensors, card = read_model(file)
-    card = with_card_settings(card, settings)
-    return Pipeline(torch_network(restore_model(tensors, card, file), card.classes, chosen), card)
-
-
-def with_card_settings(card: ModelCard, settings: Settings) -> ModelCard:
-    own = {key: value for key, value in settings.items() if not key.startswith("data.")}
-    config = with_settings(
-        Config(model=card.model, predict=card.predict), own, ("model", "predict")
-    )
-    for name in config.predict.classes:
-        if name not in card.classes:
-            raise UsageError(f"The model has no class {name!r}; {suggestion(name, card.classes)}")
-    return replace(card, model=config.model, predict=config.predict)

@@ -1,4 +1,4 @@
-"""Decoding ahead, while the network runs."""
+"""Working ahead in threads, while the network runs."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -9,24 +9,31 @@ from typing import TypeVar
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_AHEAD = 2
-
 
 def prefetched(
-    work: Callable[[Item], Result], items: Iterable[Item], threads: int = _AHEAD
+    work: Callable[[Item], Result], items: Iterable[Item], threads: int, ahead: int = 0
 ) -> Iterator[Result]:
-    """`map(work, items)` in threads, holding only a few results that are not yet wanted."""
-    with ThreadPoolExecutor(threads) as pool:
+    """`map(work, items)`, in so many threads, or with 0 in this one.
+
+    Only a few results are held before they are wanted: `ahead`, or one for each thread.
+    """
+    if not threads:
+        yield from map(work, items)
+        return
+    pool = ThreadPoolExecutor(threads)
+    try:
         waiting: deque[Future[Result]] = deque()
         for item in items:
             waiting.append(pool.submit(work, item))
-            if len(waiting) > _AHEAD:
+            if len(waiting) > max(ahead, threads):
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
-def read_ahead(items: Iterator[Item]) -> Iterator[Item]:
+def read_ahead(items: Iterator[Item], ahead: int) -> Iterator[Item]:
     """The items, none of them None, of an iterator that runs in a thread."""
-    results = prefetched(lambda _: next(items, None), repeat(None), threads=1)
+    results = prefetched(lambda _: next(items, None), repeat(None), 1, ahead)
     return takewhile(lambda item: item is not None, results)  # type: ignore[arg-type]

@@ -4,6 +4,7 @@ import glob
 import os
 import sys
 from collections.abc import Iterator, Sequence
+from itertools import chain, groupby, starmap
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ import webencodings
 
 from detcli.datasets.folder import is_image, walk
 from detcli.errors import UsageError, listing
+from detcli.inference.prefetch import prefetched, read_ahead
 from detcli.media.images import ValueRange, read_image, warn_of_pages
 from detcli.media.video import VIDEO_SUFFIXES, read_video
 from detcli.naming import UniqueNames
@@ -31,6 +33,7 @@ class Source(NamedTuple):
 
 def find_sources(words: Sequence[str]) -> list[Source]:
     """A missing file among others is kept, so that it is reported while the others are done."""
+    # `predict images PATH...` reads as a subcommand, so that word is skipped unless it is a path.
     if len(words) > 1 and words[0] == "images" and not Path("images").exists():
         words = words[1:]
     sources: dict[str, Source] = {}
@@ -70,18 +73,36 @@ def _expand(word: str) -> Iterator[tuple[Path, Path]]:
 
 
 def frames_of(
-    sources: list[Source], max_pixels: int, value_range: ValueRange
-) -> Iterator[tuple[float, Frame | FileError]]:
-    """Each frame, or what is wrong with its file, with the share of the sources that is done."""
-    for done, source in enumerate(sources):
+    sources: list[Source], max_pixels: int, value_range: ValueRange, threads: int
+) -> Iterator[Frame | FileError]:
+    """Each frame, or what is wrong with its file. Images are decoded in so many threads."""
+
+    def still(numbered: tuple[int, Source]) -> Frame | FileError:
+        done, source = numbered
         try:
-            if source.is_video:
-                for pixels, number, seconds, rate, share in read_video(source.path, max_pixels):
-                    frame = Frame(source.path, source.name, pixels, number, seconds, rate)
-                    yield (done + share) / len(sources), frame
-            else:
-                warn_of_pages(source.path, max_pixels)
-                pixels = read_image(source.path, max_pixels, value_range)
-                yield (done + 1) / len(sources), Frame(source.path, source.name, pixels)
+            warn_of_pages(source.path, max_pixels)
+            pixels = read_image(source.path, max_pixels, value_range)
         except FileError as error:
-            yield (done + 1) / len(sources), error
+            return error
+        return Frame(str(source.path), source.name, pixels, progress=(done + 1) / len(sources))
+
+    def video(done: int, source: Source) -> Iterator[Frame | FileError]:
+        try:
+            for frame in read_video(source.path, max_pixels):
+                yield Frame(
+                    str(source.path),
+                    source.name,
+                    frame.pixels,
+                    number=frame.number,
+                    seconds=frame.seconds,
+                    rate=frame.rate,
+                    progress=(done + frame.share) / len(sources),
+                )
+        except FileError as error:
+            yield error
+
+    for is_video, group in groupby(enumerate(sources), lambda numbered: numbered[1].is_video):
+        if is_video:
+            yield from read_ahead(chain.from_iterable(starmap(video, group)), ahead=threads)
+        else:
+            yield from prefetched(still, group, threads)

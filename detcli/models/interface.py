@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from torch import Tensor, nn
@@ -9,48 +10,77 @@ from torch import Tensor, nn
 from detcli.config.predict import PredictConfig
 from detcli.models.backbones.interface import Backbone
 from detcli.structures.instances import Instances
-from detcli.structures.masks import Mask
 
 # In `class_rows`: a row that serves all classes, and one of imported weights that serves none.
 SHARED_ROW, SPARE_ROW = -1, -2
 
 
 class Images(NamedTuple):
-    """A batch of inputs, each padded below and to the right to one size."""
+    """A batch of inputs, each padded to one size.
+
+    In prediction, an image's extent is where its pixels end. In training it is the image's whole
+    canvas, since augmentation may move the pixels anywhere in that.
+    """
 
     pixels: Tensor  # (N, 3, H, W) of RGB from 0 to 1
-    extents: Tensor  # (N, 2): the height and width that are not padding
+    extents: Tensor  # (N, 2): the height and width that boxes are clipped to
 
 
-class Target(NamedTuple):
-    """The truth for one image, in the input's pixels."""
+@dataclass(frozen=True)
+class MaskTargets:
+    """The masks of a batch's T objects, each as a grid over its own box."""
 
-    objects: Instances[Tensor]
-    weights: Tensor  # (n,): how much each object counts
-    masks: Sequence[Mask | None]  # one for each object, or none at all
-    crowds: Tensor  # (c, 4): regions that are neither object nor background
-    seed: int  # for sampling anchors and regions
-    number: int  # of the images before this one in the run
+    grids: Tensor  # (T, G, G) of uint8: 0 is background, and 255 is object
+    boxes: Tensor  # (T, 4)
+    rows: Tensor  # (N, M): each object's row in those two, or -1 if it has no mask
+
+
+@dataclass(frozen=True)
+class Targets:
+    """The truth for N images, in the input's pixels.
+
+    Each image has M slots for objects, at least one, and C for crowds. A spare slot holds an empty
+    box, which overlaps nothing. So a loss is worked out for the whole batch at once.
+    """
+
+    boxes: Tensor  # (N, M, 4)
+    labels: Tensor  # (N, M)
+    weights: Tensor  # (N, M): how much each object counts
+    is_object: Tensor  # (N, M): false for a spare slot
+    crowds: Tensor  # (N, C, 4): regions that are neither object nor background
+    positions: Tensor  # (N,): how many images the run has seen before each
+    seeds: Sequence[int]  # one for each image, for sampling its anchors and ROIs
+    masks: MaskTargets | None = None
 
 
 class Model(nn.Module, ABC):
-    """A detector. Its family's constructor takes its config section and the number of classes."""
+    """A detector. Its family's constructor takes its config section and the number of classes.
+
+    The constructor must not read its own weights' values: to load a file, it is run with the
+    random initialisation turned off. Parameters under `backbone` learn at `train.backbone_rate`.
+    """
 
     backbone: Backbone
     predicts_masks: bool = False
+    # Whether the shapes of its convolutions follow from the input's alone, and not from the data.
+    has_fixed_shapes: bool = True
 
     @abstractmethod
-    def forward(self, images: Images, targets: Sequence[Target]) -> dict[str, Tensor]:
+    def forward(self, images: Images, targets: Targets) -> dict[str, Tensor]:
         """Named losses. Each is the mean over the images of a loss per image, and between them
-        they reach every parameter, even when there are no objects."""
+        they reach every parameter, even when there are no objects. The host waits for the device
+        a fixed number of times here, however large the batch."""
 
     @abstractmethod
     def detect(
-        self, images: Images, options: PredictConfig | None = None, wanted: Tensor | None = None
+        self,
+        images: Images,
+        options: PredictConfig | None = None,
+        wanted_classes: Tensor | None = None,
     ) -> list[Instances[Tensor]]:
         """Each image's detections, best first, in the input's pixels.
 
-        `wanted` is (K,) of booleans, for the classes to keep.
+        `wanted_classes` is (K,) of booleans, for the classes to keep.
         This is tensors only, with no Python branch on the data, so that it can be exported.
         """
 

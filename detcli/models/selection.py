@@ -1,4 +1,6 @@
-"""The last step of every detector: from scored boxes to detections."""
+"""The last step of every detector: from scored boxes to detections, for a whole batch at once."""
+
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -8,25 +10,63 @@ from detcli.ops import batched_nms, nms
 from detcli.structures.instances import Instances
 
 
-def select_detections(
-    boxes: Tensor, scores: Tensor, options: PredictConfig, wanted: Tensor | None = None
-) -> Instances[Tensor]:
-    """Boxes are (N, K, 4) and scores (N, K). Every class over the threshold is a candidate.
+class Detections(NamedTuple):
+    """The D detections of a batch, by image and then best first."""
 
-    `wanted` is (K,) of booleans. Other classes are left out, and so take no room under the cap.
+    found: Instances[Tensor]
+    images: Tensor  # (D,): each one's image
+    image_count: int
+
+    def by_image(self) -> list[Instances[Tensor]]:
+        if self.image_count == 1:  # An exported graph takes this way, and so reads no count.
+            return [self.found]
+        firsts = torch.arange(self.image_count + 1, device=self.images.device)
+        bounds = torch.searchsorted(self.images, firsts).tolist()
+        return [self.found[bounds[i] : bounds[i + 1]] for i in range(self.image_count)]
+
+
+def select_detections(
+    boxes: Tensor,
+    scores: Tensor,
+    images: Tensor,
+    image_count: int,
+    options: PredictConfig,
+    wanted_classes: Tensor | None = None,
+) -> Detections:
+    """Apply the score threshold, NMS and the cap to R boxes with a score for each of K classes.
+
+    `boxes` is (R, K, 4), `scores` (R, K), and `images` (R,) has each one's image. Every class over
+    the threshold is a candidate. `wanted_classes` is (K,) of booleans: other classes are left out,
+    and so take no room under the cap.
     """
-    is_candidate = scores > options.threshold
+    class_count, is_candidate = scores.shape[1], scores > options.threshold
     # Where classes suppress one another, the others must first win their own objects.
-    if wanted is not None and not options.class_agnostic:
-        is_candidate = is_candidate & wanted
+    if wanted_classes is not None and not options.class_agnostic:
+        is_candidate = is_candidate & wanted_classes
     rows, labels = torch.nonzero(is_candidate).unbind(1)
     if options.pre_nms_top_k:
-        best = scores[rows, labels].argsort(descending=True, stable=True)[: options.pre_nms_top_k]
+        ranking = scores[rows, labels].argsort(descending=True, stable=True)
+        best = _first_of_each_image(ranking, images[rows], image_count, options.pre_nms_top_k)
         rows, labels = rows[best], labels[best]
-    boxes, scores = boxes[rows, labels], scores[rows, labels]
-    if options.class_agnostic:
-        kept = nms(boxes, scores, options.nms_iou)
-        kept = kept if wanted is None else kept[wanted[labels[kept]]]
+    boxes, scores, images = boxes[rows, labels], scores[rows, labels], images[rows]
+
+    if not options.class_agnostic:
+        kept = batched_nms(boxes, scores, images * class_count + labels, options.nms_iou)
+    elif image_count > 1:
+        kept = batched_nms(boxes, scores, images, options.nms_iou)
     else:
-        kept = batched_nms(boxes, scores, labels, options.nms_iou)
-    return Instances(boxes, labels, scores)[kept[: options.detection_cap]]
+        kept = nms(boxes, scores, options.nms_iou)
+    if wanted_classes is not None and options.class_agnostic:
+        kept = kept[wanted_classes[labels[kept]]]
+    kept = _first_of_each_image(kept, images, image_count, options.detection_cap)
+    return Detections(Instances(boxes, labels, scores)[kept], images[kept], image_count)
+
+
+def _first_of_each_image(ranking: Tensor, images: Tensor, image_count: int, limit: int) -> Tensor:
+    """The first `limit` rows of each image in `ranking`, ordered by image. `images` is by row."""
+    if image_count == 1:
+        return ranking[:limit]
+    sorted_images, order = images[ranking].sort(stable=True)
+    first_of_own_image = torch.searchsorted(sorted_images, sorted_images)
+    place = torch.arange(len(order), device=order.device) - first_of_own_image
+    return ranking[order][place < limit]

@@ -58,6 +58,11 @@ def dense(tensor: Tensor, dtype: torch.dtype) -> Tensor:
     return (tensor if tensor.dtype == dtype else tensor.to(dtype)).contiguous()
 
 
+def upload(tensor: Tensor, device: torch.device) -> Tensor:
+    """Move a tensor to a device. A plain copy to a GPU would wait for all its queued work first."""
+    return tensor.to(device, non_blocking=tensor.is_cpu)
+
+
 def check_integers(name: str, tensor: Tensor) -> None:
     check_real(name, tensor)
     if tensor.is_floating_point():

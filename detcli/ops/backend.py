@@ -77,6 +77,21 @@ def kernels_for(device_type: str) -> Kernels | None:
     return None if _wants_references() else fastest_for(device_type)
 
 
+def kernels_on(device: torch.device) -> Kernels | None:
+    """As `kernels_for`, but None too for a GPU that the build has no code for."""
+    kernels = kernels_for(device.type)
+    return None if kernels and device.type == "cuda" and cuda_problem(device.index) else kernels
+
+
+@cache
+def cuda_problem(index: int) -> str:
+    """CUDA's own words for why the built kernels cannot run on that GPU. Empty if they can."""
+    kernels = fastest_for("cuda")
+    assert kernels
+    with torch.cuda.device(index):
+        return kernels.device_problem(index)
+
+
 @contextmanager
 def references_only() -> Iterator[None]:
     """As `DETCLI_OPS=reference`, for this thread and for a while."""
@@ -94,9 +109,9 @@ def _wants_references() -> bool:
 
 
 @cache
-def _warn_once(device_type: str) -> None:
+def _warn_once(device: str) -> None:
     log.warning(
-        "detcli has no compiled ops for %s, so slower ones run. See `detcli doctor`.", device_type
+        "detcli has no compiled ops for %s, so slower ones run. See `detcli doctor`.", device
     )
 
 
@@ -121,10 +136,10 @@ def define(
             check(*arguments)
         first = arguments[0]
         device = (first[0] if isinstance(first, list) else first).device
-        kernels = kernels_for(device.type)
+        kernels = kernels_on(device)
         if kernels is None:
             if not _wants_references():
-                _warn_once(device.type)
+                _warn_once(str(device))
             return reference(*arguments)
         if device.type != "cuda":
             return compiled(kernels, *arguments)

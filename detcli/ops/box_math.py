@@ -28,3 +28,8 @@ def pairwise_iou(boxes1: Tensor, boxes2: Tensor) -> Tensor:
     """(N, M) for boxes (N, 4) and (M, 4). A box that is not finite overlaps nothing."""
     boxes1, boxes2 = (b.where(b.isfinite().all(1, keepdim=True), 0) for b in (boxes1, boxes2))
     return paired_iou(boxes1[:, None], boxes2[None])
+
+
+def gather_boxes(boxes: Tensor, indices: Tensor) -> Tensor:
+    """(N, S, 4): from each image's boxes (N, B, 4), those at its indices (N, S)."""
+    return boxes.gather(1, indices[..., None].expand(-1, -1, 4))

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from detcli.ops.arguments import check_boxes, check_shape, geometry_type
+from detcli.ops.arguments import check_boxes, check_shape, geometry_type, upload
 
 _LARGEST_LOG_SIZE = math.log(1000 / 16)
 
@@ -53,15 +53,20 @@ class BoxCoder:
         return boxes[..., :2] + sizes / 2, sizes
 
     def _variances_like(self, tensor: Tensor) -> Tensor:
-        return torch.as_tensor(self.variances, dtype=tensor.dtype, device=tensor.device)
+        return upload(torch.as_tensor(self.variances, dtype=tensor.dtype), tensor.device)
 
 
 def clip_boxes(boxes: Tensor, image_size: ImageSize, pixel_offset: bool = False) -> Tensor:
     """Clip boxes (..., 4) to an image of height, width."""
     _check_last_axis("boxes", boxes)
     boxes = boxes.to(geometry_type(boxes)) if boxes.is_floating_point() else boxes
-    limits = _width_and_height(image_size, boxes) - int(pixel_offset)
-    return torch.minimum(boxes, limits.repeat(2)).clamp(min=0)
+    return clip_to(boxes, as_size(image_size, boxes.dtype, boxes.device), pixel_offset)
+
+
+def clip_to(boxes: Tensor, sizes: Tensor, pixel_offset: bool = False) -> Tensor:
+    """`clip_boxes` where each box has its own image: `sizes` is (..., 2), and broadcasts."""
+    limits = sizes.flip(-1).to(boxes.dtype) - int(pixel_offset)
+    return torch.minimum(boxes, torch.cat([limits, limits], -1)).clamp(min=0)
 
 
 def filter_boxes(
@@ -78,19 +83,29 @@ def filter_boxes(
     """
     check_boxes("boxes", boxes)
     boxes = boxes.to(geometry_type(boxes))
-    sides = boxes[:, 2:] - boxes[:, :2]
+    size = as_size(image_size, boxes.dtype, boxes.device) if pixel_offset else None
+    return torch.nonzero(are_large(boxes, min_size, size, scale, pixel_offset))[:, 0]
+
+
+def are_large(
+    boxes: Tensor, min_size: float, sizes: Tensor | None, scale: float, pixel_offset: bool
+) -> Tensor:
+    """Which boxes (..., 4) `filter_boxes` keeps. `sizes` is (..., 2), and broadcasts."""
+    sides = boxes[..., 2:] - boxes[..., :2]
     if pixel_offset:
-        inside = boxes[:, :2] + (sides + 1) / 2 <= _width_and_height(image_size, boxes)
+        assert sizes is not None
+        inside = boxes[..., :2] + (sides + 1) / 2 <= sizes.flip(-1)
         passes = (sides / scale + 1 >= max(min_size, 1)) & inside
     else:
         passes = sides >= min_size
-    return torch.nonzero(passes[:, 0] & passes[:, 1])[:, 0]
+    return passes[..., 0] & passes[..., 1]
 
 
-def _width_and_height(image_size: ImageSize, like: Tensor) -> Tensor:
-    size = torch.as_tensor(image_size, dtype=like.dtype, device=like.device)
+def as_size(image_size: ImageSize, dtype: torch.dtype, device: torch.device) -> Tensor:
+    """(2,) of height and width."""
+    size = torch.as_tensor(image_size, dtype=dtype, device=device)
     check_shape("image_size", size, 2)
-    return size.flip(0)
+    return size
 
 
 def _check_last_axis(name: str, boxes: Tensor) -> None:

@@ -3,10 +3,12 @@
 import torch
 from torch import Tensor
 
-from detcli.ops.arguments import check_boxes, check_device, geometry_type
+from detcli.ops.arguments import check_boxes, check_device, check_shape, geometry_type
 from detcli.ops.backend import Kernels, define
 from detcli.ops.box_math import box_area, intersection, pairwise_iou
 from detcli.ops.reference import overlap as reference
+
+_CROWDS_AT_ONCE = 4  # It bounds the memory.
 
 
 def box_iou(boxes1: Tensor, boxes2: Tensor) -> Tensor:
@@ -28,15 +30,23 @@ def match_boxes(anchors: Tensor, objects: Tensor) -> tuple[Tensor, Tensor, Tenso
     check_boxes("anchors", anchors)
     check_boxes("objects", objects)
     check_device("objects", objects, "anchors", anchors)
+    ious, indices, is_best = match_batch(anchors[None], objects[None])
+    return ious[0], indices[0], is_best[0]
+
+
+def match_batch(anchors: Tensor, objects: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """`match_boxes` for N images at once: anchors (N, A, 4) and objects (N, M, 4) give (N, A)s."""
+    check_shape("anchors", anchors, "N", "A", 4)
+    check_shape("objects", objects, anchors.shape[0], "M", 4)
     dtype = geometry_type(anchors, objects)
     return _match_boxes(anchors.detach().to(dtype), objects.detach().to(dtype))
 
 
 def in_crowd(boxes: Tensor, crowds: Tensor) -> Tensor:
-    """(N,): whether more than half of each box lies inside one of the crowds (C, 4)."""
-    inside = torch.zeros(len(boxes), dtype=torch.bool, device=boxes.device)
-    for some in crowds.split(16) if len(crowds) else ():
-        shared = intersection(some[:, None], boxes).amax(0)
+    """(N, B): whether over half of each box (N, B, 4) is in one of its image's crowds (N, C, 4)."""
+    inside = boxes.new_zeros(boxes.shape[:2], dtype=torch.bool)
+    for some in crowds.split(_CROWDS_AT_ONCE, 1) if crowds.shape[1] else ():
+        shared = intersection(some[:, :, None], boxes[:, None]).amax(1)
         inside |= 2 * shared > box_area(boxes)
     return inside
 
@@ -61,16 +71,17 @@ _box_iou = define(
 
 def _empty_matches(anchors: Tensor, objects: Tensor) -> tuple[Tensor, ...]:
     return tuple(
-        anchors.new_empty(anchors.shape[0], dtype=d) for d in (None, torch.int64, torch.bool)
+        anchors.new_empty(anchors.shape[:2], dtype=d) for d in (None, torch.int64, torch.bool)
     )
 
 
 def _compiled_match(kernels: Kernels, anchors: Tensor, objects: Tensor) -> tuple[Tensor, ...]:
     ious, indices, is_best = _empty_matches(anchors, objects)
-    object_ious = objects.new_zeros(len(objects))
-    kernels.match_boxes(
-        anchors.contiguous(), objects.contiguous(), object_ious, ious, indices, is_best.zero_()
-    )
+    object_ious = objects.new_zeros(objects.shape[:2])
+    # Anchors that all images share are not copied for each.
+    is_shared = anchors.stride(0) == 0
+    anchors = anchors[:1].contiguous().expand_as(anchors) if is_shared else anchors.contiguous()
+    kernels.match_boxes(anchors, objects.contiguous(), object_ious, ious, indices, is_best.zero_())
     return ious, indices, is_best
 
 

@@ -1,13 +1,23 @@
 """From a region proposal network's outputs to proposals."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from detcli.ops.arguments import check_shape
-from detcli.ops.boxes import BoxCoder, ImageSize, clip_boxes, filter_boxes
-from detcli.ops.suppression import batched_nms
+from detcli.ops.arguments import check_shape, geometry_type
+from detcli.ops.box_math import gather_boxes
+from detcli.ops.boxes import BoxCoder, ImageSize, are_large, as_size, clip_to
+from detcli.ops.suppression import nms_sorted
+
+
+class Proposals(NamedTuple):
+    """P slots for each of N images, best first. An image may fill only its first few."""
+
+    boxes: Tensor  # (N, P, 4)
+    scores: Tensor  # (N, P)
+    is_filled: Tensor  # (N, P)
 
 
 def generate_proposals(
@@ -31,28 +41,72 @@ def generate_proposals(
     """
     if not 0 < len(scores) == len(deltas) == len(anchors):
         raise ValueError("scores, deltas and anchors must each hold one tensor for every level")
-    coder = coder or BoxCoder()
-    best, levels, first = [], [], 0
-    for level, (level_scores, level_deltas, level_anchors) in enumerate(
-        zip(scores, deltas, anchors, strict=True)
-    ):
+    for level_scores, level_deltas, level_anchors in zip(scores, deltas, anchors, strict=True):
         check_shape("scores", level_scores, "A")
-        count = level_scores.shape[0]
-        check_shape("deltas", level_deltas, count, 4)
-        check_shape("anchors", level_anchors, count, 4)
-        # NaN would rank first. A stable sort settles ties alike on every device and in ONNX.
-        ranked = level_scores.masked_fill(level_scores.isnan(), -torch.inf)
-        best.append(ranked.argsort(descending=True, stable=True)[:pre_nms] + first)
-        levels.append(torch.full_like(best[-1], level))
-        first += count
-    chosen = torch.cat(best)
+        check_shape("deltas", level_deltas, level_scores.shape[0], 4)
+        check_shape("anchors", level_anchors, level_scores.shape[0], 4)
+    boxes, best_scores, is_filled = batched_proposals(
+        [level[None] for level in scores],
+        [level[None] for level in deltas],
+        anchors,
+        as_size(image_size, geometry_type(*deltas, *anchors), anchors[0].device)[None],
+        pre_nms=pre_nms,
+        post_nms=post_nms,
+        iou_threshold=iou_threshold,
+        min_size=min_size,
+        scale=scale,
+        coder=coder,
+    )
+    filled = torch.nonzero(is_filled[0])[:, 0]
+    return boxes[0][filled], best_scores[0][filled]
 
-    if (variances := torch.as_tensor(coder.variances, device=chosen.device)).dim() > 1:
-        coder = BoxCoder(variances[chosen], coder.pixel_offset)
-    boxes = coder.decode(torch.cat(list(deltas))[chosen], torch.cat(list(anchors))[chosen])
-    boxes = clip_boxes(boxes, image_size, coder.pixel_offset)
-    large = filter_boxes(boxes, min_size, image_size, scale, coder.pixel_offset)
-    boxes, box_scores = boxes[large], torch.cat(list(scores))[chosen][large]
-    extended = torch.cat([boxes[:, :2], boxes[:, 2:] + int(coder.pixel_offset)], 1)
-    kept = batched_nms(extended, box_scores, torch.cat(levels)[large], iou_threshold)[:post_nms]
-    return boxes[kept], box_scores[kept]
+
+def batched_proposals(
+    scores: Sequence[Tensor],
+    deltas: Sequence[Tensor],
+    anchors: Sequence[Tensor],
+    image_sizes: Tensor,
+    *,
+    pre_nms: int,
+    post_nms: int,
+    iou_threshold: float,
+    min_size: float = 1e-3,
+    scale: float = 1.0,
+    coder: BoxCoder | None = None,
+) -> Proposals:
+    """`generate_proposals` for N images, with scores (N, A), deltas (N, A, 4) and sizes (N, 2).
+
+    No shape here depends on a value, so the host never waits for a GPU.
+    """
+    coder = coder or BoxCoder()
+    best_by_level, first = [], 0
+    for level in scores:
+        best_by_level.append(_best(level, level.isnan(), pre_nms) + first)
+        first += level.shape[1]
+    chosen = torch.cat(best_by_level, 1)
+    chosen_scores = torch.cat(list(scores), 1).gather(1, chosen)
+
+    if (variances := torch.as_tensor(coder.variances)).dim() > 1:
+        coder = BoxCoder(variances.to(chosen.device)[chosen], coder.pixel_offset)
+    chosen_deltas = gather_boxes(torch.cat(list(deltas), 1), chosen)
+    boxes = coder.decode(chosen_deltas, torch.cat(list(anchors))[chosen])
+    sizes = image_sizes[:, None]
+    boxes = clip_to(boxes, sizes, coder.pixel_offset)
+    is_usable = (
+        are_large(boxes, min_size, sizes, scale, coder.pixel_offset) & ~chosen_scores.isnan()
+    )
+
+    extended = torch.cat([boxes[..., :2], boxes[..., 2:] + int(coder.pixel_offset)], -1)
+    counts = [best.shape[1] for best in best_by_level]
+    levels = zip(extended.split(counts, 1), is_usable.split(counts, 1), strict=True)
+    is_kept = torch.cat([nms_sorted(own, usable, iou_threshold) for own, usable in levels], 1)
+    kept = _best(chosen_scores, ~is_kept, post_nms)
+    return Proposals(
+        gather_boxes(boxes, kept), chosen_scores.gather(1, kept), is_kept.gather(1, kept)
+    )
+
+
+def _best(scores: Tensor, is_left_out: Tensor, count: int) -> Tensor:
+    """(N, count) at most: each row's best. A stable sort settles ties alike on every device."""
+    ranked = scores.masked_fill(is_left_out, -torch.inf)
+    return ranked.argsort(dim=1, descending=True, stable=True)[:, :count]

@@ -34,6 +34,18 @@ def batched_nms(boxes: Tensor, scores: Tensor, idxs: Tensor, iou_threshold: floa
     return _nms(boxes, scores, idxs, iou_threshold)
 
 
+def nms_sorted(boxes: Tensor, is_usable: Tensor, iou_threshold: float) -> Tensor:
+    """NMS within each of N lists of boxes (N, K, 4) that come best first.
+
+    Only those that are usable (N, K) take part. It gives (N, K) of booleans for the boxes that are
+    kept, so unlike `nms` it never makes the host wait for a GPU.
+    """
+    check_shape("boxes", boxes, "N", "K", 4)
+    check_shape("is_usable", is_usable, boxes.shape[0], boxes.shape[1])
+    check_device("is_usable", is_usable, "boxes", boxes)
+    return _nms_sorted(boxes.detach().to(geometry_type(boxes)), is_usable.bool(), iou_threshold)
+
+
 def _check(boxes: Tensor, scores: Tensor, iou_threshold: float) -> None:
     check_boxes("boxes", boxes)
     check_shape("scores", scores, boxes.shape[0])
@@ -56,8 +68,8 @@ def _compiled(
         order = scores.argsort(descending=True, stable=True)
         boxes, groups = boxes[order], None if groups is None else groups[order]
         alive = boxes.isfinite().all(1) & ~scores[order].isnan()
-        scratch = order.new_empty(kernels.nms_scratch_size(len(order)))
-        kernels.nms_sorted(boxes, groups, threshold, scratch, alive)
+        scratch = order.new_empty(1, kernels.nms_scratch_size(len(order)))
+        kernels.nms_sorted(boxes[None], groups, threshold, scratch, alive)
         return order[alive]
     kept = torch.empty(boxes.shape[0], dtype=torch.int64)
     return kept.resize_(kernels.nms(boxes, scores, groups, threshold, kept))
@@ -82,4 +94,31 @@ _nms = define(
     _compiled,
     _without_kernels,
     _fake,
+)
+
+
+def _compiled_sorted(
+    kernels: Kernels, boxes: Tensor, is_usable: Tensor, threshold: float
+) -> Tensor:
+    boxes, alive = boxes.contiguous(), (is_usable & boxes.isfinite().all(2)).contiguous()
+    if kernels.is_cuda:
+        size = kernels.nms_scratch_size(boxes.shape[1])
+        scratch = boxes.new_empty(len(boxes), size, dtype=torch.int64)
+        kernels.nms_sorted(boxes, None, threshold, scratch, alive)
+    else:
+        kernels.nms_sorted(boxes, threshold, alive)
+    return alive
+
+
+def _sorted_without_kernels(boxes: Tensor, is_usable: Tensor, threshold: float) -> Tensor:
+    arguments, kernels = (boxes.cpu(), is_usable.cpu(), threshold), backend.kernels_for("cpu")
+    kept = _compiled_sorted(kernels, *arguments) if kernels else reference.nms_sorted(*arguments)
+    return kept.to(boxes.device)
+
+
+_nms_sorted = define(
+    "nms_sorted(Tensor boxes, Tensor is_usable, float iou_threshold) -> Tensor",
+    _compiled_sorted,
+    _sorted_without_kernels,
+    lambda boxes, is_usable, threshold: is_usable.new_empty(is_usable.shape),
 )

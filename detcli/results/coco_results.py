@@ -71,7 +71,7 @@ class CocoResults(Output):
                 continue
             x1, y1, x2, y2 = entry["box"]
             result = {
-                "image_id": self._ids.images[parts_of(frame.path.name)[0]],
+                "image_id": self._ids.images[parts_of(Path(frame.origin).name)[0]],
                 "category_id": self._ids.categories[entry["label"]],
                 "bbox": [x1, y1, round(x2 - x1, 5), round(y2 - y1, 5)],
                 "score": entry["score"],

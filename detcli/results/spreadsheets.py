@@ -32,7 +32,7 @@ class Spreadsheets(Output):
 
     def add(self, frame: Frame, found: Objects) -> None:
         assert found.scores is not None
-        place = [as_text(str(frame.path)), frame.number]
+        place = [as_text(frame.origin), frame.number]
         areas, centroids = areas_and_centroids(found)
         geometry = np.column_stack([found.boxes, areas, centroids]).round(2).tolist()
         for label, score, figures in zip(

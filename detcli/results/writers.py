@@ -22,12 +22,13 @@ from detcli.structures.masks import Bitmap
 class Frame(NamedTuple):
     """An image, or a frame of a video."""
 
-    path: Path
+    origin: str  # what the results call it: its file's path, if it has one
     name: Path  # for its outputs: relative, without a suffix, and no other source's
     pixels: Pixels
     number: int | None = None  # in its video, from 0
     seconds: float | None = None
     rate: float | None = None
+    progress: float | None = None  # the share of the whole job up to here, if the job has an end
 
     @property
     def stem(self) -> str:
@@ -44,7 +45,7 @@ class Output(ABC):
         """Finish the files."""
 
 
-class Lines(Output):
+class PredictionLines(Output):
     """predictions.jsonl, with a line for each image or frame."""
 
     FILE = "predictions.jsonl"
@@ -54,7 +55,7 @@ class Lines(Output):
 
     def add(self, frame: Frame, found: Objects) -> None:
         line = {
-            "image": str(frame.path),
+            "image": frame.origin,
             **({} if frame.number is None else {"frame": frame.number, "time": frame.seconds}),
             "width": frame.pixels.shape[1],
             "height": frame.pixels.shape[0],
@@ -119,7 +120,7 @@ class AsDataset(Output):
             )
         size = (frame.pixels.shape[0], frame.pixels.shape[1])
         if frame.number is None:
-            self._writer.add(UNSPLIT, frame.path, size, objects)
+            self._writer.add(UNSPLIT, Path(frame.origin), size, objects)
         else:
             name = Path(f"{frame.name.name}-{frame.number:06}.png")
             self._writer.add(UNSPLIT, name, size, objects, frame.pixels)

@@ -1,6 +1,8 @@
 """Training in several processes. In a single one, each operation here does nothing."""
 
 import os
+import pickle
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,7 +14,7 @@ import torch.distributed as dist
 from torch import Tensor, nn
 
 from detcli.errors import DetcliError
-from detcli.models.devices import choose_device
+from detcli.models.devices import choose_device, selected
 
 Value = TypeVar("Value")
 
@@ -27,6 +29,8 @@ class World:
     device: torch.device
     rank: int = 0
     world_size: int = 1
+    local_rank: int = 0  # among the processes of its machine
+    local_size: int = 1
 
     @property
     def is_main(self) -> bool:
@@ -54,16 +58,26 @@ class World:
         """Run `work` in the main process. All get its result, or its error."""
         if self.world_size == 1:
             return work()
-        outcome: list[Any] = [None]
-        if self.is_main:
-            try:
-                outcome = [work()]
-            except DetcliError as error:
-                outcome = [error]
+        outcome: list[Any] = [_outcome_of(work) if self.is_main else None]
         dist.broadcast_object_list(outcome)
-        if isinstance(outcome[0], DetcliError):
-            raise outcome[0]
+        _raise_any(outcome)
         return outcome[0]
+
+    def run_on_all(self, work: Callable[[], None]) -> None:
+        """Run `work` in each process, and wait for the others. An error in one is raised in all."""
+        _raise_any(self.all_gather(_outcome_of(work)))
+
+    def run_on_each_machine(self, work: Callable[[], Value]) -> Value:
+        """Run `work` in each machine's first process. The others there get a copy of its result."""
+        if self.world_size == 1:
+            return work()
+        own = _outcome_of(work) if self.local_rank == 0 else None
+        # A result is loaded only on its own machine, as it may mean nothing on another.
+        outcomes = self.all_gather(own if isinstance(own, DetcliError) else pickle.dumps(own))
+        _raise_any(outcomes)
+        shared: Any = outcomes[self.rank - self.local_rank]
+        result: Any = own if self.local_rank == 0 else pickle.loads(shared)
+        return result
 
     def broadcast_buffers(self, model: nn.Module) -> None:
         """Give all the main process's batch-norm statistics. Each has followed its own images."""
@@ -72,19 +86,46 @@ class World:
                 dist.broadcast(buffer, 0)
 
 
+def _outcome_of(work: Callable[[], Value]) -> Value | DetcliError:
+    try:
+        return work()
+    except DetcliError as error:
+        return error
+
+
+def _raise_any(outcomes: list[Any]) -> None:
+    for outcome in outcomes:
+        if isinstance(outcome, DetcliError):
+            raise outcome
+
+
 @contextmanager
 def process_group(device_name: str) -> Iterator[World]:
     """Join the processes that `torchrun` started, if it started this one."""
-    device = choose_device(device_name)
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
-        yield World(device)
+        with selected(device := choose_device(device_name)):
+            yield World(device)
         return
-    if device.type == "cuda":
-        device = choose_device(f"cuda:{os.environ.get('LOCAL_RANK', 0)}")
-        torch.cuda.set_device(device)
-    backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
-    dist.init_process_group(backend, timeout=_TIMEOUT)
-    try:
-        yield World(device, dist.get_rank(), dist.get_world_size())
-    finally:
-        dist.destroy_process_group()
+
+    local_rank = int(os.environ.get("LOCAL_RANK", 0))
+    # Each process takes the GPU of its rank. One that fell back to the CPU would stall the others.
+    wants_gpu = device_name.startswith("cuda") or (device_name == "auto" and _has_working_gpu())
+    device = choose_device("cuda" if wants_gpu else device_name, local_rank)
+    with selected(device):
+        dist.init_process_group(backend_for(device), timeout=_TIMEOUT)
+        try:
+            local_size = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+            local_rank %= local_size  # A launcher that gives no size leaves each process alone.
+            yield World(device, dist.get_rank(), dist.get_world_size(), local_rank, local_size)
+        finally:
+            dist.destroy_process_group()
+
+
+def backend_for(device: torch.device) -> str:
+    """Windows has no NCCL. gloo carries a GPU's tensors too, by way of the CPU."""
+    return "cpu:gloo,cuda:nccl" if device.type == "cuda" and dist.is_nccl_available() else "gloo"
+
+
+def _has_working_gpu() -> bool:
+    with warnings.catch_warnings(action="ignore"):  # `choose_device` says what is wrong.
+        return torch.cuda.is_available()

@@ -8,9 +8,6 @@ from pathlib import Path
 
 from detcli.errors import DetcliError, listing
 
-# Only CUDA's allocator has an error type of its own. The others are known by these words.
-_MEMORY_WORDS = ("out of memory", "can't allocate memory", "not enough memory", "bad_alloc")
-
 
 def resume_command(folder: Path) -> str:
     join = subprocess.list2cmdline if os.name == "nt" else shlex.join
@@ -25,10 +22,6 @@ def not_finite(step: int, images: Iterable[Path], saved_in: Path | None) -> Detc
         "train.warmup, a lower train.clip_norm or train.precision=float32, and check those images' "
         "labels."
     )
-
-
-def is_out_of_memory(error: Exception) -> bool:
-    return isinstance(error, MemoryError) or any(words in str(error) for words in _MEMORY_WORDS)
 
 
 def out_of_memory(saved_in: Path | None) -> DetcliError:

@@ -68,40 +68,46 @@ def transfer(
     """Copy all that fits from another model. A class keeps its rows if its name is the same."""
     source_rows = empty_model(source.model, len(source.classes), "train.init").class_rows()
     rows, weights = model.class_rows(), model.state_dict()
-    labels = {name: label for label, name in enumerate(source.classes)}
-    pairs = [(new, labels[name]) for new, name in enumerate(classes) if name in labels]
+    has_heads = any(name.startswith(tuple(rows)) for name in tensors)  # A bare backbone has none.
+    known = {name: label for label, name in enumerate(source.classes)} if has_heads else {}
+    label_pairs = [(new, known[name]) for new, name in enumerate(classes) if name in known]
 
-    fresh = []
-    for name, weight in weights.items():
+    def copy(name: str, weight: Tensor) -> bool:
         old = tensors.get(name)
         layer = next((layer for layer in rows if name.startswith(f"{layer}.")), "")
         if old is None or old.shape[1:] != weight.shape[1:]:
-            fresh.append(name)
-        elif layer in source_rows and weight.dim():
-            for new_label, old_label in [(SHARED_ROW, SHARED_ROW), *pairs]:
-                to, of = rows[layer] == new_label, source_rows[layer] == old_label
-                if to.sum() != of.sum():  # Another number of anchors.
-                    fresh.append(name)
-                    break
-                weight[to] = old[of]
-        elif old.shape == weight.shape:
+            return False
+        if layer in source_rows and weight.dim():
+            return _copy_class_rows(weight, rows[layer], old, source_rows[layer], label_pairs)
+        if old.shape == weight.shape:
             weight.copy_(old)
-        else:
-            fresh.append(name)
+        return old.shape == weight.shape
 
-    def layers(names: Sequence[str]) -> str:
-        return listing(dict.fromkeys(name.rpartition(".")[0] for name in names))
-
-    if not any(name.startswith(tuple(rows)) for name in tensors):  # It is a backbone.
-        labels = {}
-    log.info(
-        "Kept what the model knew of %d of the %d classes",
-        len(labels.keys() & classes),
-        len(classes),
-    )
-    if new_classes := [name for name in classes if name not in labels]:
+    fresh = [name for name, weight in weights.items() if not copy(name, weight)]
+    log.info("Kept what the model knew of %d of the %d classes", len(label_pairs), len(classes))
+    if new_classes := [name for name in classes if name not in known]:
         log.info("Not loaded, as they are new: the classes %s", listing(new_classes))
     if fresh:
-        log.info("Not loaded, as they are new or of another shape: %s", layers(fresh))
+        log.info("Not loaded, as they are new or of another shape: %s", _layers_of(fresh))
     if unused := [name for name in tensors if name not in weights]:
-        log.info("Not loaded, as this model has no place for them: %s", layers(unused))
+        log.info("Not loaded, as this model has no place for them: %s", _layers_of(unused))
+
+
+def _copy_class_rows(
+    new: Tensor,
+    new_rows: Tensor,
+    old: Tensor,
+    old_rows: Tensor,
+    label_pairs: Sequence[tuple[int, int]],
+) -> bool:
+    """Copy the shared rows, and those of each pair of a new and an old label, if they fit."""
+    for new_label, old_label in [(SHARED_ROW, SHARED_ROW), *label_pairs]:
+        into, out_of = new_rows == new_label, old_rows == old_label
+        if into.sum() != out_of.sum():  # The models have different numbers of anchors.
+            return False
+        new[into] = old[out_of]
+    return True
+
+
+def _layers_of(tensor_names: Sequence[str]) -> str:
+    return listing(dict.fromkeys(name.rpartition(".")[0] for name in tensor_names))

@@ -4,21 +4,25 @@ import logging
 import os
 import time
 from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 
 from detcli.autoconfig.device import for_device
+from detcli.autoconfig.hardware import Hardware
 from detcli.autoconfig.resolve import resolve
 from detcli.config.loader import Settings, find_config, load_config, with_settings
 from detcli.config.schema import Config
 from detcli.config.train import LENGTHS
 from detcli.datasets.selection import TrainingSets, training_sets
 from detcli.datasets.synth import shape_files, write_shapes
+from detcli.errors import is_out_of_memory
 from detcli.evaluation.scoring import check_comparable
 from detcli.files import OutputFolder
 from detcli.models.empty import empty_model
 from detcli.outputs.claims import Inputs, claim_folder, own_files
 from detcli.runs.folder import GENERATED_DATA, RUN_FILES, RunFolder
 from detcli.training import faults, resuming
+from detcli.training.caching import fill_cache
 from detcli.training.distributed import World, process_group
 from detcli.training.initial_weights import initial_model, with_initial_architecture
 from detcli.training.learner import Learner
@@ -68,13 +72,13 @@ class Launcher:
         inputs = _inputs(config, find_config(config_name))
         output = run_on_main(lambda: claim_folder(out, "train", writes, inputs, self._force))
         # The data is read before a folder is made, so that a wrong path leaves nothing behind.
-        datasets = None if to_generate else training_sets(config.data)
+        datasets = None if to_generate else self._read(config)
         with ExitStack() as held:
             output = self._take(output, held)
             if to_generate:
                 run_on_main(lambda: write_shapes(output, to_generate, subfolder=GENERATED_DATA))
                 config = with_settings(config, {"data.path": output.path / GENERATED_DATA})
-            self._train(output, config, datasets or training_sets(config.data))
+            self._train(output, config, datasets or self._read(config))
         return output.path
 
     def resume(self, folder: Path, settings: Settings) -> Path:
@@ -85,8 +89,12 @@ class Launcher:
             own = OutputFolder(folder, "train", own_files(folder, "train", Inputs()))
             output = self._take(own, held)
             config = with_settings(load_config(run.config), settings)
-            self._train(output, config, training_sets(config.data), resumed_with=settings)
+            self._train(output, config, self._read(config), resumed_with=settings)
         return folder
+
+    def _read(self, config: Config) -> TrainingSets:
+        """The main process checks and hashes every image, and sends the others the outcome."""
+        return self._world.run_on_main(lambda: training_sets(config.data))
 
     def _take(self, output: OutputFolder, held: ExitStack) -> OutputFolder:
         """Make the folder, and lock it until `held` closes. All processes learn its path."""
@@ -107,10 +115,8 @@ class Launcher:
     ) -> None:
         """`resumed_with` holds the settings given to `--resume`, and is None for a new run."""
         world, run, is_resumed = self._world, RunFolder(output.path), resumed_with is not None
-        config, classes = resolve(config, datasets.train), datasets.train.classes
-        check_comparable(datasets.val, classes, config.predict.detection_cap, complete=True)
-        state = State(classes=list(classes), images=fingerprints(datasets.train, datasets.val))
-        on_device = config.replace(train=for_device(config.train, world.device))
+        config, state = world.run_on_main(partial(_plan, config, datasets, world))
+        on_device = config.replace(train=for_device(config.train, world.device, world.local_size))
         if is_resumed and run.state.exists():
             state, learner = self._restore(run, on_device, state)
             if any(f"train.{length}" in (resumed_with or {}) for length in LENGTHS):
@@ -126,7 +132,14 @@ class Launcher:
         with closing(RunWriter(output, config, state, learner, world)) as writer:
             writer.begin(is_resumed)
             trainer = Trainer(
-                config.train, state, loader, learner, writer, datasets.val, world, self._started
+                config.train,
+                state,
+                loader,
+                learner,
+                writer,
+                validation_set=datasets.val,
+                world=world,
+                started=self._started,
             )
             try:
                 if is_resumed:
@@ -134,12 +147,12 @@ class Launcher:
                 if trainer.is_finished:
                     _say_how_to_go_on(run, state.step, trainer.progress)
                     return
-                batches.fill_cache(config.data.cache_megabytes)
+                fill_cache(batches, config.data.cache_megabytes, world, on_device.train.workers > 0)
                 verb = f"Resuming at step {state.step}" if state.step else "Training"
                 log.info("%s on %s, in %s", verb, world.device, run.path)
                 trainer.train()
             except (MemoryError, RuntimeError) as error:
-                if not faults.is_out_of_memory(error):
+                if not is_out_of_memory(error):
                     raise
                 raise faults.out_of_memory(writer.saved_in) from error
 
@@ -165,6 +178,14 @@ class Launcher:
                 state.best = None
                 trainer.validate()
         trainer.validate_if_missed()
+
+
+def _plan(config: Config, datasets: TrainingSets, world: World) -> tuple[Config, State]:
+    """The config with its `auto` settings worked out, and the state of a run at its start."""
+    config = resolve(config, datasets.train, Hardware.of(world.device, world.world_size))
+    classes = datasets.train.classes
+    check_comparable(datasets.val, classes, config.predict.detection_cap, complete=True)
+    return config, State(classes=list(classes), images=fingerprints(datasets.train, datasets.val))
 
 
 def _inputs(config: Config, config_file: Path) -> Inputs:

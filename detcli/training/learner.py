@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from detcli.config.train import TrainConfig
+from detcli.models.cuda_settings import cudnn_benchmark, tensor_float_32
 from detcli.models.interface import Model
 from detcli.models.optimize import optimize
 from detcli.training.distributed import World
@@ -54,7 +55,11 @@ class Learner:
         self.optimizer.zero_grad()
         for micro_batch in micro_batches:
             share = len(micro_batch) / self._config.batch_size
-            with self._gradient_sync(enabled=micro_batch is micro_batches[-1]):
+            with (
+                self._gradient_sync(enabled=micro_batch is micro_batches[-1]),
+                cudnn_benchmark(self.model.has_fixed_shapes, device),
+                tensor_float_32(device),
+            ):
                 with torch.autocast(device.type, self._dtype, enabled=self._dtype != torch.float32):
                     losses = (self._ddp or self.model)(*micro_batch.to(device))
                 # DistributedDataParallel takes the mean over processes, where the sum is wanted.

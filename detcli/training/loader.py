@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from detcli.config.train import TrainConfig
 from detcli.errors import UsageError
+from detcli.models.devices import selected
 from detcli.training.distributed import World
 from detcli.training.micro_batch import MicroBatch
 from detcli.training.worker_pool import WorkerPool
@@ -28,16 +29,15 @@ class Loader:
         self, batches: Batches, config: TrainConfig, world: World, first_step: int
     ) -> None:
         self.batches, self._step = batches, first_step
-        self._load = partial(batches.example_groups, _micro_batch_positions(config, world))
+        self._load = partial(batches.training_examples, _micro_batch_positions(config, world))
         self._class_weights = _class_weights(batches.dataset.class_counts(), config)
-        self._pin = world.device.type == "cuda"
+        self._device = world.device
         self._worker_count = config.workers
         self.workers: WorkerPool[list[MicroBatch]] | None = None
 
     def __enter__(self) -> Self:
         if self._worker_count:
             self.workers = WorkerPool(self._load, self._collate, self._step, self._worker_count)
-            self.batches.drop_cache()  # The workers have it now.
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -52,7 +52,11 @@ class Loader:
         return self._collate(self._load(self._step - 1))
 
     def _collate(self, groups: list[list[Example]]) -> list[MicroBatch]:
-        return [MicroBatch.collate(group, self._class_weights, self._pin) for group in groups]
+        collated = [MicroBatch.collate(group, self._class_weights) for group in groups]
+        if self._device.type != "cuda":
+            return collated
+        with selected(self._device):
+            return [micro_batch.pinned() for micro_batch in collated]
 
 
 def _micro_batch_positions(config: TrainConfig, world: World) -> list[list[int]]:

@@ -14,7 +14,8 @@ from detcli.training.muon import Muon
 
 log = logging.getLogger(__name__)
 
-# A layer with fewer outputs than this gives logits or deltas, not features.
+# A layer with fewer outputs than this gives logits or deltas, not features, and so takes AdamW's
+# step. A stored run's optimiser state follows this rule, so changing it needs a migration.
 _NARROWEST = 32
 
 

@@ -113,6 +113,7 @@ class RunWriter:
     def _save_checkpoint(self) -> None:
         state, learner = self._state, self._learner
         if not self._is_open:
+            # An earlier run is still here. It is removed only once this run's model is on the disk.
             self._write_model(self._output.file(self.run.last.name))
             self._open(resuming=False)
         state.metrics_bytes, state.scaler = self._metrics.size, learner.scaler.state_dict()

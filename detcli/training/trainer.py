@@ -55,7 +55,7 @@ class Trainer:
         validation_size = len(validation_set) * self._batches.examples_per_input
         self._schedule = ValidationSchedule(config, state, world, validation_size, started)
         self._seconds_at_start = state.seconds
-        self._seconds_waiting = self._smoothed_loss = 0.0
+        self._seconds_waiting = self._smoothed_loss = self._rate_factor = 0.0
 
     @property
     def progress(self) -> float:
@@ -125,8 +125,8 @@ class Trainer:
         micro_batches = self._next_batch(stop)
         self._seconds_waiting += time.monotonic() - began
         try:
-            factor = rate_factor(self.progress, self._config)
-            losses = self._learner.train_step(micro_batches, factor, state.step)
+            self._rate_factor = rate_factor(self.progress, self._config)
+            losses = self._learner.train_step(micro_batches, self._rate_factor, state.step)
         except NotFiniteError as error:
             images = self._batches.paths(state.step)
             raise faults.not_finite(state.step + 1, images, self._writer.saved_in) from error
@@ -171,7 +171,9 @@ class Trainer:
 
     def _log_losses(self) -> None:
         means = self._state.take_mean_losses()
-        rate = self._config.learning_rate * rate_factor(self.progress, self._config)
+        rate = (
+            self._config.learning_rate * self._rate_factor
+        )  # It is the one that the last step took.
         self._log({"loss": sum(means.values()), "losses": means, "learning_rate": rate})
 
     def _log(self, figures: dict[str, Any]) -> None:

@@ -8,7 +8,7 @@ from detcli.evaluation.coco import Figures
 from detcli.evaluation.scoring import figures_of, match
 from detcli.inference.datasets import cap_on, predict_dataset
 from detcli.inference.pipeline import Pipeline
-from detcli.inference.torch_network import torch_network
+from detcli.inference.torch_backend import TorchBackend
 from detcli.models.card import ModelCard
 from detcli.models.interface import Model
 from detcli.results.predictions import Predictions
@@ -21,7 +21,7 @@ def validate(
     """The figures that `detcli eval` would give, and the score with the best F1."""
     model = copy.deepcopy(model)
     world.broadcast_buffers(model)
-    pipeline = Pipeline(torch_network(model, card.classes, world.device), card)
+    pipeline = Pipeline(TorchBackend(model, card, world.device), card)
     mine = range(world.rank, len(dataset), world.world_size)
     shares = world.all_gather(predict_dataset(pipeline, dataset, mine))
 

@@ -17,6 +17,10 @@ from detcli.transforms.geometry import Placement
 
 # An object with less of its box in view is neither taught nor punished.
 LEAST_VISIBLE = 0.3
+# A mosaic's quarters meet within these shares of its sides, so that none is a mere strip.
+_SEAM_RANGE = (0.3, 0.7)
+# A sliver with a side below this many pixels is dropped, as its log size would swamp the loss.
+_THINNEST_SIDE = 0.1
 
 
 class SourceImage(NamedTuple):
@@ -40,7 +44,7 @@ def augment(
     pixels = np.empty((height, width, 3), np.uint8)
     windows = [(0, 0, width, height)]
     if len(sources) > 1:
-        x, y = (random.uniform(0.3, 0.7, 2) * (width, height)).astype(int).tolist()
+        x, y = (random.uniform(*_SEAM_RANGE, 2) * (width, height)).astype(int).tolist()
         windows = [(0, 0, x, y), (x, 0, width, y), (0, y, x, height), (x, y, width, height)]
     parts = []
     for source, window in zip(sources, windows, strict=True):
@@ -63,15 +67,20 @@ def augment(
 def _into_window(
     source: SourceImage, matrix: NDArray[Any], window: Sequence[int], random: Generator
 ) -> NDArray[np.float64]:
-    """(3, 3): a shift that puts the focus anywhere in the window, or else any part of the image."""
+    """(3, 3): a random shift that brings part of an image, placed by `matrix`, into a quarter.
 
-    def shifts(box: Any) -> NDArray[Any]:
-        """(2, 2): the least and most that leave the smaller of box and window inside the other."""
+    The shift shows the image's focus if it has one, and never leaves more of the window empty than
+    it must.
+    """
+
+    def shifts_for(box: Any) -> NDArray[Any]:
+        """(2, 2): the least and most x, y that keep the smaller of box and window in the other."""
+        # One bound aligns their near corners, and the other their far ones.
         return np.sort(np.subtract(window, _moved(np.array([box]), matrix)).reshape(2, 2), axis=0)
 
-    covering = shifts([0, 0, *source.placement.original[::-1]])
-    wanted = covering if source.focus is None else shifts(source.focus)
-    return translation(*random.uniform(*wanted).clip(*covering))
+    covering = shifts_for([0, 0, *source.placement.original[::-1]])
+    showing_focus = covering if source.focus is None else shifts_for(source.focus)
+    return translation(*random.uniform(*showing_focus).clip(*covering))
 
 
 def random_affine(
@@ -110,7 +119,7 @@ def move_objects(objects: Objects, matrix: NDArray[Any], window: Sequence[int]) 
     boxes = whole.clip(low, high)
     mostly_hidden = _sides(boxes).prod(1) < LEAST_VISIBLE * _sides(whole).prod(1)
     crowd = mostly_hidden if objects.crowd is None else objects.crowd | mostly_hidden
-    return replace(objects, boxes=boxes, crowd=crowd)[_sides(boxes).min(1) > 0.1]
+    return replace(objects, boxes=boxes, crowd=crowd)[_sides(boxes).min(1) > _THINNEST_SIDE]
 
 
 def _moved(boxes: NDArray[Any], matrix: NDArray[Any]) -> NDArray[Any]:

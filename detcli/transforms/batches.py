@@ -1,8 +1,7 @@
 """What each step trains on, as a function of the seed, the step and the position in the batch."""
 
 import math
-import os
-from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from enum import IntEnum
 from pathlib import Path
 from typing import NamedTuple
@@ -16,11 +15,12 @@ from detcli.config.model import InputSpec
 from detcli.config.train import TrainConfig
 from detcli.datasets.dataset import Dataset
 from detcli.media.images import Pixels
-from detcli.progress import tracked
 from detcli.structures.affine import translation
 from detcli.structures.instances import Objects
 from detcli.transforms.augment import SourceImage, augment, move_objects
 from detcli.transforms.geometry import place, scales_to_input, square_input
+from detcli.transforms.image_cache import ImageCache
+from detcli.transforms.mask_grids import MaskGrids, mask_grids
 from detcli.transforms.preprocess import padded, resize_by_rule, square_of
 
 # Where objects are sparse, crops and pieces drawn anywhere would seldom hold one.
@@ -41,9 +41,10 @@ class Example(NamedTuple):
     pixels: Pixels
     objects: Objects
     crowds: NDArray[np.float64]  # (c, 4): regions that are neither object nor background
-    extent: tuple[int, int]  # of the part that is not padding
+    extent: tuple[int, int]  # of its own canvas; the rest pads it to the batch's
     seed: int  # for the model's own sampling
-    number: int  # of the images before it in the run
+    position: int  # how many images the run has seen before it
+    masks: MaskGrids | None = None  # in place of `objects.masks`, once they are rasterised
 
 
 class Batches:
@@ -64,39 +65,30 @@ class Batches:
         self._input = square_input(input) if input.crop else input
         self._patchwork = augment.patchwork
         self._seed, self.batch_size = train.seed, train.batch_size
-        self._with_masks = with_masks or augment.rotate > 0
-        self._weights = _repeat_factors(dataset, train.repeat_rare_below)
-        self.steps_per_epoch = math.ceil(round(self._weights.sum()) / self.batch_size)
+        # A rotated object's box is taken from its mask, so masks may be needed for that alone.
+        self._learns_masks, self._with_masks = with_masks, with_masks or augment.rotate > 0
+        self._repeats = _repeat_factors(dataset, train.repeat_rare_below)
+        self.steps_per_epoch = math.ceil(round(self._repeats.sum()) / self.batch_size)
         self._epoch: tuple[int, NDArray[np.int64]] | None = None
-        self._cache: list[Pixels] = []
-        # Images are first reduced to the largest size that they are shown at: the warp then does
-        # not alias, and the cache holds no more than is needed.
-        zoom = augment.scale[1] * (augment.multi_scale or (1, 1))[1]
-        scales = scales_to_input(dataset.images.sizes, input)[:, ::-1]
-        # The warp enlarges just as prediction does, except under Darknet's rule.
-        largest = scales.clip(min=1) if input.resize == "letterbox" else 1
-        sizes = (
-            np.full_like(dataset.images.sizes, input.crop) if input.crop else dataset.images.sizes
-        )
-        self._shown_sizes = (sizes * np.minimum(zoom * scales, largest)).round().clip(1).astype(int)
+        self._shown_sizes = _largest_shown_sizes(dataset, input, augment)
+        self.cache: ImageCache | None = None
 
     @property
     def examples_per_input(self) -> float:
         """How many examples have the pixels of one whole input."""
         return math.prod(self._input.size) / self._patchwork**2 if self._patchwork else 1
 
-    def fill_cache(self, megabytes: int) -> None:
-        """Decode every image now, if all fit. Loader workers share them."""
-        sizes = self.dataset.images.sizes if self._input.crop else self._shown_sizes
-        if 3 * sizes.prod(1).sum() <= megabytes * 1e6:
-            with ThreadPoolExecutor(os.cpu_count()) as pool:
-                decoded = pool.map(self._reduced, range(len(self.dataset)))
-                self._cache = list(tracked(decoded, "Caching images", len(self.dataset)))
+    @property
+    def cached_sizes(self) -> NDArray[np.int64]:
+        """(N, 2): the height and width of what `decode` gives for each image."""
+        return self.dataset.images.sizes if self._input.crop else self._shown_sizes
 
-    def drop_cache(self) -> None:
-        self._cache = []
+    def decode(self, image: int) -> Pixels:
+        """What the cache holds. Crops are cut from the full image, and resized after."""
+        pixels = self.dataset.pixels(image, self._input.value_range)
+        return pixels if self._input.crop else self._resized(pixels, image)
 
-    def images(self, step: int) -> NDArray[np.int64]:
+    def image_indices(self, step: int) -> NDArray[np.int64]:
         """(batch size,): the images of a step."""
         epoch, batch = divmod(step, self.steps_per_epoch)
         if self._epoch is None or self._epoch[0] != epoch:
@@ -105,43 +97,46 @@ class Batches:
 
     def paths(self, step: int) -> list[Path]:
         """The files of a step's images."""
-        return [self.dataset.path(image) for image in self.images(step).tolist()]
+        return [self.dataset.path(image) for image in self.image_indices(step).tolist()]
 
     def examples(self, step: int, positions: list[int]) -> list[Example]:
         """Part of a step's batch. Its canvas suits the whole batch, however that is shared out."""
-        images, input = self.images(step).tolist(), self._input_at(step)
+        images, input = self.image_indices(step).tolist(), self._input_at(step)
         sizes = [(input.crop, input.crop) if input.crop else self.dataset.size(i) for i in images]
         canvases = [place(size, input).canvas for size in sizes]
         side = self._patchwork
         height, width = (side, side) if side else np.max(canvases, axis=0).tolist()
-        examples, variety = [], self._augment.at_epoch(step // self.steps_per_epoch)
+        augmentation = self._augment.at_epoch(step // self.steps_per_epoch)
+
+        examples = []
         for position in positions:
             random = self._random(_Stream.IMAGE, step, position)
-            sources = [self._source(images[position], input, random)]
-            if side:  # Pieces of other images would cost more to decode than to train on.
-                sources = [_with_focus(sources[0], random) for _ in range(4)]
-            elif random.random() < variety.mosaic:
-                others = random.integers(len(self.dataset), size=3).tolist()
-                sources += [self._source(image, input, random) for image in others]
+            sources = self._sources(images[position], input, augmentation, random)
             # Within its own canvas, an image is varied alike whatever else is in the batch.
             extent = (height, width) if len(sources) > 1 else canvases[position]
-            pixels, objects = augment(sources, extent, input.pad_colour, variety, random)
-            pixels = padded(pixels, (height, width), input)
+            pixels, objects = augment(sources, extent, input.pad_colour, augmentation, random)
             assert objects.crowd is not None
             example = Example(
-                pixels=pixels,
+                pixels=padded(pixels, (height, width), input),
                 objects=objects[~objects.crowd],
                 crowds=objects.boxes[objects.crowd],
                 extent=extent,
                 seed=int(random.integers(2**63)),
-                number=step * self.batch_size + position,
+                position=step * self.batch_size + position,
             )
             examples.append(example)
         return examples
 
-    def example_groups(self, groups: list[list[int]], step: int) -> list[list[Example]]:
-        """`examples` for each group of positions."""
-        return [self.examples(step, positions) for positions in groups]
+    def training_examples(self, groups: list[list[int]], step: int) -> list[list[Example]]:
+        """`examples` for each group of positions, with their masks as a model takes them."""
+
+        def with_grids(example: Example) -> Example:
+            objects, grids = example.objects, None
+            if self._learns_masks and objects.masks is not None:
+                grids = mask_grids(objects.masks.tolist())
+            return example._replace(objects=replace(objects, masks=None), masks=grids)
+
+        return [list(map(with_grids, self.examples(step, positions))) for positions in groups]
 
     def _random(self, stream: _Stream, *keys: int) -> Generator:
         return np.random.default_rng([self._seed, stream, *keys])
@@ -149,8 +144,8 @@ class Batches:
     def _order(self, epoch: int) -> NDArray[np.int64]:
         """(steps, batch size). The last batch is filled with images that are shown twice."""
         random = self._random(_Stream.ORDER, epoch)
-        # Systematic sampling rounds each image's weight up or down, and keeps the total.
-        copies = np.diff(np.floor(np.append(0, self._weights.cumsum()) + random.random()))
+        # Systematic sampling rounds each image's repeats up or down, and keeps the total.
+        copies = np.diff(np.floor(np.append(0, self._repeats.cumsum()) + random.random()))
         order = random.permutation(np.repeat(np.arange(len(self.dataset)), copies.astype(int)))
         order = np.resize(order, self.steps_per_epoch * self.batch_size)
         # Batching portraits with portraits saves padding.
@@ -169,8 +164,24 @@ class Batches:
         width, height = (divisor * cells.round().clip(1)).astype(int).tolist()
         return self._input.replace(size=(width, height))
 
+    def _sources(
+        self, image: int, input: InputSpec, augmentation: AugmentConfig, random: Generator
+    ) -> list[SourceImage]:
+        """What one example is made of: the image alone, or four quarters.
+
+        A mosaic's quarters are four images. A patchwork's are four pieces of this one, mostly cut
+        around its objects, since pieces of others would cost more to decode than to train on.
+        """
+        source = self._source(image, input, random)
+        if self._patchwork:
+            return [_with_focus(source, random) for _ in range(4)]
+        if random.random() < augmentation.mosaic:
+            others = random.integers(len(self.dataset), size=3).tolist()
+            return [source, *(self._source(other, input, random) for other in others)]
+        return [source]
+
     def _source(self, image: int, input: InputSpec, random: Generator) -> SourceImage:
-        pixels = self._cache[image] if self._cache else self._reduced(image)
+        pixels = self.cache[image] if self.cache else self.decode(image)
         objects, size = self.dataset.instances(image, self._with_masks), self.dataset.size(image)
         if not (side := input.crop):
             return SourceImage(pixels, objects, place(size, input))
@@ -184,15 +195,26 @@ class Batches:
         square = self._resized(square_of(pixels, left, top, side, input), image)
         return SourceImage(square, objects, place((side, side), input))
 
-    def _reduced(self, image: int) -> Pixels:
-        """What the cache holds. Crops are cut from the full image, and resized after."""
-        pixels = self.dataset.pixels(image, self._input.value_range)
-        return pixels if self._input.crop else self._resized(pixels, image)
-
     def _resized(self, pixels: Pixels, image: int) -> Pixels:
         height, width = self._shown_sizes[image].tolist()
         resized = resize_by_rule(pixels, height, width, self._input)
         return resized if resized.dtype == np.uint8 else resized.round().astype(np.uint8)
+
+
+def _largest_shown_sizes(
+    dataset: Dataset, input: InputSpec, augment: AugmentConfig
+) -> NDArray[np.int64]:
+    """(N, 2): the largest height and width at which each image, or a crop of it, is shown.
+
+    Images are reduced to that first. The warp then does not alias, and the cache holds no more
+    than is needed.
+    """
+    zoom = augment.scale[1] * (augment.multi_scale or (1, 1))[1]
+    scales = scales_to_input(dataset.images.sizes, input)[:, ::-1]
+    # The warp enlarges just as prediction does, except under Darknet's rule.
+    largest = scales.clip(min=1) if input.resize == "letterbox" else 1
+    sizes = np.full_like(dataset.images.sizes, input.crop) if input.crop else dataset.images.sizes
+    return (sizes * np.minimum(zoom * scales, largest)).round().clip(1).astype(int)
 
 
 def _with_focus(source: SourceImage, random: Generator) -> SourceImage:

@@ -27,8 +27,14 @@ class Placement(NamedTuple):
 
     @property
     def extent(self) -> tuple[int, int]:
-        """The size of the part of the canvas that boxes are clipped to."""
+        """Where the image ends in the canvas, below and to the right. Boxes are clipped there."""
         return self.top + self.resized[0], self.left + self.resized[1]
+
+    @property
+    def window(self) -> tuple[slice, slice]:
+        """The rows and columns of the canvas that the image covers."""
+        bottom, right = self.extent
+        return slice(self.top, bottom), slice(self.left, right)
 
     def to_original(self, boxes: NDArray[Any]) -> NDArray[np.float32]:
         """(N, 4) boxes of the input, in the image's own pixels and clipped to it."""

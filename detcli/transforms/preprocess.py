@@ -1,26 +1,34 @@
 """From an image's pixels to the network's input, for prediction."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from detcli.config.model import InputSpec
+from detcli.config.model import Colour, InputSpec
 from detcli.media.images import Pixels
 from detcli.transforms.geometry import Placement, place
 
 
-def preprocess(pixels: Pixels, input: InputSpec) -> tuple[NDArray[np.float32], Placement]:
-    """(H, W, 3) of RGB from 0 to 1, and where the image lies in it."""
+class NetworkInput(NamedTuple):
+    """An image at the size that the network sees it. The backend adds the padding."""
+
+    pixels: NDArray[Any]  # (h, w, 3) from 0 to 255: bytes, or floats under an imported resize rule
+    placement: Placement
+
+
+def preprocess(pixels: Pixels, input: InputSpec) -> NetworkInput:
     placement = place((pixels.shape[0], pixels.shape[1]), input)
-    height, width = placement.resized
-    resized = resize_by_rule(pixels, height, width, input)
-    canvas = np.empty((*placement.canvas, 3), np.float32)
-    canvas[:] = np.tile(np.array(input.pad_colour, np.float32), (canvas.shape[1], 1))
-    inside = canvas[placement.top :, placement.left :][:height, :width]
-    np.divide(resized, np.float32(255), out=inside)
-    return canvas, placement
+    return NetworkInput(resize_by_rule(pixels, *placement.resized, input), placement)
+
+
+def float_canvas(image: NetworkInput, pad_colour: Colour) -> NDArray[np.float32]:
+    """(H, W, 3) of RGB from 0 to 1, with its padding."""
+    canvas = np.empty((*image.placement.canvas, 3), np.float32)
+    canvas[:] = np.tile(np.array(pad_colour, np.float32), (canvas.shape[1], 1))
+    np.divide(image.pixels, np.float32(255), out=canvas[image.placement.window])
+    return canvas
 
 
 def square_of(pixels: Pixels, left: int, top: int, side: int, input: InputSpec) -> Pixels:
@@ -42,7 +50,8 @@ def resize_by_rule(pixels: Pixels, height: int, width: int, input: InputSpec) ->
     """Resize as the model's rule does, to bytes or to floats from 0 to 255.
 
     Training uses this too, so that a model learns from the pixels that it will be shown. Only `fit`
-    antialiases: the other rules are those of the programs that trained imported weights.
+    antialiases: the other rules are those of the programs that trained imported weights. They
+    give floats, since those programs never round to bytes.
     """
     if input.resize == "fit" or pixels.shape[:2] == (height, width):
         return resize(pixels, height, width)
@@ -65,7 +74,7 @@ def _bilinear_between_corners(pixels: Pixels, height: int, width: int) -> NDArra
         old = values.shape[axis]
         at = np.arange(new) * (old - 1) / max(new - 1, 1)
         low = at.astype(np.intp)
-        share = (at - low).astype(np.float32).reshape(-1, *[1] * (2 - axis))
+        weight = (at - low).astype(np.float32).reshape(-1, *[1] * (2 - axis))
         before = values.take(low, axis).astype(np.float32, copy=False)
-        values = before + share * (values.take(np.minimum(low + 1, old - 1), axis) - before)
+        values = before + weight * (values.take(np.minimum(low + 1, old - 1), axis) - before)
     return values

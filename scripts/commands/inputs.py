@@ -1,9 +1,9 @@
 """Writes a benchmark's photos, seeded weights and labels into the current folder."""
 
+import contextlib
 import json
 import shutil
 import struct
-import subprocess
 import sys
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from matplotlib import cbook
 from pycocotools import mask as coco_mask
 from torchvision.models.detection import maskrcnn_resnet50_fpn
 
+from detcli.cli.main import run
 from detcli.config.loader import load_config
 from detcli.config.yolov2 import ConvLayer, DarknetConfig, RouteLayer
 
@@ -23,7 +24,9 @@ random = np.random.default_rng(0)
 
 
 def detcli(words: str) -> None:
-    subprocess.run([sys.executable, "-m", "detcli", *words.split()], check=True)
+    with contextlib.redirect_stdout(sys.stderr):
+        if run(words.split()):
+            raise RuntimeError(f"detcli {words} failed")
 
 
 def write_photos(count: int) -> None:
@@ -74,23 +77,22 @@ def write_truth(image_count: int, object_count: int) -> list[tuple[int, int, Any
 
 
 @torch.no_grad()
-def maskrcnn() -> None:
+def maskrcnn(short_side: int = 800) -> None:
     """With batch norms calibrated on a photo, so that the outputs are finite and varied."""
     write_photos(8)
     write_truth(1, 40)
     torch.manual_seed(0)
-    model = maskrcnn_resnet50_fpn(weights_backbone=None, num_classes=CLASSES + 1).eval()
+    model = maskrcnn_resnet50_fpn(
+        weights_backbone=None, num_classes=CLASSES + 1, min_size=short_side
+    ).eval()
     for layer in model.modules():
         if isinstance(layer, torch.nn.BatchNorm2d):
             layer.train().momentum = 1
             layer.weight.uniform_(0.2, 0.6)
             layer.bias.normal_(0.1, 0.1)
     model.roi_heads.box_predictor.cls_score.weight.mul_(10)
-    model.backbone(
-        model.transform([torch.tensor(cv2.imread("photos/000.jpg")).permute(2, 0, 1) / 255])[
-            0
-        ].tensors
-    )
+    photo = torch.tensor(cv2.imread("photos/000.jpg")).permute(2, 0, 1) / 255
+    model.backbone(model.transform([photo])[0].tensors)
     torch.save(model.state_dict(), "model.pth")
     detcli("import torchvision model.pth --out model.safetensors")
 

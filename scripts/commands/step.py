@@ -8,51 +8,78 @@ import json
 import sys
 import time
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from threading import Event
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
 from torch import nn
+
+Data = TypeVar("Data")
 
 RATE = 1e-12  # Too low to move the weights.
 POSITIVE_SHARE = 1 / 8  # Both find more positives than this, so both sample as many.
 Trainer = tuple[Callable[[], None], list[nn.Module]]  # a step, and the two heads' first layers
 
 
-def in_torchvision() -> Trainer:
+class Setup(NamedTuple):
+    """What both libraries are given. `size` is the input's width and height."""
+
+    device: torch.device = torch.device("cpu")
+    batch_size: int = 1
+    size: tuple[int, int] = (1333, 800)
+    regions: int | None = None  # of each image, in place of the standard recipe's numbers
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The same, as detcli takes it."""
+        counts = ("model.box_head.samples", "model.rpn.proposals") if self.regions else ()
+        return {"model.input.size": self.size, **dict.fromkeys(counts, self.regions)}
+
+
+def in_torchvision(setup: Setup) -> Trainer:
     from predict_torchvision import load_model, read_photo
     from pycocotools.coco import COCO
 
-    model, truth = load_model().train(), COCO("truth.json")
+    device = setup.device
+    model, truth = load_model(setup.size, setup.regions).train().to(device), COCO("truth.json")
     sampler: Any = model.get_submodule("roi_heads").fg_bg_sampler
     sampler.positive_fraction = POSITIVE_SHARE
     parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
     optimizer = torch.optim.SGD(parameters, RATE, momentum=0.9, weight_decay=1e-4)
 
-    def step() -> None:
+    def load() -> tuple[torch.Tensor, dict[str, torch.Tensor]]:
         objects = truth.imgToAnns[0]
         boxes = torch.tensor([entry["bbox"] for entry in objects])
-        target = {
+        return read_photo(Path("photos/000.jpg")), {
             "boxes": torch.cat([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]], 1),
             "labels": torch.tensor([entry["category_id"] for entry in objects]),
             "masks": torch.from_numpy(np.stack([truth.annToMask(entry) for entry in objects])),
         }
+
+    next_example = _loading_as_in_practice(load, device)
+
+    def step() -> None:
+        examples = [next_example() for _ in range(setup.batch_size)]
+        photos = [photo.to(device) for photo, _ in examples]
+        targets = [{key: value.to(device) for key, value in own.items()} for _, own in examples]
         optimizer.zero_grad()
-        losses = model([read_photo(Path("photos/000.jpg"))], [target])
-        sum(losses.values(), torch.zeros(())).backward()
+        with torch.autocast(device.type, enabled=device.type == "cuda"):
+            losses = model(photos, targets)
+        torch.stack(list(losses.values())).sum().backward()
         optimizer.step()
 
     return step, [model.get_submodule(f"roi_heads.{head}") for head in ("box_head", "mask_head")]
 
 
-def in_detcli() -> Trainer:
+def in_detcli(setup: Setup) -> Trainer:
     from detcli.autoconfig.device import for_device
     from detcli.cli.allocator import keep_freed_memory
     from detcli.config.loader import load_config, with_settings
     from detcli.datasets.selection import one_split
-    from detcli.inference.pipeline import with_card_settings
+    from detcli.inference.loading import with_card_settings
     from detcli.models.file import read_model, restore_model
     from detcli.training.distributed import World
     from detcli.training.learner import Learner
@@ -60,13 +87,19 @@ def in_detcli() -> Trainer:
     from detcli.transforms.batches import Batches
 
     keep_freed_memory(training=True)
-    settings = {"data.path": "truth.json", "train.batch_size": 1, "train.learning_rate": RATE}
-    settings |= {"augment.flip": 0, "augment.multi_scale": None}
-    config = with_settings(load_config("maskrcnn-r50-fpn"), settings)
-    alone = World(torch.device("cpu"))
+    settings = {
+        "data.path": "truth.json",
+        "train.batch_size": setup.batch_size,
+        "train.learning_rate": RATE,
+        "augment.flip": 0,
+        "augment.multi_scale": None,
+    }
+    config, alone = with_settings(load_config("maskrcnn-r50-fpn"), settings), World(setup.device)
     config = config.replace(train=for_device(config.train, alone.device))
     tensors, card = read_model(file := Path("model.safetensors"))
-    card = with_card_settings(card, {"model.box_head.positive_share": POSITIVE_SHARE})
+    card = with_card_settings(
+        card, {"model.box_head.positive_share": POSITIVE_SHARE} | setup.settings
+    )
     model = restore_model(tensors, card, file)
     del tensors
     learner = Learner(model, config.train, alone)
@@ -74,16 +107,22 @@ def in_detcli() -> Trainer:
         one_split(config.data), card.model.input_spec, config.augment, config.train, True
     )
     loader = Loader(batches, config.train, alone, first_step=0)
+    next_batch = _loading_as_in_practice(lambda: loader.next(Event()) or [], setup.device)
 
     def step() -> None:
-        learner.train_step(loader.next(Event()) or [], rate_factor=1, step=0)
+        learner.train_step(next_batch(), rate_factor=1, step=0)
 
     return step, [model.get_submodule(head) for head in ("box_head.convs", "mask_branch.head")]
 
 
+def _loading_as_in_practice(load: Callable[[], Data], device: torch.device) -> Callable[[], Data]:
+    """On a CPU, loading takes its share of the cores. A GPU has workers, so it is done once."""
+    return cache(load) if device.type == "cuda" else load
+
+
 def main(library: str) -> None:
     with contextlib.redirect_stdout(sys.stderr):
-        step, heads = {"torchvision": in_torchvision, "detcli": in_detcli}[library]()
+        step, heads = {"torchvision": in_torchvision, "detcli": in_detcli}[library](Setup())
     step()
     regions = list[int]()
     for head in heads:

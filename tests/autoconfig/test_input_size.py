@@ -1,21 +1,28 @@
 """The photos are 1280 x 1280, so an object of s pixels has p of them in an input of 1280 p / s."""
 
+from dataclasses import replace
+
+import numpy as np
 import pytest
 
+from detcli.autoconfig.batch_size import resolve_batch_size
+from detcli.autoconfig.hardware import Hardware
 from detcli.autoconfig.input_size import resolve_input
 from detcli.autoconfig.statistics import DatasetStatistics
 from detcli.config.loader import load_config, with_settings
 from tests.datasets.files import Read, coco, photo, ring, voc, write
 
+CPU, GPU = Hardware(), Hardware(gpu_gigabytes=80)
+
 
 @pytest.fixture
 def resolved(tmp_path):
-    def resolve(sides, settings):
+    def resolve(sides, settings, hardware=CPU):
         objects = [("cat", [i, i, i + side, i + side]) for i, side in enumerate(sides)]
         photo(tmp_path / "a.jpg", size=(1280, 1280))
         write(tmp_path / "a.xml", voc(objects=objects, size=(1280, 1280)))
         config = with_settings(load_config("yolov2-resnet18"), settings)
-        config = resolve_input(config, DatasetStatistics.of(Read(tmp_path).only))
+        config = resolve_input(config, DatasetStatistics.of(Read(tmp_path).only), hardware)
         return config.model.input.size, config.augment.patchwork
 
     return resolve
@@ -40,10 +47,8 @@ def test_masks_get_a_larger_floor_and_fewer_pixels_from_a_minute(tmp_path, secon
     photo(tmp_path / "a.jpg", size=(1280, 1280))
     write(tmp_path / "labels.json", labels)
     config = with_settings(load_config("maskrcnn-r18-lite"), {"train.minutes": seconds / 60})
-    assert resolve_input(config, DatasetStatistics.of(Read(tmp_path).only)).model.input.size == (
-        size,
-        size,
-    )
+    data = DatasetStatistics.of(Read(tmp_path).only)
+    assert resolve_input(config, data, CPU).model.input.size == (size, size)
 
 
 @pytest.mark.parametrize(
@@ -70,3 +75,31 @@ def test_a_patchwork_is_used_where_all_objects_are_small(resolved, sides, size, 
 )
 def test_what_the_user_gives_is_kept(resolved, settings, size, patchwork):
     assert resolved([44], {"train.epochs": 10, **settings}) == ((size, size), patchwork)
+
+
+def test_a_gpu_gets_more_pixels(resolved):
+    """The objects of 54 pixels get 22 on a CPU and 32 on a GPU: 521 and 759, rounded."""
+    sizes = [resolved([54, 900], {"train.minutes": 5}, each)[0][0] for each in (CPU, GPU)]
+    assert sizes == [512, 768]
+
+
+@pytest.mark.parametrize(
+    ("hardware", "images", "batch_size"),
+    [
+        (CPU, 500, 2),
+        (Hardware(processes=4), 500, 4),
+        (GPU, 500, 16),
+        (GPU, 40, 5),
+        (GPU, 3, 2),
+        (Hardware(gpu_gigabytes=12), 500, 3),  # An input of a megapixel is given 4 GB.
+        (Hardware(gpu_gigabytes=80, processes=8), 5000, 128),
+    ],
+)
+def test_the_batch_suits_the_device_and_the_set(few_shapes, hardware, images, batch_size):
+    data = DatasetStatistics.of(Read(few_shapes).splits["train"])
+    data = replace(data, image_sizes=np.full((images, 2), 1000))
+    settings = {"model.input.size": 1000, "augment.patchwork": None}
+    config = with_settings(load_config("yolov2-resnet18"), settings)
+    assert resolve_batch_size(config, data, hardware).train.batch_size == batch_size
+    given = with_settings(config, {"train.batch_size": 7})
+    assert resolve_batch_size(given, data, hardware).train.batch_size == 7

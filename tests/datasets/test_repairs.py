@@ -175,7 +175,7 @@ def test_a_preview_with_a_config_is_what_the_network_sees(cli, few_shapes):
     cli("data", "preview", few_shapes, "--config", "smoke-yolov2", "--count", 1, "--out", "p.png")
     config = with_settings(load_config("smoke-yolov2"), {"data.path": few_shapes})
     batches = Batches(
-        training_sets(config.data)[0], config.model.input, config.augment, config.train, False
+        training_sets(config.data)[0], config.model.input_spec, config.augment, config.train, False
     )
     shown = np.asarray(Image.open("p.png"))[6:-6, 6:-6]
     assert 0.4 < (shown == batches.examples(0, [0])[0].pixels).all(2).mean() < 1

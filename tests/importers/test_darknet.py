@@ -11,8 +11,7 @@ import detcli
 from detcli.config.loader import load_config
 from detcli.models.file import read_model, restore_model
 from detcli.models.optimize import optimize_for_inference
-from detcli.transforms.preprocess import preprocess
-from tests.models.inputs import input_spec, noise
+from tests.models.inputs import input_spec, noise, shown
 
 CLASSES, ANCHORS = 3, "1.2,1.5, 3.1,4.0"
 OUTPUTS = 2 * (5 + CLASSES)
@@ -136,7 +135,7 @@ def test_an_imported_network_gives_opencvs_region_output(cli, name, minor):
 
 def test_the_letterbox_is_darknets():
     pixels = np.random.default_rng(0).integers(0, 256, (30, 47, 3), np.uint8)
-    canvas, _ = preprocess(pixels, input_spec(size=(64, 64), resize="letterbox"))
+    canvas, _ = shown(pixels, input_spec(size=(64, 64), resize="letterbox"))
     resized = torch.nn.functional.interpolate(
         torch.tensor(pixels / 255).permute(2, 0, 1)[None],
         (40, 64),

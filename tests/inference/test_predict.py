@@ -2,6 +2,7 @@ import csv
 import io
 import json
 import shutil
+import signal
 import sys
 from pathlib import Path
 
@@ -14,9 +15,9 @@ from safetensors.torch import load_file, save_file
 
 from detcli.datasets.convert import WRITERS
 from detcli.inference.crops import crop
-from detcli.inference.pipeline import Pipeline
 from detcli.media.images import read_image
 from detcli.results.drawing import class_colour, draw
+from detcli.results.writers import PredictionLines
 from detcli.structures.instances import Instances
 from tests.cli.test_commands import lines_of
 from tests.datasets.files import write
@@ -83,17 +84,18 @@ def test_nested_folders_paths_on_stdin_and_namesakes(cli, yolo_run, shapes, monk
 
 
 def test_an_interrupted_job_keeps_what_it_did(cli, yolo_run, shapes, monkeypatch):
-    real, calls = Pipeline.detect, iter(range(99))
+    real = PredictionLines.add
 
-    def detect(*arguments):
-        if next(calls) == 3:
-            raise KeyboardInterrupt
-        return real(*arguments)
+    def add(self, frame, found):
+        real(self, frame, found)
+        if frame.origin.endswith("0003.png"):
+            signal.raise_signal(signal.SIGINT)
 
-    monkeypatch.setattr(Pipeline, "detect", detect)
+    monkeypatch.setattr(PredictionLines, "add", add)
     cli("predict", shapes / "val", "--model", yolo_run, "--out", "p", "--dataset", "coco", code=130)
-    assert len(lines_of("p")) == len(rows_of("p/images.csv")) == 3
-    assert cli("data", "check", "p/dataset", "--json").json["splits"]["all"]["images"] == 3
+    done = cli("data", "check", "p/dataset", "--json").json["splits"]["all"]["images"]
+    # The next image or two may already have been handed to the writing thread.
+    assert 3 <= len(lines_of("p")) == len(rows_of("p/images.csv")) == done <= 5
 
 
 def test_the_spreadsheets_hold_the_masks_areas_and_names_stay_text(cli, mask_run, few_shapes):

@@ -10,18 +10,8 @@ from detcli.config.predict import PredictConfig
 from detcli.config.yolov2 import YoloConfig
 from detcli.inference.pipeline import Pipeline
 from detcli.models.card import ModelCard
-from detcli.structures.instances import Instances
 from tests.datasets.files import Read, write, write_shapes
-
-
-def find_white_blobs(canvas, placement, options):
-    """A perfect detector, which is even surer of a piece than of a whole object."""
-    stats = cv2.connectedComponentsWithStats((canvas[..., 0] > 0.9).astype(np.uint8))[2][1:]
-    boxes = np.float32(np.hstack([stats[:, :2], stats[:, :2] + stats[:, 2:4]]))
-    masks = np.ones((len(boxes), 28, 28), np.float32)
-    return Instances(
-        boxes, np.zeros(len(boxes), np.int64), np.float32(1 - stats[:, 4] / 9999), masks
-    )
+from tests.inference.blobs import WhiteBlobs
 
 
 @given(st.integers(0, 9999), st.integers(20, 300), st.integers(20, 300), st.integers(8, 40))
@@ -40,7 +30,7 @@ def test_an_object_no_larger_than_the_overlap_comes_out_once_and_whole(
         ("blob",),
         PredictConfig(tile=96, tile_overlap=overlap),
     )
-    found = Pipeline(find_white_blobs, card).detect(pixels).found
+    found = Pipeline(WhiteBlobs(), card).detect(pixels).found
     assert sorted(found.boxes.tolist()) == sorted(wanted)
     assert np.array_equal(found.dense_masks().sum(0), pixels[..., 0] // 255)
 

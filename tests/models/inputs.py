@@ -1,11 +1,19 @@
 """Images and targets for the tests of the models."""
 
+import numpy as np
 import torch
 
 from detcli.config.model import InputConfig
 from detcli.config.yolov2 import YoloConfig
-from detcli.models.interface import Images, Target
+from detcli.models.interface import Images
 from detcli.structures.instances import Instances
+from detcli.training.distributed import World
+from detcli.training.micro_batch import MicroBatch
+from detcli.transforms.batches import Example
+from detcli.transforms.mask_grids import mask_grids
+from detcli.transforms.preprocess import float_canvas, preprocess
+
+ALONE = World(torch.device("cpu"))
 
 
 def noise(count, height, width, seed=0):
@@ -13,11 +21,17 @@ def noise(count, height, width, seed=0):
     return Images(pixels, torch.tensor([[height, width]] * count))
 
 
-def target(boxes, labels=None, masks=(), crowds=(), seed=0, number=0):
-    boxes = torch.as_tensor(boxes, dtype=torch.float32).reshape(-1, 4)
-    labels = torch.as_tensor([0] * len(boxes) if labels is None else labels, dtype=torch.int64)
-    crowds = torch.as_tensor(crowds, dtype=torch.float32).reshape(-1, 4)
-    return Target(Instances(boxes, labels), torch.ones(len(boxes)), masks, crowds, seed, number)
+def example(boxes, labels=None, masks=None, crowds=(), seed=0, position=0):
+    """One image's truth, for `targets`."""
+    boxes = torch.as_tensor(boxes).double().numpy().reshape(-1, 4)
+    labels = np.zeros(len(boxes), np.int64) if labels is None else torch.as_tensor(labels).numpy()
+    grids = mask_grids([None] * len(boxes) if masks is None else masks)
+    crowds, pixels = np.reshape(crowds, (-1, 4)).astype(float), np.zeros((1, 1, 3), np.uint8)
+    return Example(pixels, Instances(boxes, labels), crowds, (1, 1), seed, position, grids)
+
+
+def targets(*examples):
+    return MicroBatch.collate(examples, class_weights=np.ones(100)).targets
 
 
 def random_boxes(count, height, width, seed=0):
@@ -27,3 +41,9 @@ def random_boxes(count, height, width, seed=0):
 
 def input_spec(**settings):
     return YoloConfig(input=InputConfig(**settings)).input_spec
+
+
+def shown(pixels, input):
+    """The padded input that a network gets for a photo, and where the photo lies in it."""
+    image = preprocess(pixels, input)
+    return float_canvas(image, input.pad_colour), image.placement

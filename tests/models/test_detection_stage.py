@@ -49,6 +49,10 @@ def test_detection_passes_through_torch_export(model, images):
 
     exported = torch.export.export(Stage(), (images.pixels[:1], images.extents[:1]))
     custom = {str(node.target) for node in exported.graph.nodes if "detcli" in str(node.target)}
-    assert custom <= {"detcli.nms.default", "detcli.sample_regions.default"}
+    assert custom <= {
+        "detcli.nms.default",
+        "detcli.nms_sorted.default",
+        "detcli.sample_regions.default",
+    }
     other = (images.pixels[1:], images.extents[1:])
     assert_close(exported.module()(*other), Stage()(*other))

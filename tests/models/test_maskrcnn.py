@@ -15,10 +15,12 @@ from detcli.config.predict import PredictConfig
 from detcli.models.families import build_model
 from detcli.models.maskrcnn.anchors import anchor_grid
 from detcli.models.maskrcnn.mask_targets import mask_iou_targets, mask_targets, shares_inside
-from detcli.models.maskrcnn.sampling import sample_boxes
+from detcli.models.maskrcnn.sampling import draw, random_integers, sample_boxes
+from detcli.ops.proposals import Proposals
 from detcli.structures import rle
 from detcli.structures.masks import Bitmap, Polygons
-from tests.models.inputs import noise, random_boxes, target
+from detcli.transforms.mask_grids import mask_grids
+from tests.models.inputs import example, noise, random_boxes, targets
 
 STAR = Polygons([np.array([[20.0, 10], [95, 30], [60, 50], [88, 90], [15, 75], [40, 42]])])
 
@@ -33,10 +35,16 @@ def small_model(**settings):
     return build_model(with_settings(load_config("smoke-maskrcnn"), settings).model, 3)
 
 
+def in_rois(mask, rois):
+    """The arguments of `mask_targets` and `shares_inside` for one mask and several ROIs."""
+    grids, boxes, _ = mask_grids([mask] * len(rois))
+    return torch.from_numpy(grids), torch.from_numpy(boxes).float(), torch.as_tensor(rois).float()
+
+
 def targets_with_masks(*counts):
     all_boxes = [random_boxes(count, 96, 128, seed=count) for count in counts]
-    return [
-        target(
+    examples = [
+        example(
             boxes,
             torch.arange(len(boxes)) % 3,
             [rectangle(*box) for box in boxes.tolist()],
@@ -44,6 +52,7 @@ def targets_with_masks(*counts):
         )
         for boxes in all_boxes
     ]
+    return targets(*examples)
 
 
 def test_rounded_anchors_are_torchvisions():
@@ -54,7 +63,7 @@ def test_rounded_anchors_are_torchvisions():
 
 def test_polygons_are_rasterised_as_pycocotools_does():
     overlapping = Polygons([*STAR.rings, rectangle(50, 20, 70, 99).rings[0][::-1]])
-    (ours,) = mask_targets([overlapping], np.array([[0.0, 0, 100, 100]]), 100)
+    (ours,) = mask_targets(*in_rois(overlapping, [[0, 0, 100, 100]]), 100).numpy()
     rings = coco_mask.frPyObjects([ring.ravel().tolist() for ring in overlapping.rings], 100, 100)
     assert (ours != coco_mask.decode(coco_mask.merge(rings))).mean() < 0.005
 
@@ -62,7 +71,9 @@ def test_polygons_are_rasterised_as_pycocotools_does():
 def test_a_bitmap_and_its_polygon_give_the_same_targets():
     boxes = random_boxes(30, 110, 110).double().numpy() + np.array([0, 0, 20, 20])
     bitmap = Bitmap.from_rle(STAR.to_rle(100, 100))
-    from_polygon, from_bitmap = (mask_targets([mask] * 30, boxes, 28) for mask in (STAR, bitmap))
+    from_polygon, from_bitmap = (
+        mask_targets(*in_rois(mask, boxes), 28).numpy() for mask in (STAR, bitmap)
+    )
     assert from_polygon.mean() > 0.2
     assert (from_polygon != from_bitmap).mean() < 0.01
 
@@ -72,28 +83,43 @@ def test_target_then_paste_gives_the_object_back_with_no_shift(as_bitmap):
     whole = rle.decode(STAR.to_rle(100, 100))
     mask = Bitmap(whole).trimmed() if as_bitmap else STAR
     boxes = STAR.box() + np.random.default_rng(0).uniform(1, 5, (30, 4)) * [-1, -1, 1, 1]
-    small = torch.from_numpy(mask_targets([mask] * 30, boxes, 28)).float()
+    small = mask_targets(*in_rois(mask, boxes), 28).float()
     pasted = ops.paste_masks(small, torch.from_numpy(boxes), (100, 100)).numpy()
     assert (pasted & whole).sum() / (pasted | whole).sum() > 0.92
     assert np.argwhere(pasted).mean(0)[1:] == pytest.approx(np.argwhere(whole).mean(0), abs=0.15)
 
 
 def test_the_mask_iou_target_counts_the_part_of_the_object_outside_the_proposal():
-    masks, box = [rectangle(0, 0, 40, 10)], np.array([[30.0, 0, 50, 10]])  # It sees a quarter.
-    shares, wanted = shares_inside(masks, box, 28), torch.from_numpy(mask_targets(masks, box, 28))
-    assert shares == pytest.approx([0.25])
+    arguments = in_rois(rectangle(0, 0, 40, 10), [[30, 0, 50, 10]])  # It sees a quarter.
+    shares, wanted = shares_inside(*arguments), mask_targets(*arguments, 28)
+    assert shares.tolist() == pytest.approx([0.25])
     # Predicting the whole proposal: 100 shared, of 400 + 200 - 100.
-    assert mask_iou_targets(
-        torch.ones(1, 28, 28), wanted, torch.from_numpy(shares)
-    ).item() == pytest.approx(0.2)
+    assert mask_iou_targets(torch.ones(1, 28, 28), wanted, shares).item() == pytest.approx(0.2)
 
 
 def test_sampling_keeps_an_objects_best_box_and_takes_no_negative_from_a_crowd():
     boxes = torch.tensor([[0.0, 0, 10, 25], [50, 50, 60, 60], [80, 80, 90, 90], [0, 0, 10, 28]])
-    truth = target([0, 0, 10, 10], crowds=[45, 45, 70, 70])
+    truth = targets(example([0, 0, 10, 10], crowds=[45, 45, 70, 70]))
     rule = {"count": 8, "positive_share": 0.5, "positive_iou": 0.7, "negative_iou": 0.3}
-    sample = sample_boxes(boxes, truth, torch.Generator(), keep_best=True, **rule)
-    assert (sample.indices.tolist(), sample.objects.tolist()) == ([0, 2], [0])
+    positives, negatives, objects = sample_boxes(
+        boxes[None], truth, 0, allow_low_quality=True, **rule
+    )
+    assert positives.indices[positives.is_filled].tolist() == [0]
+    assert negatives.indices[negatives.is_filled].tolist() == [2]
+    assert objects[positives.is_filled].tolist() == [0]
+
+
+@pytest.mark.parametrize(("eligible", "wanted"), [(0, 4), (3, 4), (7, 5), (20, 3)])
+def test_a_draw_takes_each_eligible_entry_equally_often_and_none_twice(eligible, wanted):
+    rows = 4000
+    is_eligible = (torch.arange(50) % 2 == 1) & (torch.arange(50) < 2 * eligible)
+    random = random_integers(range(rows), 0, 6 + 1, torch.device("cpu"))
+    drawn = draw(is_eligible.expand(rows, -1), random, torch.full((rows, 1), wanted))
+    counts = torch.zeros(rows, 50).scatter_add_(1, drawn.indices, drawn.is_filled.float())
+    assert counts.max() <= 1
+    assert (counts.sum(1) == min(eligible, wanted)).all()
+    chance = min(eligible, wanted) / max(eligible, 1)
+    assert_close(counts.mean(0), chance * is_eligible, atol=0.03, rtol=0)
 
 
 @pytest.mark.parametrize("counts", [(0, 0), (1000, 0), (3, 5)])
@@ -108,8 +134,9 @@ def test_any_batch_gives_finite_losses_that_reach_every_parameter(counts):
 
 def test_a_proposal_of_zero_area_trains_with_finite_losses(monkeypatch):
     model = small_model()
-    flat = torch.tensor([[5.0, 5, 5, 5], [9, 9, 9, 40]])
-    monkeypatch.setattr(model.rpn, "proposals", lambda *_, **__: [flat])
+    flat = torch.tensor([[[5.0, 5, 5, 5], [9, 9, 9, 40]]])
+    proposals = Proposals(flat, torch.ones(1, 2), torch.ones(1, 2, dtype=torch.bool))
+    monkeypatch.setattr(model.rpn, "proposals", lambda *_, **__: proposals)
     total = sum(model(noise(1, 96, 128), targets_with_masks(2)).values())
     total.backward()
     assert total.isfinite()
@@ -117,9 +144,12 @@ def test_a_proposal_of_zero_area_trains_with_finite_losses(monkeypatch):
 
 
 def test_each_loss_is_the_mean_of_the_images_own():
-    model, images, targets = small_model().eval(), noise(3, 96, 128), targets_with_masks(1, 0, 9)
-    alone = [model(type(images)(*(t[i : i + 1] for t in images)), [targets[i]]) for i in range(3)]
-    together = model(images, targets)
+    model, images, counts = small_model().eval(), noise(3, 96, 128), (1, 0, 9)
+    alone = [
+        model(type(images)(*(t[i : i + 1] for t in images)), targets_with_masks(count))
+        for i, count in enumerate(counts)
+    ]
+    together = model(images, targets_with_masks(*counts))
     assert_close(
         together,
         {name: sum(own[name] for own in alone) / 3 for name in together},
@@ -129,7 +159,7 @@ def test_each_loss_is_the_mean_of_the_images_own():
 
 
 def test_an_object_without_a_mask_keeps_its_box_loss_and_has_no_mask_loss():
-    losses = small_model()(noise(1, 96, 128), [target([10, 10, 50, 60], masks=[None])])
+    losses = small_model()(noise(1, 96, 128), targets(example([10, 10, 50, 60], masks=[None])))
     assert losses["rpn_box"] > 0
     assert losses["mask"] == losses["mask_iou"] == 0
 

@@ -14,7 +14,7 @@ from detcli.models.families import build_model
 from detcli.models.optimize import optimize, optimize_for_inference
 from detcli.ops import backend, convolution
 from detcli.training.optimizer import freeze
-from tests.models.inputs import noise, random_boxes, target
+from tests.models.inputs import example, noise, random_boxes, targets
 
 pytestmark = pytest.mark.skipif(len(backend.cpu_builds()) == 1, reason="the kernels are for x86")
 
@@ -25,7 +25,7 @@ MODELS = {
     "smoke-maskrcnn": SMALL | {"model.mask_head.enabled": True, "model.pyramid.width": 16},
 }
 IMAGES = noise(2, 64, 64)
-TARGETS = [target(random_boxes(3, 64, 64, seed)) for seed in range(2)]
+TARGETS = targets(*(example(random_boxes(3, 64, 64, seed)) for seed in range(2)))
 
 
 def seeded(preset, seed=0):

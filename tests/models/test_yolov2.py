@@ -17,7 +17,7 @@ from detcli.models.yolov2.region import decode_region
 from detcli.models.yolov2.targets import build_targets
 from detcli.models.yolov2.voting import voted
 from detcli.structures.instances import Instances
-from tests.models.inputs import noise, random_boxes, target
+from tests.models.inputs import example, noise, random_boxes, targets
 
 ANCHORS = torch.tensor([[1.0, 1.0], [2.0, 3.5], [4.0, 2.0]])
 
@@ -70,24 +70,26 @@ def slow_loss(output, objects, rescore, warming):
 @pytest.mark.parametrize("rescore", [True, False])
 def test_the_region_loss_equals_a_slow_loop(rescore):
     output = 0.5 * torch.randn(3, 3, 9, 5, 7, generator=torch.Generator().manual_seed(0))
-    targets = [
-        target(random_boxes(count, 160, 224, count), torch.arange(count) % 4, number=number)
+    examples = [
+        example(random_boxes(count, 160, 224, count), torch.arange(count) % 4, position=number)
         for count, number in [(40, 12_799), (0, 0), (3, 12_800)]
     ]
     wanted = 0
-    for image, truth in zip(output, targets, strict=True):
-        centred = torchvision.ops.box_convert(truth.objects.boxes / 32, "xyxy", "cxcywh").tolist()
+    for image, truth in zip(output, examples, strict=True):
+        centred = torchvision.ops.box_convert(
+            torch.tensor(truth.objects.boxes) / 32, "xyxy", "cxcywh"
+        ).tolist()
         objects = list(zip(centred, truth.objects.labels.tolist(), strict=True))
-        wanted += slow_loss(image, objects, rescore, truth.number < 12_800) / 3
+        wanted += slow_loss(image, objects, rescore, truth.position < 12_800) / 3
     region = decode_region(output.flatten(1, 2), ANCHORS, neighbours=False)
     config = RegionLossConfig(rescore=rescore)
-    losses = region_loss(region, targets, ANCHORS, torch.full((4,), 32.0), config, False)
+    losses = region_loss(region, targets(*examples), ANCHORS, torch.full((4,), 32.0), config, False)
     assert sum(losses.values()).item() == pytest.approx(wanted, rel=1e-5)
 
 
 def test_predictions_inside_a_crowd_are_not_punished():
     region = decode_region(torch.zeros(1, 6, 1, 4), ANCHORS[:1], neighbours=False)
-    truth = [target([], crowds=[0, 0, 3, 1])]
+    truth = targets(example([], crowds=[0, 0, 3, 1]))
     losses = region_loss(region, truth, ANCHORS[:1], torch.ones(4), RegionLossConfig(), False)
     assert losses["no_object"].item() == 0.5**2 / 2
 
@@ -99,9 +101,8 @@ def test_complete_iou_is_torchvisions():
 
 
 def slots_of(boxes, neighbours=False, **settings):
-    zeros = torch.zeros(len(boxes), dtype=torch.int64)
-    config = RegionLossConfig(**settings)
-    found = build_targets(torch.tensor(boxes), zeros, zeros, ANCHORS, (4, 6), config, neighbours)
+    boxes, config = torch.tensor([boxes]), RegionLossConfig(**settings)
+    found = build_targets(boxes, boxes[..., 0].isfinite(), ANCHORS, (4, 6), config, neighbours)
     return {
         tuple(row[:3]): row[3] for row in torch.stack([*found.slots[1:], found.objects], 1).tolist()
     }
@@ -145,8 +146,12 @@ def test_k_means_finds_the_sizes_that_the_objects_have():
 def test_the_options_of_selection(options, scores):
     boxes = torch.tensor([[0.0, 0, 9, 9], [0, 0, 9, 8], [20, 20, 29, 29]])[:, None].expand(3, 2, 4)
     table = torch.tensor([[0.9, 0.6], [0.8, 0.1], [0.4, 0.0]])
-    found = select_detections(boxes, table, PredictConfig(**options))
-    assert found.scores.tolist() == pytest.approx(scores)
+    # Each image of a batch has the same boxes, and must suppress and cap only its own.
+    for count in (1, 3):
+        images = torch.arange(count).repeat_interleave(3)
+        batch = (boxes.repeat(count, 1, 1), table.repeat(count, 1), images, count)
+        by_image = select_detections(*batch, PredictConfig(**options)).by_image()
+        assert [found.scores.tolist() for found in by_image] == [pytest.approx(scores)] * count
 
 
 @pytest.mark.parametrize(
@@ -166,3 +171,10 @@ def test_a_voted_box_is_the_mean_of_the_slots_that_agree_weighted_by_its_class()
     found = Instances(torch.tensor([boxes[0].tolist(), alone]), torch.tensor([1, 0]))
     wanted = torch.tensor([[0.5, 0, 10.5, 10], alone])
     torch.testing.assert_close(voted(found, boxes, scores, 0.6).boxes, wanted)
+
+
+def test_voting_keeps_its_precision_under_autocast():
+    boxes, scores = torch.tensor([[1001.0, 1003, 1101, 1103]]), torch.tensor([[0.7]])
+    with torch.autocast("cpu", torch.bfloat16):
+        found = voted(Instances(boxes, torch.tensor([0])), boxes, scores, 0.6)
+    torch.testing.assert_close(found.boxes, boxes)

@@ -29,7 +29,8 @@ def test_opcheck_passes(device, layout):
     for op, arguments in [
         (registered.nms, (boxes, scores, None, 0.5)),
         (registered.box_iou, (boxes, boxes[:4])),
-        (registered.match_boxes, (boxes, boxes[:4])),
+        (registered.nms_sorted, (boxes.view(2, -1, 4), scores.view(2, -1) > 0.2, 0.5)),
+        (registered.match_boxes, (boxes[None], boxes[None, :4])),
         (
             registered.sample_regions,
             (levels, regions, level_of, [1, 0.5], 0, 2, [3, 2], 0.0, layout != "planar"),

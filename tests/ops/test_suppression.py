@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from detcli import ops
 from detcli.ops.reference import suppression as reference
+from detcli.ops.suppression import nms_sorted
 from tests.ops.inputs import clustered_boxes, dtypes, seeds, spread_out, uniform, with_wild_values
 
 
@@ -59,3 +60,15 @@ def test_any_input_gives_what_the_reference_gives(device, seed, count, threshold
     arguments = (spread_out(tensor.to(device)) for tensor in (boxes, scores, groups))
     wanted = reference.nms(boxes, scores, groups, threshold)
     assert ops.batched_nms(*arguments, threshold).tolist() == wanted.tolist()
+
+
+@pytest.mark.parametrize(("lists", "count"), [(0, 5), (2, 0), (3, 700), (2, 4500)])
+def test_nms_of_sorted_lists_keeps_what_torchvision_keeps_of_each(device, lists, count):
+    boxes = clustered_boxes(lists * count).view(lists, count, 4)
+    is_usable = uniform(lists, count) > 0.2
+    found = nms_sorted(boxes.to(device), is_usable.to(device), 0.5)
+    assert found.shape == (lists, count)
+    for own, usable, is_kept in zip(boxes, is_usable, found, strict=True):
+        rows = torch.nonzero(usable)[:, 0]
+        wanted = rows[torchvision.ops.nms(own[rows], -rows.float(), 0.5)]
+        assert torch.nonzero(is_kept)[:, 0].tolist() == wanted.tolist()

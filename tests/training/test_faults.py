@@ -12,7 +12,7 @@ from types import SimpleNamespace
 import pytest
 from PIL import Image
 
-from detcli.inference.pipeline import Pipeline
+from detcli.inference.torch_backend import TorchBackend
 from tests.outputs.test_claims import V1, contents
 from tests.training.processes import (
     as_options,
@@ -80,7 +80,7 @@ def test_a_fault_in_the_only_validation_loses_no_training(cli, start, monkeypatc
         raise MemoryError
 
     with monkeypatch.context() as patch:
-        patch.setattr(Pipeline, "detect", detect)
+        patch.setattr(TorchBackend, "detect", detect)
         assert "checkpoint is kept" in cli("train", *start(), code=1).err
     assert saved_step("run/last.safetensors") == 6
 

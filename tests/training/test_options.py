@@ -144,7 +144,9 @@ def test_images_of_a_rare_class_are_drawn_more_often(tmp_path):
     config = TrainConfig(batch_size=1, repeat_rare_below=0.5625)  # sqrt(0.5625 * 16) is 3
     batches = Batches(Read(tmp_path).only, input_spec(size=64), AugmentConfig(), config, False)
     shown = Counter(
-        np.concatenate([batches.images(step) for step in range(batches.steps_per_epoch)]).tolist()
+        np.concatenate(
+            [batches.image_indices(step) for step in range(batches.steps_per_epoch)]
+        ).tolist()
     )
     assert shown == {0: 3, **dict.fromkeys(range(1, 16), 1)}
 

@@ -10,12 +10,12 @@ from detcli.datasets.selection import training_sets
 from detcli.structures import rle
 from detcli.structures.instances import Instances, object_array
 from detcli.structures.masks import Bitmap, Polygons
+from detcli.training.caching import fill_cache
 from detcli.transforms.augment import SourceImage, augment, jitter_colour
 from detcli.transforms.batches import Batches
 from detcli.transforms.geometry import place
-from detcli.transforms.preprocess import preprocess
 from tests.datasets.files import Read, photo, voc, write
-from tests.models.inputs import input_spec
+from tests.models.inputs import ALONE, input_spec, shown
 
 WILD = {"flip_vertical": 0.5, "scale": (0.7, 1.3), "stretch": 0.4, "shift": 0.2}
 
@@ -77,7 +77,7 @@ def test_a_patchwork_holds_the_lone_object_of_a_large_photo_in_most_pieces(tmp_p
     write(tmp_path / "a.xml", voc(objects=[("cat", [700, 500, 740, 530])], size=(1600, 1200)))
     input, config = input_spec(size=(800, 608)), AugmentConfig(patchwork=96)
     batches = Batches(Read(tmp_path).only, input, config, TrainConfig(batch_size=1), False)
-    batches.fill_cache(100)
+    fill_cache(batches, 100, ALONE, has_workers=False)
     examples = [batches.examples(step, [0])[0] for step in range(100)]
     assert {example.pixels.shape for example in examples} == {(96, 96, 3)}
     boxes = np.concatenate([example.objects.boxes for example in examples])
@@ -97,7 +97,7 @@ def test_a_change_of_hue_and_saturation_leaves_grey_alone():
 @pytest.mark.parametrize("resize", ["fit", "letterbox", "stretch", "torchvision"])
 def test_a_box_found_in_the_input_maps_back_to_the_image(resize):
     pixels = white_rectangle(None, resize).pixels
-    canvas, placement = preprocess(pixels, input_spec(size=(256, 256), resize=resize))
+    canvas, placement = shown(pixels, input_spec(size=(256, 256), resize=resize))
     box = Bitmap(canvas[..., 0] > 0.51).trimmed().box()
     assert placement.to_original(box[None])[0] == pytest.approx([35, 30, 80, 60], abs=0.5)
 
@@ -115,17 +115,19 @@ def batches(few_shapes):
 
 def test_an_example_depends_only_on_seed_step_and_position(batches):
     cached, fresh = batches(batch_size=4), batches(batch_size=4)
-    cached.fill_cache(100)
+    fill_cache(cached, 100, ALONE, has_workers=False)
     whole = [cached.examples(step, [0, 1, 2, 3]) for step in range(8)]
     (alone,) = fresh.examples(5, [2])
     assert np.array_equal(alone.pixels, whole[5][2].pixels)
-    assert (alone.seed, alone.number) == (whole[5][2].seed, 22)
+    assert (alone.seed, alone.position) == (whole[5][2].seed, 22)
     assert batches(batch_size=4, seed=1).examples(5, [2])[0].seed != alone.seed
 
 
 def test_an_epoch_shows_every_image_in_an_order_of_its_own(batches):
     source = batches(batch_size=5)
-    first, second = (np.concatenate([source.images(s), source.images(s + 1)]) for s in (0, 2))
+    first, second = (
+        np.concatenate([source.image_indices(s), source.image_indices(s + 1)]) for s in (0, 2)
+    )
     assert sorted(first) == sorted(second) == list(range(10))
     assert first.tolist() != second.tolist()
 
@@ -152,6 +154,6 @@ def test_a_model_is_trained_on_the_pixels_that_it_will_be_shown(tmp_path, rule, 
     write(tmp_path / "a.xml", voc("a.png", size=(128, 128)))
     dataset, input = Read(tmp_path).only, input_spec(size=side, resize=rule, crop=crop)
     batches = Batches(dataset, input, AugmentConfig(flip=0), TrainConfig(batch_size=1), False)
-    (example,), (shown, _) = batches.examples(0, [0]), preprocess(dataset.pixels(0), input)
+    (example,), (canvas, _) = batches.examples(0, [0]), shown(dataset.pixels(0), input)
     # Where the warp enlarges, it blends the outermost pixels with the padding, and rounds more.
-    assert np.abs(example.pixels - 255 * shown)[1:-1, 1:-1].mean() < (1 if side < 128 else 2)
+    assert np.abs(example.pixels - 255 * canvas)[1:-1, 1:-1].mean() < (1 if side < 128 else 2)

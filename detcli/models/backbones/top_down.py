@@ -3,6 +3,7 @@
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from detcli.errors import UsageError
 from detcli.models.backbones.interface import Backbone
 from detcli.models.conv_unit import ConvUnit
 
@@ -26,6 +27,8 @@ class TopDown(nn.Module):
                 ConvUnit(width, width, batch_norm=batch_norm),
             )
             channels, strides = [*channels, width], [*strides, 2 * strides[-1]]
+        if finest_stride not in strides:
+            raise UsageError(f"The backbone has no stride of {finest_stride}, only {strides}.")
         self.strides = [stride for stride in strides if stride >= finest_stride]
         self.laterals = nn.ModuleList(
             ConvUnit(inputs, width, 1, batch_norm=batch_norm, activation="linear")

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from detcli.ops.arguments import upload
+
 
 def anchor_grid(
     level: Tensor, strides: tuple[int, int], size: float, ratios: Sequence[float], rounded: bool
@@ -13,7 +15,7 @@ def anchor_grid(
 
     Anchors are centred on index times stride. `strides` is y, x, and a ratio is height / width.
     """
-    heights = torch.tensor(ratios, dtype=torch.float32, device=level.device).sqrt()
+    heights = upload(torch.tensor(ratios, dtype=torch.float32), level.device).sqrt()
     halves = torch.stack([1 / heights, heights], 1) * size / 2
     halves = halves.round() if rounded else halves
     y, x = (torch.arange(level.shape[2 + i], device=level.device) * strides[i] for i in range(2))

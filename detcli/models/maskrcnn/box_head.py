@@ -1,6 +1,6 @@
 """The box head, which classifies each proposal and refines its box."""
 
-from collections.abc import Sequence
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -11,21 +11,26 @@ from torch import Tensor, nn
 from detcli.config.maskrcnn import BoxHeadConfig
 from detcli.config.predict import PredictConfig
 from detcli.models.conv_unit import ConvUnit
-from detcli.models.interface import Target
+from detcli.models.interface import Targets
 from detcli.models.maskrcnn.fpn import FeaturePyramid
-from detcli.models.maskrcnn.sampling import mean_over_images, sample_boxes
-from detcli.models.selection import select_detections
-from detcli.ops import BoxCoder, clip_boxes
-from detcli.structures.instances import Instances
+from detcli.models.maskrcnn.sampling import Purpose, mean_over_images, sample_boxes
+from detcli.models.selection import Detections, select_detections
+from detcli.ops import BoxCoder
+from detcli.ops.box_math import gather_boxes
+from detcli.ops.boxes import clip_to
+from detcli.ops.proposals import Proposals
 
 POOLED_SIZE = 7
+_TORCHVISIONS_SMALLEST_SIDE = 0.01
 
 
 class SampledRois(NamedTuple):
-    """The proposals that one image trains on."""
+    """The proposals that a batch trains on, in S slots for each image. Positives come first."""
 
-    boxes: Tensor  # (S, 4), positives first
-    objects: Tensor  # (P,) the object of each positive
+    boxes: Tensor  # (N, S, 4)
+    objects: Tensor  # (N, S): the object of each positive
+    is_positive: Tensor  # (N, S)
+    is_filled: Tensor  # (N, S)
 
 
 class BoxHead(nn.Module):
@@ -47,67 +52,82 @@ class BoxHead(nn.Module):
             nn.init.normal_(layer.weight, std=spread)
             nn.init.zeros_(layer.bias)
 
-    def forward(self, pyramid: FeaturePyramid, boxes: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-        """Logits (R, 1 + K) and deltas (R, K, 4) for the boxes of all images."""
+    def forward(
+        self, pyramid: FeaturePyramid, boxes: Tensor, images: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Logits (R, 1 + K) and deltas (R, K, 4) for boxes (R, 4) in the images (R,)."""
+        features = self.convs(pyramid.pool(boxes, images, POOLED_SIZE))
         # Flattened by row, column and channel, which is how the features already lie.
-        features = self.convs(pyramid.pool(boxes, POOLED_SIZE)).permute(0, 2, 3, 1).flatten(1)
+        features = features.permute(0, 2, 3, 1).flatten(1)
         for layer in self.hidden:
             features = layer(features).relu_()
         deltas = self.deltas(features).unflatten(1, (self.deltas.out_features // 4, 4))
         deltas = deltas.expand(-1, self.class_count, -1)
         return self.logits(features).float(), deltas.float()
 
-    def sample(self, proposals: Tensor, target: Target, random: torch.Generator) -> SampledRois:
-        """Choose the ROIs that one image trains on, from its proposals (P, 4)."""
+    def sample(self, proposals: Proposals, targets: Targets) -> SampledRois:
+        """Choose the ROIs that each image trains on."""
         # The true boxes are candidates too, so that there are positives from the first step on.
-        boxes, config = torch.cat([proposals, target.objects.boxes]), self.config
-        sample = sample_boxes(
+        boxes, config = torch.cat([proposals.boxes, targets.boxes], 1), self.config
+        positives, negatives, objects = sample_boxes(
             boxes,
-            target,
-            random,
+            targets,
+            Purpose.PROPOSALS,
+            is_usable=torch.cat([proposals.is_filled, targets.is_object], 1),
             count=config.samples,
             positive_share=config.positive_share,
             positive_iou=config.positive_iou,
             negative_iou=config.positive_iou,
-            keep_best=False,
+            allow_low_quality=False,
         )
-        return SampledRois(boxes[sample.indices], sample.objects)
+        for_negatives = (0, negatives.indices.shape[1])
+        return SampledRois(
+            boxes=gather_boxes(boxes, torch.cat([positives.indices, negatives.indices], 1)),
+            objects=F.pad(objects, for_negatives),
+            is_positive=F.pad(positives.is_filled, for_negatives),
+            is_filled=torch.cat([positives.is_filled, negatives.is_filled], 1),
+        )
 
     def losses(
-        self, pyramid: FeaturePyramid, rois: Sequence[SampledRois], targets: Sequence[Target]
+        self, pyramid: FeaturePyramid, rois: SampledRois, targets: Targets
     ) -> dict[str, Tensor]:
         """Cross-entropy on each ROI's class, and L1 on the positive ones' box deltas."""
-        counts = [len(own.boxes) for own in rois]
-        logits, all_deltas = self(pyramid, [own.boxes for own in rois])
-        classes, weights, errors = [], [], []
-        for (boxes, objects), target, deltas in zip(
-            rois, targets, all_deltas.split(counts), strict=True
-        ):
-            matched, negatives = target.objects[objects], (0, len(boxes) - len(objects))
-            wanted = self.coder.encode(matched.boxes, boxes[: len(objects)])
-            error = (deltas[torch.arange(len(objects)), matched.labels] - wanted).abs().sum(1)
-            classes.append(F.pad(matched.labels + 1, negatives))
-            weights.append(F.pad(target.weights[objects], negatives, value=1))
-            errors.append(F.pad(error, negatives))
-        weight = torch.cat(weights)
-        class_loss = F.cross_entropy(logits, torch.cat(classes), reduction="none")
+        # The host waits here, once for the batch. Empty slots would cost time and skew batch norm.
+        images, slots = torch.nonzero(rois.is_filled).unbind(1)
+        boxes, objects = rois.boxes[images, slots], rois.objects[images, slots]
+        is_positive, labels = rois.is_positive[images, slots], targets.labels[images, objects]
+        logits, deltas = self(pyramid, boxes, images)
+
+        class_loss = F.cross_entropy(logits, (labels + 1).where(is_positive, 0), reduction="none")
+        target_deltas = self.coder.encode(targets.boxes[images, objects], boxes)
+        class_deltas = gather_boxes(deltas, labels[:, None])[:, 0]
+        box_loss = (class_deltas - target_deltas.where(is_positive[:, None], 0)).abs().sum(
+            1
+        ) * is_positive
+
+        weights = targets.weights[images, objects].where(is_positive, 1)
+        mean = partial(mean_over_images, images=images, image_count=len(rois.boxes))
         return {
-            "class": mean_over_images(weight * class_loss, counts),
-            "box": self.config.box_weight * mean_over_images(weight * torch.cat(errors), counts),
+            "class": mean(weights * class_loss),
+            "box": self.config.box_weight * mean(weights * box_loss),
         }
 
     def detect(
         self,
         pyramid: FeaturePyramid,
-        proposals: Tensor,
-        extent: Tensor,
+        proposals: Proposals,
+        extents: Tensor,
         options: PredictConfig,
-        wanted: Tensor | None,
-    ) -> Instances[Tensor]:
-        """The detections of a pyramid of one image."""
-        logits, deltas = self(pyramid, [proposals])
+        wanted_classes: Tensor | None,
+    ) -> Detections:
+        """The detections among a batch's proposals, clipped to the images' extents (N, 2)."""
+        images, slots = torch.nonzero(proposals.is_filled).unbind(1)
+        rois = proposals.boxes[images, slots]
+        logits, deltas = self(pyramid, rois, images)
         scores = logits.softmax(1)[:, 1 : 1 + self.class_count]
-        boxes = clip_boxes(self.coder.decode(deltas, proposals[:, None]), extent)
+        boxes = clip_to(self.coder.decode(deltas, rois[:, None]), extents[images][:, None])
         shorter = torch.minimum(boxes[..., 2] - boxes[..., 0], boxes[..., 3] - boxes[..., 1])
-        has_area = shorter > 0 if pyramid.aligned else shorter >= 0.01
-        return select_detections(boxes, scores * has_area, options, wanted)
+        has_area = shorter > 0 if pyramid.aligned else shorter >= _TORCHVISIONS_SMALLEST_SIDE
+        return select_detections(
+            boxes, scores * has_area, images, len(extents), options, wanted_classes
+        )

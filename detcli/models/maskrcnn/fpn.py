@@ -1,8 +1,8 @@
 """The feature pyramid, and reading regions from it."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
+import torch
 from torch import Tensor, nn
 
 from detcli.config.maskrcnn import PyramidConfig
@@ -19,10 +19,11 @@ class FeaturePyramid(NamedTuple):
     strides: list[int]
     aligned: bool  # false for torchvision's convention
 
-    def pool(self, boxes: Sequence[Tensor], size: int) -> Tensor:
-        """(R, C, size, size) for all the boxes, given as (R_i, 4) for each image."""
-        ratio = -1 if self.aligned else 2
-        return pyramid_roi_align(self.levels, boxes, size, self.strides, ratio, self.aligned)
+    def pool(self, boxes: Tensor, images: Tensor, size: int) -> Tensor:
+        """ROI align: (R, C, size, size) for boxes (R, 4), each in the image (R,) of that index."""
+        rois = torch.cat([images[:, None].to(boxes.dtype), boxes], 1)
+        ratio = -1 if self.aligned else 2  # With -1, a bin has a sample for each pixel.
+        return pyramid_roi_align(self.levels, rois, size, self.strides, ratio, self.aligned)
 
 
 class FPN(nn.Module):

@@ -1,14 +1,13 @@
 """The whole network. Without its mask branch it is Faster R-CNN."""
 
-from collections.abc import Sequence
-
 import torch
 from torch import Tensor
 
 from detcli.config.maskrcnn import MaskRcnnConfig
 from detcli.config.predict import PredictConfig
 from detcli.models.backbones.build import build_backbone
-from detcli.models.interface import SHARED_ROW, SPARE_ROW, Images, Model, Target
+from detcli.models.cuda_settings import cudnn_benchmark
+from detcli.models.interface import SHARED_ROW, SPARE_ROW, Images, Model, Targets
 from detcli.models.maskrcnn.box_head import BoxHead
 from detcli.models.maskrcnn.fpn import FPN
 from detcli.models.maskrcnn.mask_branch import MaskBranch
@@ -18,6 +17,8 @@ from detcli.structures.instances import Instances
 
 class MaskRcnn(Model):
     """A backbone and an FPN give features, the RPN proposes boxes, and the heads judge each."""
+
+    has_fixed_shapes = False
 
     def __init__(self, config: MaskRcnnConfig, class_count: int) -> None:
         super().__init__()
@@ -30,36 +31,34 @@ class MaskRcnn(Model):
         if self.predicts_masks:
             self.mask_branch = MaskBranch(width, class_count, config.mask_head, config.mask_iou)
 
-    def forward(self, images: Images, targets: Sequence[Target]) -> dict[str, Tensor]:
-        randoms = [torch.Generator().manual_seed(target.seed) for target in targets]
+    def forward(self, images: Images, targets: Targets) -> dict[str, Tensor]:
         pyramid = self.pyramid(self.backbone(images.pixels))
-        candidates = self.rpn(pyramid, images.pixels.shape[2:])
-        proposals = self.rpn.proposals(candidates, images.extents, for_training=True)
-        rois = [
-            self.box_head.sample(own, target, random)
-            for own, target, random in zip(proposals, targets, randoms, strict=True)
-        ]
+        rpn_output = self.rpn(pyramid, images.pixels.shape[2:])
+        proposals = self.rpn.proposals(rpn_output, images.extents, for_training=True)
+        rois = self.box_head.sample(proposals, targets)
         return {
-            **self.rpn.losses(candidates, targets, randoms),
+            **self.rpn.losses(rpn_output, targets),
             **self.box_head.losses(pyramid, rois, targets),
             **(self.mask_branch.losses(pyramid, rois, targets) if self.mask_branch else {}),
         }
 
     def detect(
-        self, images: Images, options: PredictConfig | None = None, wanted: Tensor | None = None
+        self,
+        images: Images,
+        options: PredictConfig | None = None,
+        wanted_classes: Tensor | None = None,
     ) -> list[Instances[Tensor]]:
         pyramid = self.pyramid(self.backbone(images.pixels))
-        candidates = self.rpn(pyramid, images.pixels.shape[2:])
-        detections = []
-        for image, proposals in enumerate(
-            self.rpn.proposals(candidates, images.extents, for_training=False)
-        ):
-            own = pyramid._replace(levels=[level[image : image + 1] for level in pyramid.levels])
-            found = self.box_head.detect(
-                own, proposals, images.extents[image], options or PredictConfig(), wanted
+        rpn_output = self.rpn(pyramid, images.pixels.shape[2:])
+        proposals = self.rpn.proposals(rpn_output, images.extents, for_training=False)
+        with cudnn_benchmark(False, images.pixels.device):  # The number of ROIs seldom repeats.
+            options = options or PredictConfig()
+            detections = self.box_head.detect(
+                pyramid, proposals, images.extents, options, wanted_classes
             )
-            detections.append(self.mask_branch.detect(own, found) if self.mask_branch else found)
-        return detections
+            if self.mask_branch:
+                detections = self.mask_branch.detect(pyramid, detections)
+        return detections.by_image()
 
     def class_rows(self) -> dict[str, Tensor]:
         labels, spare = torch.arange(self.box_head.class_count), self.box_head.config.spare_logits

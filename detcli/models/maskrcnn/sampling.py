@@ -1,57 +1,113 @@
-"""Which anchors and proposals a step learns from."""
+"""Which anchors and proposals a step learns from.
 
+Each image gets the same number of slots, and a mask says which it has filled. No shape then depends
+on a value, so the whole batch is sampled at once and the host never waits for a GPU.
+"""
+
+from collections.abc import Sequence
+from enum import IntEnum
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from detcli.models.interface import Target
-from detcli.ops.overlap import in_crowd, match_boxes
+from detcli.models.interface import Targets
+from detcli.ops.arguments import upload
+from detcli.ops.overlap import in_crowd, match_batch
+
+
+class Purpose(IntEnum):
+    """Each use of an image's seed has random numbers of its own."""
+
+    ANCHORS = 0
+    PROPOSALS = 1
+    MASKS = 2
+
+
+class Drawn(NamedTuple):
+    """S slots for each of N images. A slot that is not filled holds some valid index."""
+
+    indices: Tensor  # (N, S)
+    is_filled: Tensor  # (N, S)
 
 
 class SampledBoxes(NamedTuple):
-    """The anchors or proposals that one image trains on."""
+    """The anchors or proposals that a batch trains on."""
 
-    indices: Tensor  # (S,) of the boxes chosen, positives first, each kind in random order
-    objects: Tensor  # (P,) the object of each positive
-
-    @property
-    def positives(self) -> Tensor:
-        return self.indices[: len(self.objects)]
+    positives: Drawn
+    negatives: Drawn
+    objects: Tensor  # the object of each of the positives' slots
 
 
 def sample_boxes(
     boxes: Tensor,
-    target: Target,
-    random: torch.Generator,
+    targets: Targets,
+    purpose: Purpose,
     *,
+    is_usable: Tensor | None = None,
     count: int,
     positive_share: float,
     positive_iou: float,
     negative_iou: float,
-    keep_best: bool,
+    allow_low_quality: bool,
 ) -> SampledBoxes:
-    """Draw up to `count` of the boxes (B, 4). A box in a crowd is never a negative.
+    """Draw up to `count` of each image's boxes (N, B, 4), of those that are usable (N, B).
 
-    With `keep_best`, the best boxes for each object are positive even below `positive_iou`.
+    A box in a crowd is never a negative. With `allow_low_quality`, each object's best boxes are
+    positive even below `positive_iou`.
     """
-    ious, objects, is_best = match_boxes(boxes, target.objects.boxes)
+    ious, objects, is_best = match_batch(boxes, targets.boxes)
     is_positive = (ious >= positive_iou) & (objects >= 0)
-    if keep_best:
+    if allow_low_quality:
         is_positive |= is_best
-    is_negative = (ious < negative_iou) & ~is_positive & ~in_crowd(boxes, target.crowds)
-    positives = _draw(is_positive, int(count * positive_share), random)
-    negatives = _draw(is_negative, count - len(positives), random)
-    return SampledBoxes(torch.cat([positives, negatives]), objects[positives])
+    is_negative = (ious < negative_iou) & ~is_positive & ~in_crowd(boxes, targets.crowds)
+    if is_usable is not None:
+        is_positive, is_negative = is_positive & is_usable, is_negative & is_usable
+
+    most_positives = int(count * positive_share)
+    random = random_integers(targets.seeds, purpose, most_positives + count + 2, boxes.device)
+    positives = draw(is_positive, random[:, : most_positives + 1])
+    room = count - positives.is_filled.sum(1, keepdim=True)
+    negatives = draw(is_negative, random[:, most_positives + 1 :], room)
+    return SampledBoxes(positives, negatives, objects.gather(1, positives.indices).clamp(min=0))
 
 
-def _draw(eligible: Tensor, count: int, random: torch.Generator) -> Tensor:
-    """The generator is the CPU's, so that a seed draws the same on every device."""
-    candidates = torch.nonzero(eligible)[:, 0]
-    return candidates[torch.randperm(len(candidates), generator=random)[:count].to(eligible.device)]
+def random_integers(
+    seeds: Sequence[int], purpose: Purpose, count: int, device: torch.device
+) -> Tensor:
+    """(N, count). They are made on the CPU, so that a seed draws the same on every device."""
+    rows = [np.random.default_rng([seed, purpose]).integers(2**62, size=count) for seed in seeds]
+    return upload(torch.from_numpy(np.stack(rows)), device)
 
 
-def mean_over_images(values: Tensor, counts: list[int]) -> Tensor:
-    """The mean over images of the mean of each one's `counts` values. One with none gives 0."""
-    shares = zip(values.split(counts), counts, strict=True)
-    return torch.stack([own.sum() / max(count, 1) for own, count in shares]).mean()
+def draw(is_eligible: Tensor, random: Tensor, limit: Tensor | None = None) -> Drawn:
+    """Fill S slots from each row's eligible entries (N, B), with random integers (N, S + 1).
+
+    A row fills at most `limit` (N, 1) slots. This is stratified sampling: to draw k entries, cut
+    the eligible ones into k equal runs, from a random start, and take one of each. Every entry has
+    the same chance, none comes twice, and unlike a shuffle it needs only k random numbers.
+    """
+    start, picks = random[:, :1], random[:, 1:]
+    slots = torch.arange(picks.shape[1], device=picks.device)
+    eligible_so_far = is_eligible.cumsum(1)
+    eligible = eligible_so_far[:, -1:]
+    drawn = eligible.clamp(max=len(slots)) if limit is None else torch.minimum(eligible, limit)
+
+    run_starts = slots * eligible // drawn.clamp(min=1)
+    run_lengths = (slots + 1) * eligible // drawn.clamp(min=1) - run_starts
+    ranks = (start + run_starts + picks % run_lengths.clamp(min=1)) % eligible.clamp(min=1)
+    indices = torch.searchsorted(eligible_so_far, ranks + 1)
+    return Drawn(indices.clamp(max=is_eligible.shape[1] - 1), slots < drawn)
+
+
+def mean_over_images(
+    values: Tensor, images: Tensor, image_count: int, counted: Tensor | None = None
+) -> Tensor:
+    """The mean over images of the mean of each one's values. An image with none gives 0.
+
+    `values`, `images` and `counted` are (R,). Values that are not `counted` are left out.
+    """
+    weights = torch.ones_like(values) if counted is None else counted.to(values.dtype)
+    counts = weights.new_zeros(image_count).index_add_(0, images, weights)
+    return (values * weights / counts.clamp(min=1)[images]).sum() / image_count

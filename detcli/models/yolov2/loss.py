@@ -1,23 +1,22 @@
 """The region loss. A "square" is half the squared error, whose gradient is Darknet's delta."""
 
 import math
-from collections.abc import Sequence
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from detcli.config.yolov2 import RegionLossConfig
-from detcli.models.interface import Target
+from detcli.models.interface import Targets
 from detcli.models.yolov2.region import Region
 from detcli.models.yolov2.targets import Matches, build_targets
 from detcli.ops.box_math import box_area, paired_iou
-from detcli.ops.overlap import in_crowd, match_boxes
+from detcli.ops.overlap import in_crowd, match_batch
 
 
 def region_loss(
     region: Region,
-    targets: Sequence[Target],
+    targets: Targets,
     anchors: Tensor,
     cell_size: Tensor,
     config: RegionLossConfig,
@@ -25,49 +24,45 @@ def region_loss(
 ) -> dict[str, Tensor]:
     """`cell_size` is (4,): a cell's width, height, width and height in the input's pixels."""
     count, _, rows, columns = region.objectness.shape
-    matches = build_targets(
-        torch.cat([target.objects.boxes for target in targets]) / cell_size,
-        torch.cat([target.objects.labels for target in targets]),
-        torch.cat([torch.full_like(t.objects.labels, i) for i, t in enumerate(targets)]),
-        anchors,
-        (rows, columns),
-        config,
-        neighbours,
-    )
-    slots, images = matches.slots, matches.slots[0]
+    boxes = targets.boxes / cell_size
+    matches = build_targets(boxes, targets.is_object, anchors, (rows, columns), config, neighbours)
+    slots, images, objects = matches.slots, matches.images, matches.objects
+    true_boxes, predicted = boxes[images, objects], region.boxes[slots]
+
+    # Each matched and each unmatched slot gets a weight that makes the sum a mean over images.
     image_weights = anchors.new_full((count,), 1 / count)
     if config.average == "match":
         matched = anchors.new_zeros(count).index_add_(0, images, anchors.new_ones(len(images)))
         image_weights /= matched.clamp(min=1)
-    weights = torch.cat([t.weights for t in targets])[matches.objects] * image_weights[images]
-    unmatched = image_weights[:, None, None, None].expand_as(region.objectness).clone()
-    unmatched[slots] = 0
+    matched_weights = targets.weights[images, objects] * image_weights[images]
+    unmatched_weights = image_weights[:, None, None, None].expand_as(region.objectness).clone()
+    unmatched_weights[slots] = anchors.new_zeros(())
 
-    predicted = region.boxes[slots]
     if config.box == "ciou":
-        box = 1 - complete_iou(predicted, matches.boxes)
+        box_loss = 1 - complete_iou(predicted, true_boxes)
     else:
-        box = _box_squares(region, matches) * (2 - box_area(matches.boxes) / (rows * columns))
-    iou = paired_iou(predicted.detach(), matches.boxes)
-    found = _objectness(
-        region.objectness[slots], iou if config.rescore else torch.ones_like(iou), config
-    )
-    background = _objectness(region.objectness, torch.zeros_like(unmatched), config)
-    counted = unmatched * ~_ignored(region.boxes.detach() * cell_size, targets, config.ignore_iou)
-    label = F.cross_entropy(region.classes[slots], matches.labels, reduction="none")
+        small_counts_more = 2 - box_area(true_boxes) / (rows * columns)
+        box_loss = _box_squares(region, matches, true_boxes, anchors) * small_counts_more
+    iou = paired_iou(predicted.detach(), true_boxes)
+    target_objectness = iou if config.rescore else torch.ones_like(iou)
+    object_loss = _objectness(region.objectness[slots], target_objectness, config)
+    no_object_loss = _objectness(region.objectness, torch.zeros_like(unmatched_weights), config)
+    is_ignored = _ignored(region.boxes.detach() * cell_size, targets, config.ignore_iou)
+    labels = targets.labels[images, objects]
+    class_loss = F.cross_entropy(region.classes[slots], labels, reduction="none")
 
+    background_weights = unmatched_weights * ~is_ignored
     losses = {
-        "box": config.box_weight * (weights * box).sum(),
-        "object": config.object_weight * (weights * found).sum(),
-        "no_object": config.no_object_weight * (counted * background).sum(),
-        "class": config.class_weight * (weights * label).sum(),
+        "box": config.box_weight * (matched_weights * box_loss).sum(),
+        "object": config.object_weight * (matched_weights * object_loss).sum(),
+        "no_object": config.no_object_weight * (background_weights * no_object_loss).sum(),
+        "class": config.class_weight * (matched_weights * class_loss).sum(),
     }
-    if config.warmup_images:
-        warming = anchors.new_tensor([target.number < config.warmup_images for target in targets])
-        stray = (_square(region.offsets - 0.5) + _square(region.log_sizes)).sum(-1)
-        losses["warmup"] = (
-            config.warmup_weight * (unmatched * stray).sum((1, 2, 3)).mul(warming).sum()
-        )
+    if config.warmup_images:  # At first, unmatched boxes are pulled to their cell and anchor.
+        from_anchor = (_square(region.offsets - 0.5) + _square(region.log_sizes)).sum(-1)
+        by_image = (unmatched_weights * from_anchor).sum((1, 2, 3))
+        is_early = targets.positions < config.warmup_images
+        losses["warmup"] = config.warmup_weight * (by_image * is_early).sum()
     return losses
 
 
@@ -75,30 +70,26 @@ def _square(error: Tensor) -> Tensor:
     return error.square() / 2
 
 
-def _box_squares(region: Region, matches: Matches) -> Tensor:
-    """(M,)."""
-    near, far = matches.boxes[:, :2], matches.boxes[:, 2:]
-    _, _, row, column = matches.slots
-    offsets = (near + far) / 2 - torch.stack([column, row], 1)
-    log_sizes = ((far - near) / matches.anchors).log()
+def _box_squares(region: Region, matches: Matches, boxes: Tensor, anchors: Tensor) -> Tensor:
+    """(P,): the squares on the centre's offsets and the log sizes, for true boxes (P, 4)."""
+    near, far = boxes[:, :2], boxes[:, 2:]
+    offsets = (near + far) / 2 - torch.stack([matches.columns, matches.rows], 1)
+    log_sizes = ((far - near) / anchors[matches.anchors]).log()
     errors = [region.offsets[matches.slots] - offsets, region.log_sizes[matches.slots] - log_sizes]
     return _square(torch.cat(errors, 1)).sum(1)
 
 
-def _objectness(logits: Tensor, wanted: Tensor, config: RegionLossConfig) -> Tensor:
+def _objectness(logits: Tensor, targets: Tensor, config: RegionLossConfig) -> Tensor:
     if config.objectness == "bce":
-        return F.binary_cross_entropy_with_logits(logits, wanted, reduction="none")
-    return _square(logits.sigmoid() - wanted)
+        return F.binary_cross_entropy_with_logits(logits, targets, reduction="none")
+    return _square(logits.sigmoid() - targets)
 
 
-def _ignored(boxes: Tensor, targets: Sequence[Target], ignore_iou: float) -> Tensor:
+def _ignored(boxes: Tensor, targets: Targets, ignore_iou: float) -> Tensor:
     """(N, A, H, W): the predictions that lie on an object or in a crowd, matched or not."""
-    ignored = [
-        (match_boxes(predicted, target.objects.boxes)[0] > ignore_iou)
-        | in_crowd(predicted, target.crowds)
-        for predicted, target in zip(boxes.flatten(1, 3), targets, strict=True)
-    ]
-    return torch.stack(ignored).view(boxes.shape[:4])
+    predicted = boxes.flatten(1, 3)
+    best_ious, _, _ = match_batch(predicted, targets.boxes)
+    return ((best_ious > ignore_iou) | in_crowd(predicted, targets.crowds)).view(boxes.shape[:4])
 
 
 def complete_iou(boxes: Tensor, truth: Tensor) -> Tensor:

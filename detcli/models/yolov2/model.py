@@ -1,7 +1,6 @@
 """The network: a Darknet or ResNet body, and one convolution that gives the region output."""
 
 import math
-from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
@@ -13,7 +12,7 @@ from detcli.models.backbones.darknet import conv_unit, grid_size
 from detcli.models.backbones.interface import Backbone
 from detcli.models.backbones.top_down import TopDown
 from detcli.models.conv_unit import ConvUnit
-from detcli.models.interface import SHARED_ROW, Images, Model, Target
+from detcli.models.interface import SHARED_ROW, Images, Model, Targets
 from detcli.models.selection import select_detections
 from detcli.models.yolov2.loss import region_loss
 from detcli.models.yolov2.region import VALUES_BEFORE_CLASSES, Region, decode_region
@@ -74,22 +73,32 @@ class YoloV2(Model):
         region = decode_region(output, self.anchors, self.config.neighbours)
         return region, torch.stack([width, height, width, height])
 
-    def forward(self, images: Images, targets: Sequence[Target]) -> dict[str, Tensor]:
+    def forward(self, images: Images, targets: Targets) -> dict[str, Tensor]:
         region, cell_size = self.region(images.pixels)
         config = self.config
         return region_loss(region, targets, self.anchors, cell_size, config.loss, config.neighbours)
 
     def detect(
-        self, images: Images, options: PredictConfig | None = None, wanted: Tensor | None = None
+        self,
+        images: Images,
+        options: PredictConfig | None = None,
+        wanted_classes: Tensor | None = None,
     ) -> list[Instances[Tensor]]:
         region, cell_size = self.region(images.pixels)
-        slots = (region.boxes * cell_size).flatten(1, 3), region.scores.flatten(1, 3)
-        detections, vote_iou = [], self.config.vote_iou
-        for boxes, scores in zip(*(each.unbind() for each in slots), strict=True):
-            by_class = boxes[:, None].expand(*scores.shape, 4)
-            found = select_detections(by_class, scores, options or PredictConfig(), wanted)
-            detections.append(voted(found, boxes, scores, vote_iou) if vote_iou else found)
-        return detections
+        boxes, scores = (region.boxes * cell_size).flatten(1, 3), region.scores.flatten(1, 3)
+        image_count, slot_count, class_count = scores.shape
+        indices = torch.arange(image_count, device=boxes.device)[:, None]
+        detections = select_detections(
+            boxes.reshape(-1, 1, 4).expand(-1, class_count, 4),  # All classes share a slot's box.
+            scores.flatten(0, 1),
+            indices.expand(-1, slot_count).flatten(),
+            image_count,
+            options or PredictConfig(),
+            wanted_classes,
+        ).by_image()
+        if not (iou := self.config.vote_iou):
+            return detections
+        return [voted(found, boxes[i], scores[i], iou) for i, found in enumerate(detections)]
 
     def class_rows(self) -> dict[str, Tensor]:
         labels = torch.tensor([*[SHARED_ROW] * VALUES_BEFORE_CLASSES, *range(self.class_count)])

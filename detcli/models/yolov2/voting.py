@@ -21,5 +21,6 @@ def voted(found: Instances[Tensor], boxes: Tensor, scores: Tensor, iou: float) -
     voters = scores.amax(1).argsort(descending=True, stable=True)[:_VOTERS]
     boxes, scores = boxes[voters], scores[voters]
     votes = scores.T[found.labels] * (paired_iou(found.boxes[:, None], boxes) > iou)
-    sums = votes @ boxes + _OWN_VOTE * found.boxes
+    # A matrix product would run in half precision or TF32 on a GPU, which moves a box by pixels.
+    sums = (votes[:, None] * boxes.T).sum(2) + _OWN_VOTE * found.boxes
     return replace(found, boxes=sums / (votes.sum(1, keepdim=True) + _OWN_VOTE))

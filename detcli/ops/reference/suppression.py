@@ -31,3 +31,11 @@ def nms(boxes: Tensor, scores: Tensor, groups: Tensor | None, threshold: float) 
             alive = survivors
         kept = torch.cat([kept, block[alive]])
     return kept
+
+
+def nms_sorted(boxes: Tensor, is_usable: Tensor, threshold: float) -> Tensor:
+    """(N, K): which boxes of each list (N, K, 4) are kept. Equal scores keep their order."""
+    is_kept = is_usable.new_zeros(is_usable.shape)
+    for own, usable, kept in zip(boxes, is_usable, is_kept, strict=True):
+        kept[nms(own, torch.where(usable, 0.0, torch.nan), None, threshold)] = True
+    return is_kept

@@ -3,6 +3,7 @@
 
 #include <cmath>
 #include <cstring>
+#include <string>
 
 #include "common/array.h"
 
@@ -51,6 +52,8 @@ struct BFloat16 {
 
 inline void select_stream(int, uintptr_t) {}
 
+inline std::string launch_problem(int) { return ""; }
+
 // Backwards, so that a kernel that counts on the order of its threads fails.
 template <class Work>
 void launch(int64_t count, Work work) {
@@ -58,9 +61,11 @@ void launch(int64_t count, Work work) {
 }
 
 template <class Work>
-void launch_rounds(int rounds, int threads, Work work) {
+void launch_rounds(int64_t blocks, int rounds, int threads, Work work) {
   for (int round = 0; round < rounds; ++round) {
-    for (int i = 0; i < threads; ++i) work(round, round % 2 ? i : threads - 1 - i);
+    for (int64_t block = 0; block < blocks; ++block) {
+      for (int i = 0; i < threads; ++i) work(block, round, round % 2 ? i : threads - 1 - i);
+    }
   }
 }
 

@@ -16,8 +16,9 @@ namespace detcli {
 // boxes1 (N, 4) and boxes2 (M, 4) give ious (N, M).
 void box_iou(const Array& boxes1, const Array& boxes2, const Array& ious);
 
-// For each of the anchors (A, 4): its best IoU with the objects (M, 4), that object's index or -1,
-// and whether it is some object's best anchor. `object_ious` (M,) and `is_best` start as zeros.
+// For each of the anchors (N, A, 4): its best IoU with its image's objects (N, M, 4), that object's
+// index or -1, and whether it is some object's best anchor. The images may share their anchors,
+// with a first stride of 0. `object_ious` (N, M) and `is_best` (N, A) start as zeros.
 void match_boxes(const Array& anchors, const Array& objects, const Array& object_ious,
                  const Array& ious, const Array& indices, const Array& is_best);
 

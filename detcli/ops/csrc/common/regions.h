@@ -7,7 +7,7 @@
 
 namespace detcli {
 
-// The same numbers as `Rule` in detcli/ops/reference/regions.py.
+// The same numbers as `Rule` in detcli/ops/sampling_rules.py.
 enum class Rule { Aligned, Unaligned, CropBilinear, CropNearest };
 
 // The cap on the adaptive grid, for each axis of a bin.

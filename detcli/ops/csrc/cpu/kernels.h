@@ -14,6 +14,10 @@ namespace detcli {
 int64_t nms(const Array& boxes, const Array& scores, const std::optional<Array>& groups,
             double threshold, const Array& kept);
 
+// Each of N lists of boxes (N, K, 4) comes best first. `alive` (N, K) says which take part, all of
+// them finite, and ends up saying which are kept.
+void nms_sorted(const Array& boxes, double threshold, const Array& alive);
+
 // masks (N, h, w) over boxes (N, 4), contiguous and float32, give each one's compressed counts.
 std::vector<std::string> paste_to_rle(const Array& masks, const Array& boxes, int64_t height,
                                       int64_t width);

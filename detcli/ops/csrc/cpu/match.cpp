@@ -18,10 +18,10 @@ struct AnchorBlock {
   BoxLanes<T> groups[kGroups];
   Box<T> hull{INFINITY, INFINITY, -INFINITY, -INFINITY};
 
-  AnchorBlock(const Array& anchors, int64_t index)
-      : first(index * kBlock), count(lesser<int64_t>(kBlock, anchors.shape[0] - first)) {
+  AnchorBlock(const Box<T>* anchors, int64_t anchor_count, int64_t index)
+      : first(index * kBlock), count(lesser<int64_t>(kBlock, anchor_count - first)) {
     for (int i = 0; i < count; ++i) {
-      const Box<T>& box = anchors.data<Box<T>>()[first + i];
+      const Box<T>& box = anchors[first + i];
       groups[i / kLanes].set(i % kLanes, box);
       hull = {lesser(box.x1, hull.x1), lesser(box.y1, hull.y1), greater(box.x2, hull.x2),
               greater(box.y2, hull.y2)};
@@ -34,14 +34,14 @@ struct AnchorBlock {
 };
 
 template <class T>
-void match(const Array& anchors, const Box<T>* objects, int64_t object_count, T* object_ious,
-           T* ious, int64_t* indices, bool* is_best) {
+void match(const Box<T>* anchors, int64_t anchor_count, const Box<T>* objects, int64_t object_count,
+           T* object_ious, T* ious, int64_t* indices, bool* is_best) {
   using V = Vec<T>;
-  const int64_t blocks = ceil_div(anchors.shape[0], kBlock), cost = kBlock * (8 + object_count / 8);
+  const int64_t blocks = ceil_div(anchor_count, kBlock), cost = kBlock * (8 + object_count / 8);
   std::vector<T> peaks(blocks * object_count);  // each object's best IoU within each block
   parallel_for(blocks, cost, [&](int64_t begin, int64_t end) {
     for (int64_t b = begin; b < end; ++b) {
-      const AnchorBlock<T> block(anchors, b);
+      const AnchorBlock<T> block(anchors, anchor_count, b);
       T best[kBlock] = {}, best_object[kBlock], lanes[kLanes];
       std::fill_n(best_object, kBlock, -1);
       for (int64_t object = 0; object < object_count; ++object) {
@@ -74,7 +74,7 @@ void match(const Array& anchors, const Box<T>* objects, int64_t object_count, T*
       for (int64_t object = 0; object < object_count; ++object) {
         const T wanted = object_ious[object];
         if (wanted == 0 || peaks[b * object_count + object] != wanted) continue;
-        if (!block) block.emplace(anchors, b);
+        if (!block) block.emplace(anchors, anchor_count, b);
         const Probe<T> probe(objects[object]);
         T overlaps[kBlock];
         for (int g = 0; g < kGroups; ++g)
@@ -89,12 +89,18 @@ void match(const Array& anchors, const Box<T>* objects, int64_t object_count, T*
 
 void match_boxes(const Array& anchors, const Array& objects, const Array& object_ious,
                  const Array& ious, const Array& indices, const Array& is_best) {
+  const int64_t anchor_count = anchors.shape[1], object_count = objects.shape[1];
   // An object's index rides in a lane of floats.
-  if (objects.shape[0] > 1 << 24) throw std::invalid_argument("objects must number at most 2**24");
+  if (object_count > 1 << 24) throw std::invalid_argument("objects must number at most 2**24");
   with_real_type(anchors, [&](auto zero) {
     using T = decltype(zero);
-    match(anchors, objects.data<Box<T>>(), objects.shape[0], object_ious.data<T>(), ious.data<T>(),
-          indices.data<int64_t>(), is_best.data<bool>());
+    for (int64_t image = 0; image < anchors.shape[0]; ++image) {
+      const int64_t first_anchor = image * anchor_count, first_object = image * object_count;
+      match(anchors.data<Box<T>>() + image * anchors.strides[0] / 4, anchor_count,
+            objects.data<Box<T>>() + first_object, object_count,
+            object_ious.data<T>() + first_object, ious.data<T>() + first_anchor,
+            indices.data<int64_t>() + first_anchor, is_best.data<bool>() + first_anchor);
+    }
   });
 }
 

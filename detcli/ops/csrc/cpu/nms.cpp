@@ -177,6 +177,25 @@ int64_t greedy_nms(const Box<T>* boxes, const T* scores, const int64_t* groups, 
 
 }  // namespace
 
+void nms_sorted(const Array& boxes, double threshold, const Array& alive) {
+  with_real_type(boxes, [&](auto zero) {
+    using T = decltype(zero);
+    const int64_t count = boxes.shape[1];
+    parallel_for(boxes.shape[0], 32 * count, [&](int64_t begin, int64_t end) {
+      for (int64_t list = begin; list < end; ++list) {
+        const Box<T>* own = boxes.data<Box<T>>() + list * count;
+        bool* is_alive = alive.data<bool>() + list * count;
+        std::vector<Box<T>> candidates;
+        for (int64_t i = 0; i < count; ++i) {
+          if (is_alive[i]) candidates.push_back(own[i]);
+        }
+        KeptBoxes<T> kept(candidates, threshold);
+        for (int64_t i = 0; i < count; ++i) is_alive[i] = is_alive[i] && kept.offer(own[i]);
+      }
+    });
+  });
+}
+
 int64_t nms(const Array& boxes, const Array& scores, const std::optional<Array>& groups,
             double threshold, const Array& kept) {
   return with_real_type(boxes, [&](auto zero) {

@@ -23,27 +23,39 @@ struct Order {
       : channels(features.shape[1]), places(places), channels_first(features.strides[1] == 1) {}
 };
 
+// A GPU has no instruction for dividing, and takes several times as long over 64 bits as over 32.
+// So indices are split in 32 bits, and only offsets into memory are 64-bit.
+using Index = uint32_t;
+constexpr int64_t kMostIndices = 0x7FFFFFFF;
+
 // Runs work(item, channel, place) for every one of each. If `deterministic`, a channel has one
 // thread, which goes through its items in order, so that sums of floats come out the same every
 // time.
 template <class Work>
 void launch_over(int64_t items, Order order, bool deterministic, Work work) {
-  const int64_t channels = order.channels, places = order.places;
+  if (order.channels * order.places > kMostIndices)
+    throw std::invalid_argument("the output for one box or image must have under 2**31 values");
+  const Index channels = order.channels, places = order.places, values = channels * places;
   const bool channels_first = order.channels_first;
   if (deterministic) {
     return launch(
         channels, KERNEL(int64_t channel) {
-          for (int64_t i = 0; i < items * places; ++i) work(i / places, channel, i % places);
+          for (int64_t item = 0; item < items; ++item) {
+            for (Index place = 0; place < places; ++place) work(item, channel, place);
+          }
         });
   }
-  launch(
-      items * channels * places, KERNEL(int64_t i) {
-        const int64_t item = i / (channels * places), rest = i - item * channels * places;
-        if (channels_first)
-          work(item, rest % channels, rest / channels);
-        else
-          work(item, rest / places, rest % places);
-      });
+  const int64_t items_at_once = kMostIndices / greater<Index>(values, 1);
+  for (int64_t first = 0; first < items; first += items_at_once) {
+    launch(
+        lesser(items_at_once, items - first) * values, KERNEL(int64_t i) {
+          const Index item = Index(i) / values, rest = Index(i) - item * values;
+          if (channels_first)
+            work(first + item, rest % channels, rest / channels);
+          else
+            work(first + item, rest / places, rest % places);
+        });
+  }
 }
 
 }  // namespace detcli

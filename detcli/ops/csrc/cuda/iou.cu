@@ -18,29 +18,34 @@ void fill(const Box<T>* boxes1, int64_t rows, const Box<T>* boxes2, int64_t colu
       KERNEL(int64_t i) { ious[i] = checked_iou(boxes1[i / columns], boxes2[i % columns]); });
 }
 
+// A thread for each anchor of each image. `anchor_stride` is from one image's anchors to the next.
 template <class T>
-void match(const Box<T>* anchors, int64_t anchor_count, const Box<T>* objects, int64_t object_count,
-           T* object_ious, T* ious, int64_t* indices, bool* is_best) {
+void match(int64_t images, const Box<T>* anchors, int64_t anchor_count, int64_t anchor_stride,
+           const Box<T>* objects, int64_t object_count, T* object_ious, T* ious, int64_t* indices,
+           bool* is_best) {
   launch(
-      anchor_count, KERNEL(int64_t a) {
-        const Box<T> anchor = anchors[a];
+      images * anchor_count, KERNEL(int64_t i) {
+        const int64_t image = i / anchor_count, first = image * object_count;
+        const Box<T> anchor = anchors[image * anchor_stride + (i - image * anchor_count)];
         T best = 0;
         int64_t best_object = -1;
-        for (int64_t object = 0; object < object_count; ++object) {
+        for (int64_t object = first; object < first + object_count; ++object) {
           const T overlap = checked_iou(objects[object], anchor);
-          if (overlap > best) best = overlap, best_object = object;
+          if (overlap > best) best = overlap, best_object = object - first;
           // The plain read may be stale, which costs only a needless atomic.
           if (overlap > object_ious[object]) atomic_max(object_ious + object, overlap);
         }
-        ious[a] = best;
-        indices[a] = best_object;
+        ious[i] = best;
+        indices[i] = best_object;
       });
   launch(
-      anchor_count, KERNEL(int64_t a) {
-        for (int64_t object = 0; object < object_count; ++object) {
+      images * anchor_count, KERNEL(int64_t i) {
+        const int64_t image = i / anchor_count, first = image * object_count;
+        const Box<T> anchor = anchors[image * anchor_stride + (i - image * anchor_count)];
+        for (int64_t object = first; object < first + object_count; ++object) {
           const T wanted = object_ious[object];
-          if (wanted > 0 && wanted <= ious[a] && checked_iou(objects[object], anchors[a]) == wanted)
-            is_best[a] = true;
+          if (wanted > 0 && wanted <= ious[i] && checked_iou(objects[object], anchor) == wanted)
+            is_best[i] = true;
         }
       });
 }
@@ -59,9 +64,10 @@ void match_boxes(const Array& anchors, const Array& objects, const Array& object
                  const Array& ious, const Array& indices, const Array& is_best) {
   with_real_type(anchors, [&](auto zero) {
     using T = decltype(zero);
-    cuda_iou::match(anchors.data<Box<T>>(), anchors.shape[0], objects.data<Box<T>>(),
-                    objects.shape[0], object_ious.data<T>(), ious.data<T>(),
-                    indices.data<int64_t>(), is_best.data<bool>());
+    cuda_iou::match(anchors.shape[0], anchors.data<Box<T>>(), anchors.shape[1],
+                    anchors.strides[0] / 4, objects.data<Box<T>>(), objects.shape[1],
+                    object_ious.data<T>(), ious.data<T>(), indices.data<int64_t>(),
+                    is_best.data<bool>());
   });
 }
 

@@ -55,16 +55,30 @@ void launch(int64_t count, Work work) {
 template <class Work>
 __global__ void run_rounds(int rounds, Work work) {
   for (int round = 0; round < rounds; ++round) {
-    work(round, int(threadIdx.x));
+    work(int64_t(blockIdx.x), round, int(threadIdx.x));
     __syncthreads();
   }
 }
 
-// Runs work(round, thread) in one block, with a barrier after each round.
+// Runs work(block, round, thread), with a barrier within each block after each round.
 template <class Work>
-void launch_rounds(int rounds, int threads, Work work) {
-  run_rounds<<<1, threads, 0, current_stream>>>(rounds, work);
+void launch_rounds(int64_t blocks, int rounds, int threads, Work work) {
+  if (blocks <= 0) return;
+  run_rounds<<<unsigned(blocks), threads, 0, current_stream>>>(rounds, work);
   check(cudaGetLastError());
+}
+
+struct NoWork {
+  __host__ __device__ void operator()(int64_t) const {}
+};
+
+// Asking after any one kernel fails if the driver is too old, or the build has no code for the GPU.
+inline std::string launch_problem(int device) {
+  cudaFuncAttributes attributes;
+  cudaError_t status = cudaSetDevice(device);
+  if (status == cudaSuccess) status = cudaFuncGetAttributes(&attributes, run_all<NoWork>);
+  cudaGetLastError();  // It clears the error.
+  return status == cudaSuccess ? "" : cudaGetErrorString(status);
 }
 
 template <class T>

@@ -1,6 +1,7 @@
-// Greedy NMS in chunks of sorted boxes, so that scratch memory is at most 2 MB for any number. For
-// each chunk: a bit for every pair within it, a sweep over those bits, and then its kept boxes
-// against all later ones. Nothing comes back to the host in between.
+// Greedy NMS of several lists of sorted boxes at once. It goes through them in chunks, so that a
+// list's scratch memory is at most 2 MB for any number of boxes. For each chunk: a bit for every
+// pair within it, a sweep over those bits, and then its kept boxes against all later ones. Nothing
+// comes back to the host in between.
 #include "common/box.h"
 #include "cuda/kernels.h"
 #include "cuda/launch.h"
@@ -10,11 +11,23 @@ namespace cuda_nms {
 
 constexpr int kBits = 64, kChunk = kBits * kBits;
 
+// One list of `count` boxes, best first, or the first of several that follow one another.
 template <class T>
-struct Candidates {
+struct List {
   const Box<T>* boxes;
   const int64_t* groups;
+  bool* alive;
+  uint64_t* scratch;
+  int64_t count, scratch_size;
   T threshold;
+
+  HOST_DEVICE List at(int64_t list) const {
+    const int64_t first = list * count;
+    return {boxes + first, groups ? groups + first : nullptr,
+            alive + first, scratch + list * scratch_size,
+            count,         scratch_size,
+            threshold};
+  }
 
   HOST_DEVICE bool overlap(int64_t a, int64_t b) const {
     if (groups && groups[a] != groups[b]) return false;
@@ -22,33 +35,38 @@ struct Candidates {
   }
 };
 
+// A list's scratch holds `standing`, a bit for each box of the chunk that is still alive, and then
+// `victims` (words, count), a bit for each later box that a box would suppress.
 template <class T>
-void settle_chunk(Candidates<T> all, int64_t first, int count, uint64_t* scratch, bool* alive) {
-  const int words = int(ceil_div(count, kBits));
-  uint64_t *standing = scratch, *victims = scratch + words;  // victims is (words, count)
-
+void settle_chunk(List<T> all, int64_t lists, int64_t first, int count) {
+  const int words = int(ceil_div(count, kBits)), pairs = words * count;
   launch(
-      int64_t(words) * count, KERNEL(int64_t i) {
-        const int word = int(i / count), box = int(i % count),
-                  end = lesser(count, (word + 1) * kBits);
+      lists * pairs, KERNEL(int64_t index) {
+        const int64_t which = index / pairs;
+        const List<T> list = all.at(which);
+        uint64_t *standing = list.scratch, *victims = list.scratch + words;
+        const int i = int(index - which * pairs), word = i / count, box = i % count;
+        const int end = lesser(count, (word + 1) * kBits);
         uint64_t bits = 0;
-        for (int other = greater(word * kBits, box + 1); alive[first + box] && other < end;
+        for (int other = greater(word * kBits, box + 1); list.alive[first + box] && other < end;
              ++other) {
-          bits |= uint64_t(all.overlap(first + box, first + other)) << (other % kBits);
+          bits |= uint64_t(list.overlap(first + box, first + other)) << (other % kBits);
         }
         victims[i] = bits;
         if (box != 0) return;
         bits = 0;
         for (int other = word * kBits; other < end; ++other)
-          bits |= uint64_t(alive[first + other]) << (other % kBits);
+          bits |= uint64_t(list.alive[first + other]) << (other % kBits);
         standing[word] = bits;
       });
 
   // In round w, word w has no enemies left outside itself. Each later thread works out for itself
   // which of its boxes are kept, and strikes their victims from its own word.
   launch_rounds(
-      words, words, KERNEL(int round, int word) {
+      lists, words, words, KERNEL(int64_t which, int round, int word) {
         if (word < round) return;
+        const List<T> list = all.at(which);
+        uint64_t *standing = list.scratch, *victims = list.scratch + words;
         const int start = round * kBits, end = lesser(count, start + kBits);
         uint64_t kept = standing[round], struck = 0;
         for (int box = start; box < end; ++box) {
@@ -59,22 +77,25 @@ void settle_chunk(Candidates<T> all, int64_t first, int count, uint64_t* scratch
           struck |= far & if_kept;
         }
         if (word > round) return void(standing[word] &= ~struck);
-        for (int box = start; box < end; ++box) alive[first + box] = kept >> (box - start) & 1;
+        for (int box = start; box < end; ++box) list.alive[first + box] = kept >> (box - start) & 1;
       });
 }
 
 template <class T>
-void suppress(Candidates<T> all, int64_t total, uint64_t* scratch, bool* alive) {
-  for (int64_t first = 0; first < total; first += kChunk) {
-    settle_chunk(all, first, int(lesser<int64_t>(kChunk, total - first)), scratch, alive);
-    const int64_t later = total - first - kChunk;
+void suppress(List<T> all, int64_t lists) {
+  for (int64_t first = 0; first < all.count; first += kChunk) {
+    settle_chunk(all, lists, first, int(lesser<int64_t>(kChunk, all.count - first)));
+    const int64_t later = all.count - first - kChunk;
     // Threads that share a later box only ever clear its flag, so their order does not matter.
     launch(
-        later * kBits, KERNEL(int64_t i) {
-          const int64_t box = first + kChunk + i % later, start = first + i / later * kBits;
-          if (!alive[box]) return;
+        lists * kBits * later, KERNEL(int64_t i) {
+          const int64_t word = i / later, box = first + kChunk + (i - word * later);
+          const List<T> list = all.at(word / kBits);
+          if (!list.alive[box]) return;
+          const int64_t start = first + word % kBits * kBits;
           for (int64_t better = start; better < start + kBits; ++better) {
-            if (alive[better] && all.overlap(better, box)) return void(alive[box] = false);
+            if (list.alive[better] && list.overlap(better, box))
+              return void(list.alive[box] = false);
           }
         });
   }
@@ -91,10 +112,14 @@ void nms_sorted(const Array& boxes, const std::optional<Array>& groups, double t
                 const Array& scratch, const Array& alive) {
   with_real_type(boxes, [&](auto zero) {
     using T = decltype(zero);
-    const cuda_nms::Candidates<T> all{boxes.data<Box<T>>(),
-                                      groups ? groups->data<int64_t>() : nullptr,
-                                      rounded_down<T>(threshold)};
-    cuda_nms::suppress(all, boxes.shape[0], scratch.data<uint64_t>(), alive.data<bool>());
+    const cuda_nms::List<T> all{boxes.data<Box<T>>(),
+                                groups ? groups->data<int64_t>() : nullptr,
+                                alive.data<bool>(),
+                                scratch.data<uint64_t>(),
+                                boxes.shape[1],
+                                scratch.shape[1],
+                                rounded_down<T>(threshold)};
+    cuda_nms::suppress(all, boxes.shape[0]);
   });
 }
 

@@ -32,8 +32,8 @@ template <class Stored, class T>
 void forward(Regions<T> regions, T fill, Array sampled) {
   const Order order(regions.pyramid.levels[0], regions.height * regions.width);
   launch_over(
-      sampled.shape[0], order, false, KERNEL(int64_t r, int64_t channel, int64_t place) {
-        const int64_t row = place / regions.width, column = place % regions.width;
+      sampled.shape[0], order, false, KERNEL(int64_t r, int64_t channel, Index place) {
+        const Index row = place / Index(regions.width), column = place % Index(regions.width);
         const Region<T> region = regions[r];
         const Stored* features = static_cast<const Stored*>(region.features.pointer);
         T sum = 0;
@@ -48,9 +48,8 @@ template <class Stored, class T>
 void backward(Regions<T> regions, Array sampled_grad, bool deterministic) {
   const Order order(regions.pyramid.levels[0], regions.height * regions.width);
   launch_over(
-      sampled_grad.shape[0], order, deterministic,
-      KERNEL(int64_t r, int64_t channel, int64_t place) {
-        const int64_t row = place / regions.width, column = place % regions.width;
+      sampled_grad.shape[0], order, deterministic, KERNEL(int64_t r, int64_t channel, Index place) {
+        const Index row = place / Index(regions.width), column = place % Index(regions.width);
         const Region<T> region = regions[r];
         T* grads = static_cast<T*>(region.features.pointer);
         const T grad = T(sampled_grad.at<Stored>(r, channel, row, column));

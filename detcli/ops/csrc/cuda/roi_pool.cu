@@ -10,11 +10,11 @@ void forward(Array features, const T* boxes, T scale, Array pooled) {
   const int64_t width = pooled.shape[3];
   const Order order(features, pooled.shape[2] * width);
   launch_over(
-      pooled.shape[0], order, false, KERNEL(int64_t r, int64_t channel, int64_t place) {
-        const Window window =
-            Window::of(boxes + 5 * r, scale, place / width, place % width, features, pooled);
+      pooled.shape[0], order, false, KERNEL(int64_t r, int64_t channel, Index place) {
+        const Window window = Window::of(boxes + 5 * r, scale, place / Index(width),
+                                         place % Index(width), features, pooled);
         const T value = window.empty() ? T(0) : peak_of<T, Stored>(window, features, channel).value;
-        pooled.at<Stored>(r, channel, place / width, place % width) = Stored(value);
+        pooled.at<Stored>(r, channel, place / Index(width), place % Index(width)) = Stored(value);
       });
 }
 
@@ -24,14 +24,14 @@ void backward(Array features, const T* boxes, T scale, Array pooled_grad, bool d
   const int64_t width = pooled_grad.shape[3];
   const Order order(features, pooled_grad.shape[2] * width);
   launch_over(
-      pooled_grad.shape[0], order, deterministic,
-      KERNEL(int64_t r, int64_t channel, int64_t place) {
-        const Window window =
-            Window::of(boxes + 5 * r, scale, place / width, place % width, features, pooled_grad);
+      pooled_grad.shape[0], order, deterministic, KERNEL(int64_t r, int64_t channel, Index place) {
+        const Window window = Window::of(boxes + 5 * r, scale, place / Index(width),
+                                         place % Index(width), features, pooled_grad);
         if (window.empty()) return;
         const Peak<T> peak = peak_of<T, Stored>(window, features, channel);
-        atomic_add(&features_grad.at<T>(window.image, channel, peak.y, peak.x),
-                   T(pooled_grad.at<Stored>(r, channel, place / width, place % width)));
+        atomic_add(
+            &features_grad.at<T>(window.image, channel, peak.y, peak.x),
+            T(pooled_grad.at<Stored>(r, channel, place / Index(width), place % Index(width))));
       });
 }
 

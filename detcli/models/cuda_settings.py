@@ -1,0 +1,36 @@
+"""PyTorch's switches for speed on a GPU. They hold for the process, so each is set for a block."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+
+@contextmanager
+def cudnn_benchmark(enabled: bool, device: torch.device) -> Iterator[None]:
+    """Have cuDNN time its algorithms for each new shape. That pays only where shapes repeat."""
+    with _setting(torch.backends.cudnn, "benchmark", enabled, device):
+        yield
+
+
+@contextmanager
+def tensor_float_32(device: torch.device) -> Iterator[None]:
+    """Let float32 matrix products use the tensor cores, as convolutions do by default.
+
+    That keeps 10 bits of each factor, so nothing that multiplies coordinates may be such a product.
+    """
+    with _setting(torch.backends.cuda.matmul, "fp32_precision", "tf32", device):
+        yield
+
+
+@contextmanager
+def _setting(owner: object, name: str, value: object, device: torch.device) -> Iterator[None]:
+    if device.type != "cuda":
+        yield
+        return
+    before = getattr(owner, name)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        setattr(owner, name, before)
