@@ -1,21 +1,28 @@
 # Which GPU architectures to compile for: machine code for the GPUs that are here, and PTX, which a
-# driver compiles for any other. An install made on a cluster's login node then runs on all its GPUs.
+# driver compiles for any other. An install made on one machine of a cluster then runs on all its GPUs.
 #
 # `problem_variable` is set to the end of a sentence if no GPU here can be served.
 function(choose_cuda_architectures result_variable problem_variable)
+  execute_process(COMMAND ${CMAKE_CUDA_COMPILER} --version OUTPUT_VARIABLE text ERROR_QUIET)
+  string(REGEX MATCH "release ([0-9]+)" release "${text}")
+  if(NOT release OR CMAKE_MATCH_1 LESS 12)
+    set(${problem_variable} "nvcc is too old. Install CUDA 12 or later." PARENT_SCOPE)
+    return()
+  endif()
+  if(DEFINED CMAKE_CUDA_ARCHITECTURES OR DEFINED ENV{CUDAARCHS})
+    return()  # The user has chosen.
+  endif()
+
   set(oldest_for_kernels 70)  # They use __grid_constant__.
   execute_process(COMMAND ${CMAKE_CUDA_COMPILER} --list-gpu-arch OUTPUT_VARIABLE text ERROR_QUIET)
-  string(REGEX MATCHALL "[0-9]+" listed "${text}")
+  string(REGEX MATCHALL "compute_[0-9]+" listed "${text}")
+  string(REPLACE "compute_" "" listed "${listed}")
   set(known "")
   foreach(architecture IN LISTS listed)
     if(architecture GREATER_EQUAL oldest_for_kernels)
       list(APPEND known ${architecture})
     endif()
   endforeach()
-  if(NOT known)
-    set(${problem_variable} "nvcc is too old. Install CUDA 12 or later." PARENT_SCOPE)
-    return()
-  endif()
   list(SORT known COMPARE NATURAL)
   list(GET known 0 oldest)
 

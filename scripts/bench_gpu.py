@@ -9,6 +9,7 @@ import contextlib
 import sys
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import bench_ops
@@ -26,6 +27,7 @@ import predict_torchvision
 import step
 
 Work = Callable[[], object]
+ROWS_OF_FIVE_BOXES = ", 5 "  # The names of the quickest rows hold this.
 
 
 def training(setup: step.Setup) -> tuple[Work, Work]:
@@ -46,27 +48,35 @@ def prediction(setup: step.Setup, batches: int) -> tuple[Work, Work]:
     photos = [read_image(files[i % len(files)]) for i in range(batches * setup.batch_size)]
     peer_model = predict_torchvision.load_model(setup.size, setup.regions).eval().to(device)
     settings = {"predict.score": 0.05, "predict.batch_size": setup.batch_size} | setup.settings
-    pipeline = open_pipeline(Path("model.safetensors"), str(device), settings)
+    pipelines = {
+        half: open_pipeline(
+            Path("model.safetensors"),
+            str(device),
+            settings | {"predict.precision": "float16" if half else "float32"},
+        )
+        for half in {False, device.type == "cuda"}
+    }
 
     @torch.inference_mode()
-    def peer() -> list[float]:
+    def peer(half: bool) -> list[float]:
         best_scores = []
         for first in range(0, len(photos), setup.batch_size):
             batch = [torch.tensor(p).to(device) for p in photos[first : first + setup.batch_size]]
-            with torch.autocast(device.type, enabled=device.type == "cuda"):
+            with torch.autocast(device.type, enabled=half):
                 outputs = peer_model([photo.permute(2, 0, 1) / 255 for photo in batch])
             best_scores += [predict_torchvision.detections_of(each)[0]["score"] for each in outputs]
         return best_scores
 
-    def ours() -> list[float]:
+    def ours(half: bool) -> list[float]:
         best_scores = []
-        for _, result in pipeline.detect_many(photos, lambda photo: photo):
+        for _, result in pipelines[half].detect_many(photos, lambda photo: photo):
             assert isinstance(result, ImageResult) and result.found.scores is not None
             best_scores.append(float(result.found.scores[0]))
         return best_scores
 
-    torch.testing.assert_close(ours(), peer(), atol=0.03, rtol=0)
-    return peer, ours
+    # Random weights give close scores, which half precision would put in another order.
+    torch.testing.assert_close(ours(half=False), peer(half=False), atol=0.03, rtol=0)
+    return partial(peer, device.type == "cuda"), partial(ours, device.type == "cuda")
 
 
 def main() -> None:
@@ -75,7 +85,7 @@ def main() -> None:
     rehearse, device = parser.parse_args().rehearse, bench_ops.DEVICE
     if device.type != "cuda" and not rehearse:
         sys.exit("PyTorch sees no CUDA GPU. See `detcli doctor`; `make bench` is for a CPU.")
-    bench_ops.print_table(", 5 " if rehearse else "")
+    bench_ops.print_table(ROWS_OF_FIVE_BOXES if rehearse else "")
 
     setup = step.Setup(device, 2, (96, 64), regions=8) if rehearse else step.Setup(device, 8)
     batches, rounds = (1, 1) if rehearse else (8, 7)

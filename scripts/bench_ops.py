@@ -91,7 +91,9 @@ def box_cases() -> Iterator[Case]:
             yield pair(name, "nms", make(count), distinct_scores(count), 0.7, target=goal)
     yield pair("`nms`, 5 clustered", "nms", clustered(5), distinct_scores(5), 0.7)
     for make in (clustered, scattered):
-        arguments = (make(10_000), distinct_scores(10_000), torch.randint(80, (10_000,)), 0.7)
+        # torchvision shifts each class's boxes far away, which rounds any but whole coordinates.
+        boxes = make(10_000).round()
+        arguments = (boxes, distinct_scores(10_000), torch.randint(80, (10_000,)), 0.7)
         name = f"`batched_nms`, 10,000 {make.__name__}, 80 classes"
         yield pair(name, "batched_nms", *arguments, target=5 if make is clustered else None)
     yield pair("`box_iou`, 1,000 x 1,000", "box_iou", clustered(1000), clustered(1000))

@@ -5,7 +5,6 @@ GPU here has been measured.
 """
 
 import math
-import os
 
 import torch
 
@@ -13,12 +12,15 @@ from detcli.autoconfig.hardware import Hardware
 from detcli.config.predict import PredictConfig
 from detcli.config.section import is_auto
 from detcli.config.train import TrainConfig
+from detcli.cores import usable_cores
 
 # The usual number of loader workers for one GPU in other trainers.
 _MOST_WORKERS = 8
 # On a CPU, small images gain from sharing each fetch of the weights, and large ones only lose the
 # cache. Measured with Darknet-19 and ResNet-50 on two cores.
 _CPU_PIXELS_PER_BATCH, _LARGEST_CPU_BATCH = 700_000, 8
+# With one, a core idles between batches while the other decodes. Measured likewise.
+_CPU_FEEDING_THREADS = 2
 # Our largest network needs about a gigabyte for a megapixel. A batch that is too large is halved.
 _GPU_PIXELS_PER_GIGABYTE, _LARGEST_GPU_BATCH = 500_000, 32
 
@@ -49,7 +51,12 @@ def prediction_batch_size(canvas: tuple[int, int], device: torch.device) -> int:
 
 def feeding_threads(device: torch.device) -> int:
     """How many threads decode and resize images for prediction."""
-    return 1 if device.type == "cpu" else _spare_cores(1)
+    return min(_spare_cores(1), _CPU_FEEDING_THREADS if device.type == "cpu" else _MOST_WORKERS)
+
+
+def queue_depth(device: torch.device) -> int:
+    """How many images wait on each side of the network. A CPU has no idle cores to fill a queue."""
+    return 0 if device.type == "cpu" else _LARGEST_GPU_BATCH
 
 
 def _training_precision(device: torch.device) -> str:
@@ -65,4 +72,4 @@ def _has_tensor_cores(device: torch.device) -> bool:
 
 
 def _spare_cores(local_processes: int) -> int:
-    return min(_MOST_WORKERS, max((os.cpu_count() or 1) // local_processes, 1))
+    return min(_MOST_WORKERS, usable_cores(local_processes))

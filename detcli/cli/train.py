@@ -10,6 +10,7 @@ import click
 
 from detcli.cli import options
 from detcli.cli.allocator import keep_freed_memory
+from detcli.cores import usable_cores
 
 
 @click.command()
@@ -57,6 +58,11 @@ def train(
         raise click.UsageError("--resume takes its config and its folder from the run.")
     if not resume and not config:
         raise click.UsageError("Pass --config, such as yolov2-resnet18, or --resume RUN_DIR.")
+    if devices > 1 and device.startswith("cuda:"):
+        raise click.UsageError(
+            f"--devices takes the first {devices} GPUs, so it cannot be given with --device "
+            f"{device}. To choose the GPUs, set CUDA_VISIBLE_DEVICES, as in 2,3."
+        )
     if devices > 1 and "LOCAL_RANK" not in os.environ:
         _become_torchrun(devices, shared["arguments"])
     flags = {"data.path": data, "data.val_path": val, "data.images": images, "train.init": init}
@@ -77,7 +83,7 @@ def train(
 
 
 def _become_torchrun(count: int, arguments: list[str]) -> None:
-    os.environ.setdefault("OMP_NUM_THREADS", str(max((os.cpu_count() or 1) // count, 1)))
+    os.environ.setdefault("OMP_NUM_THREADS", str(usable_cores(count)))
     torchrun = ["-m", "torch.distributed.run", "--standalone", f"--nproc-per-node={count}"]
     command = [sys.executable, *torchrun, "-m", "detcli", *arguments]
     if os.name == "nt":  # There `exec` would hand the terminal back at once.

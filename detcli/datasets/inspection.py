@@ -1,11 +1,11 @@
 """Finds and opens each image of a split, and settles the frame that its labels were drawn in."""
 
-import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from detcli.config.data import DataConfig
+from detcli.cores import usable_cores
 from detcli.datasets.folder import Folder
 from detcli.datasets.problems import Problems
 from detcli.datasets.records import ImageRecord
@@ -48,7 +48,7 @@ def check_images(
 
     to_open = [record for record, size in zip(records, believed, strict=True) if not size]
     checked_images = []
-    pool = ThreadPoolExecutor(os.cpu_count())
+    pool = ThreadPoolExecutor(usable_cores())
     try:
         results = tracked(pool.map(inspect, to_open), "Checking images", len(to_open))
         for record, size in zip(records, believed, strict=True):

@@ -13,6 +13,8 @@ class Backend(Protocol):
 
     # How many threads it takes to decode and resize images as fast as this backend uses them.
     feeding_threads: int
+    # How many images may wait before it and after it. It is 0 where it keeps every core busy.
+    queue_depth: int
 
     def batch_size(self, canvas: tuple[int, int], options: PredictConfig) -> int:
         """How many images of this canvas to give `detect` at once."""

@@ -34,7 +34,7 @@ MISSING_EXTRA = "ONNX needs an extra. In detcli's clone, run: pip install '.[onn
 class OnnxBackend:
     """A `Backend` for an exported file, whose graph takes one image at a time."""
 
-    feeding_threads = 2
+    feeding_threads, queue_depth = 2, 0
 
     def __init__(self, file: Path, device: str) -> None:
         self._file, self._session = file, _open_session(file, device)

@@ -1,7 +1,7 @@
 """The one path from pixels to detections, for `predict`, `eval` and validation alike.
 
-It has three stages, which overlap: threads resize the next images, the caller's thread runs the
-network on a batch, and another thread turns the last batch's outputs into results.
+It has three stages, which overlap: threads resize the next images, the network runs on a batch,
+and another thread turns the last batch's outputs into results.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -16,7 +16,7 @@ import torch
 from detcli.config.predict import PredictConfig
 from detcli.inference.backend import Backend
 from detcli.inference.batching import Batcher
-from detcli.inference.prefetch import prefetched
+from detcli.inference.prefetch import prefetched, read_ahead
 from detcli.inference.tiling import Tile, in_image, merge_tiles, tiles_of
 from detcli.media.images import Pixels
 from detcli.models.card import ModelCard
@@ -29,8 +29,6 @@ Item = TypeVar("Item")
 
 # These come from one image's size, and need not end the work on the others.
 ImageFault = cv2.error | MemoryError
-# How many resized images are kept ready, for each thread that makes them.
-_READY_PER_THREAD = 4
 
 
 class ImageResult(NamedTuple):
@@ -63,6 +61,11 @@ class _View(NamedTuple):
 
     image: _Image[Any]
     input: NetworkInput | ImageFault
+
+    def held_bytes(self) -> int:
+        """The memory that it holds, with its share of the photo."""
+        own = self.input.pixels.nbytes if isinstance(self.input, NetworkInput) else 0
+        return own + self.image.pixels.nbytes // len(self.image.views)
 
 
 @dataclass(frozen=True)
@@ -100,8 +103,10 @@ class Pipeline:
         options = self.card.predict if score is None else self.card.predict.replace(score=score)
         images = (self._image(item, pixels_of(item)) for item in items)
         parts = ((image, tile) for image in images for tile in image.views)
-        views = prefetched(self._preprocess, parts, threads, _READY_PER_THREAD * threads)
-        outputs = self._network(views, options)
+        # A queue on each side lets the other stages go on for as long as a whole batch takes.
+        depth = self.backend.queue_depth if threads else 0
+        views = read_ahead(prefetched(self._preprocess, parts, threads), depth, _View.held_bytes)
+        outputs = read_ahead(self._network(views, options), depth, lambda out: out[0].pixels.nbytes)
         return prefetched(partial(self._postprocess, options), outputs, min(threads, 1))
 
     def _image(self, item: Item, pixels: Pixels) -> _Image[Item]:
@@ -147,7 +152,7 @@ class Pipeline:
             run,
             kind_of=canvas_of,
             size_for=lambda canvas: self.backend.batch_size(canvas, options) if canvas else 1,
-            bytes_of=lambda view: view.image.pixels.nbytes // len(view.image.views),
+            bytes_of=_View.held_bytes,
         )
         outputs: list[Objects | ImageFault] = []
         for view, output in batcher.map(views):

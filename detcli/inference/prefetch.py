@@ -3,19 +3,20 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import repeat, takewhile
 from typing import TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+MOST_BYTES_AHEAD = 300_000_000
+
 
 def prefetched(
-    work: Callable[[Item], Result], items: Iterable[Item], threads: int, ahead: int = 0
+    work: Callable[[Item], Result], items: Iterable[Item], threads: int
 ) -> Iterator[Result]:
     """`map(work, items)`, in so many threads, or with 0 in this one.
 
-    Only a few results are held before they are wanted: `ahead`, or one for each thread.
+    Only one result for each thread is held before it is wanted.
     """
     if not threads:
         yield from map(work, items)
@@ -25,7 +26,7 @@ def prefetched(
         waiting: deque[Future[Result]] = deque()
         for item in items:
             waiting.append(pool.submit(work, item))
-            if len(waiting) > max(ahead, threads):
+            if len(waiting) > threads:
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()
@@ -33,7 +34,23 @@ def prefetched(
         pool.shutdown(cancel_futures=True)
 
 
-def read_ahead(items: Iterator[Item], ahead: int) -> Iterator[Item]:
-    """The items, none of them None, of an iterator that runs in a thread."""
-    results = prefetched(lambda _: next(items, None), repeat(None), 1, ahead)
-    return takewhile(lambda item: item is not None, results)  # type: ignore[arg-type]
+def read_ahead(
+    items: Iterator[Item], ahead: int, bytes_of: Callable[[Item], int]
+) -> Iterator[Item]:
+    """The items, none of them None, of an iterator that runs in a thread of its own.
+
+    It runs up to `ahead` items ahead, or fewer if they are large. With 0 there is no thread.
+    """
+    if not ahead:
+        yield from items
+        return
+    pool = ThreadPoolExecutor(1)
+    try:
+        waiting = deque([pool.submit(next, items, None)])
+        while (item := waiting.popleft().result()) is not None:
+            fitting = max(MOST_BYTES_AHEAD // max(bytes_of(item), 1), 1)
+            while len(waiting) < min(ahead, fitting):
+                waiting.append(pool.submit(next, items, None))
+            yield item
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -103,6 +103,11 @@ def frames_of(
 
     for is_video, group in groupby(enumerate(sources), lambda numbered: numbered[1].is_video):
         if is_video:
-            yield from read_ahead(chain.from_iterable(starmap(video, group)), ahead=threads)
+            frames = chain.from_iterable(starmap(video, group))
+            yield from read_ahead(frames, threads, _bytes_of)
         else:
             yield from prefetched(still, group, threads)
+
+
+def _bytes_of(frame: Frame | FileError) -> int:
+    return frame.pixels.nbytes if isinstance(frame, Frame) else 0

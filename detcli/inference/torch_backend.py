@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from itertools import accumulate, pairwise
 from threading import Lock
 
 import torch
@@ -18,10 +19,12 @@ from detcli.models.devices import selected
 from detcli.models.interface import Images, Model
 from detcli.models.optimize import optimize_for_inference
 from detcli.ops.arguments import upload
-from detcli.structures.instances import Instances, Objects, to_numpy
+from detcli.structures.instances import Instances, Objects, concatenate, to_numpy
 from detcli.transforms.preprocess import NetworkInput
 
 log = logging.getLogger(__name__)
+
+_ONE_AT_A_TIME = Lock()  # PyTorch's switches for speed hold for the whole process.
 
 
 class TorchBackend:
@@ -32,8 +35,8 @@ class TorchBackend:
         self._card, self._device = card, device
         self._pad_colour = torch.tensor(card.model.input_spec.pad_colour, device=device)
         self._dtype = getattr(torch, by_device.prediction_precision(card.predict, device))
-        self._lock = Lock()  # PyTorch's switches for speed hold for the whole process.
         self.feeding_threads = by_device.feeding_threads(device)
+        self.queue_depth = by_device.queue_depth(device)
 
     def batch_size(self, canvas: tuple[int, int], options: PredictConfig) -> int:
         if is_auto(options.batch_size):
@@ -45,10 +48,10 @@ class TorchBackend:
         # A job's last batch is short and its shape seldom returns, so tuning for it would not pay.
         is_full = len(batch) == self.batch_size(batch[0].placement.canvas, options)
         with (
-            self._lock,
+            _ONE_AT_A_TIME,
             selected(self._device),
             cudnn_benchmark(is_full, self._device),
-            tensor_float_32(self._device),
+            tensor_float_32(options.precision != "float32", self._device),
         ):
             images = self._upload(batch)
             with _watching_for_overflow(self._model, self._dtype == torch.float16) as overflows:
@@ -57,7 +60,7 @@ class TorchBackend:
                 log.warning("The model overflows in float16, so it runs in float32 from here on.")
                 self._dtype = torch.float32
                 detections = self._run(images, options)
-            return [to_numpy(found) for found in detections]
+            return _downloaded(detections)
 
     def _run(self, images: Images, options: PredictConfig) -> list[Instances[Tensor]]:
         wanted_classes = None
@@ -68,7 +71,7 @@ class TorchBackend:
             return self._model.detect(images, options, wanted_classes)
 
     def _upload(self, batch: Sequence[NetworkInput]) -> Images:
-        """The images travel as bytes, and are made floats and padded on the device."""
+        """Bytes are a quarter of the traffic, so they are made floats and padded on the device."""
         placements = [image.placement for image in batch]
         is_bytes = all(image.pixels.itemsize == 1 for image in batch)
         staged = torch.empty(
@@ -87,6 +90,13 @@ class TorchBackend:
         return Images(pixels.permute(0, 3, 1, 2), upload(extents, self._device))
 
 
+def _downloaded(detections: list[Instances[Tensor]]) -> list[Objects]:
+    """Each copy from a GPU is a wait, so a field is copied once for the whole batch."""
+    joined = to_numpy(concatenate(detections, torch.cat))
+    ends = accumulate(map(len, detections), initial=0)
+    return [joined[start:end] for start, end in pairwise(ends)]
+
+
 @contextmanager
 def _watching_for_overflow(model: nn.Module, enabled: bool) -> Iterator[list[Tensor]]:
     """Gives a list that fills with a boolean for each output of the model's parts.
@@ -101,6 +111,8 @@ def _watching_for_overflow(model: nn.Module, enabled: bool) -> Iterator[list[Ten
         overflows.extend(~tensor.sum(dtype=torch.float32).isfinite() for tensor in tensors)
 
     with ExitStack() as hooks:
+        # A part such as the mask branch is never called itself, so its own parts are watched too.
         for part in model.children() if enabled else ():
-            hooks.enter_context(part.register_forward_hook(note))
+            for watched in (part, *part.children()):
+                hooks.enter_context(watched.register_forward_hook(note))
         yield overflows

@@ -14,12 +14,16 @@ def cudnn_benchmark(enabled: bool, device: torch.device) -> Iterator[None]:
 
 
 @contextmanager
-def tensor_float_32(device: torch.device) -> Iterator[None]:
-    """Let float32 matrix products use the tensor cores, as convolutions do by default.
+def tensor_float_32(enabled: bool, device: torch.device) -> Iterator[None]:
+    """Let float32 matrix products and convolutions use the tensor cores, or forbid it.
 
     That keeps 10 bits of each factor, so nothing that multiplies coordinates may be such a product.
     """
-    with _setting(torch.backends.cuda.matmul, "fp32_precision", "tf32", device):
+    precision = "tf32" if enabled else "ieee"
+    with (
+        _setting(torch.backends.cuda.matmul, "fp32_precision", precision, device),
+        _setting(torch.backends.cudnn.conv, "fp32_precision", precision, device),  # type: ignore[attr-defined]
+    ):
         yield
 
 

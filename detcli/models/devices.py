@@ -1,6 +1,7 @@
 """From the word after `--device` to a device that works."""
 
 import logging
+import os
 import re
 import shutil
 import sys
@@ -18,7 +19,7 @@ _PYTORCH_INSTALL = "pytorch.org/get-started/locally"
 
 
 def choose_device(name: str, gpu_index: int = 0) -> torch.device:
-    """`auto` is the GPU of that index if it works, and else the CPU. So is a bare `cuda`."""
+    """`auto` and a bare `cuda` mean the GPU of `gpu_index`. Only `auto` falls back to the CPU."""
     if not re.fullmatch(r"auto|cpu|mps|cuda(:(0|[1-9]\d?))?", name):
         raise UsageError(f"There is no device {name!r}. Choose auto, cpu, cuda, cuda:N or mps.")
     if name == "mps" and not torch.backends.mps.is_available():
@@ -38,10 +39,11 @@ def choose_device(name: str, gpu_index: int = 0) -> torch.device:
 
 
 def has_nvidia_gpu() -> bool:
-    """Whether there is one, even if PyTorch cannot use it. A CPU-only PyTorch counts none."""
-    if torch.backends.cuda.is_built():
-        return torch.cuda.device_count() > 0
-    return shutil.which("nvidia-smi") is not None
+    """Whether there is one, even if PyTorch cannot use it. One that the user hid is not counted."""
+    if torch.cuda.device_count() > 0:
+        return True
+    # A CPU-only PyTorch counts none, and nor does one whose driver is broken.
+    return shutil.which("nvidia-smi") is not None and "CUDA_VISIBLE_DEVICES" not in os.environ
 
 
 def gpu_problem(index: int) -> str | None:

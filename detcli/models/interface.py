@@ -69,7 +69,7 @@ class Model(nn.Module, ABC):
     def forward(self, images: Images, targets: Targets) -> dict[str, Tensor]:
         """Named losses. Each is the mean over the images of a loss per image, and between them
         they reach every parameter, even when there are no objects. The host waits for the device
-        a fixed number of times here, however large the batch."""
+        a fixed number of times here, however large the batch, if the compiled ops are in use."""
 
     @abstractmethod
     def detect(

@@ -65,14 +65,28 @@ def _compiled(
         ids = groups.unique(return_inverse=True)[1] if groups.is_floating_point() else groups
         groups = dense(ids, torch.int64)
     if kernels.is_cuda:
-        order = scores.argsort(descending=True, stable=True)
-        boxes, groups = boxes[order], None if groups is None else groups[order]
-        alive = boxes.isfinite().all(1) & ~scores[order].isnan()
-        scratch = order.new_empty(1, kernels.nms_scratch_size(len(order)))
-        kernels.nms_sorted(boxes[None], groups, threshold, scratch, alive)
-        return order[alive]
+        return _nms_on_cuda(kernels, boxes, scores, groups, threshold)
     kept = torch.empty(boxes.shape[0], dtype=torch.int64)
     return kept.resize_(kernels.nms(boxes, scores, groups, threshold, kept))
+
+
+def _nms_on_cuda(
+    kernels: Kernels, boxes: Tensor, scores: Tensor, groups: Tensor | None, threshold: float
+) -> Tensor:
+    """With each group's boxes side by side, the work grows only linearly with their number."""
+    order = ranking = scores.argsort(descending=True, stable=True)
+    reach = len(order)
+    if groups is not None and reach:
+        groups, by_group = groups[ranking].sort(stable=True)
+        order = ranking[by_group]
+        starts, ends = (torch.searchsorted(groups, groups, right=side) for side in (False, True))
+        reach = int((ends - starts).max())
+    boxes = boxes[order]
+    alive = boxes.isfinite().all(1) & ~scores[order].isnan()
+    scratch = order.new_empty(1, kernels.nms_scratch_size(len(order)))
+    kernels.nms_sorted(boxes[None], groups, reach, threshold, scratch, alive)
+    is_kept = torch.empty_like(alive).scatter_(0, order, alive)
+    return ranking[is_kept[ranking]]
 
 
 def _without_kernels(
@@ -104,7 +118,7 @@ def _compiled_sorted(
     if kernels.is_cuda:
         size = kernels.nms_scratch_size(boxes.shape[1])
         scratch = boxes.new_empty(len(boxes), size, dtype=torch.int64)
-        kernels.nms_sorted(boxes, None, threshold, scratch, alive)
+        kernels.nms_sorted(boxes, None, boxes.shape[1], threshold, scratch, alive)
     else:
         kernels.nms_sorted(boxes, threshold, alive)
     return alive

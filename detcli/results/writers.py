@@ -73,6 +73,7 @@ class Pictures(Output):
     def __init__(self, folder: OutputFolder, classes: Sequence[str]) -> None:
         self._folder, self._classes = folder, classes
         self._video: VideoWriter | None = None
+        self._video_name: Path | None = None
 
     @staticmethod
     def file_for(name: Path, is_video: bool) -> str:
@@ -86,8 +87,9 @@ class Pictures(Output):
                 file = file.with_suffix(".png")
             self._folder.write(file, encode_image(picture, file.suffix))
             return
-        if frame.number == 0:
+        if frame.name != self._video_name:
             self.close()
+            self._video_name = frame.name
             self._video = VideoWriter(self._folder.file(file), frame.rate, picture.shape[:2])
         if self._video:
             self._video.write(picture)

@@ -66,10 +66,12 @@ def to_numpy(instances: "Instances[Tensor]") -> Objects:
     return instances._map(lambda values: values.cpu().numpy())
 
 
-def concatenate(parts: Sequence[Objects]) -> Objects:
-    """Join at least one `Instances`, all with the same fields."""
+def concatenate(
+    parts: Sequence[Instances[Array]], join: Callable[[list[Any]], Any] = np.concatenate
+) -> Instances[Array]:
+    """Join at least one `Instances`, all with the same fields. For tensors, pass `torch.cat`."""
     columns = ([getattr(part, field.name) for part in parts] for field in fields(Instances))
-    joined: list[Any] = [None if rows[0] is None else np.concatenate(rows) for rows in columns]
+    joined: list[Any] = [None if rows[0] is None else join(rows) for rows in columns]
     return Instances(*joined)
 
 

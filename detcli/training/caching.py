@@ -1,8 +1,8 @@
 """Decoding the training images once for each machine, for all its processes and their workers."""
 
-import os
 from concurrent.futures import ThreadPoolExecutor
 
+from detcli.cores import usable_cores
 from detcli.progress import tracked
 from detcli.training.distributed import World
 from detcli.transforms.batches import Batches
@@ -24,7 +24,7 @@ def fill_cache(batches: Batches, megabytes: int, world: World, has_workers: bool
 
     def decode_share() -> None:
         images = range(world.local_rank, len(sizes), world.local_size)
-        with ThreadPoolExecutor(max((os.cpu_count() or 1) // world.local_size, 1)) as pool:
+        with ThreadPoolExecutor(usable_cores(world.local_size)) as pool:
             list(tracked(pool.map(decode, images), "Caching images", len(images)))
 
     world.run_on_all(decode_share)

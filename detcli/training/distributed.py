@@ -18,7 +18,7 @@ from detcli.models.devices import choose_device, selected
 
 Value = TypeVar("Value")
 
-# The others wait while the main process checks a large dataset or downloads weights.
+# The others wait while the main process checks a large dataset.
 _TIMEOUT = timedelta(hours=2)
 
 
@@ -117,8 +117,13 @@ def process_group(device_name: str) -> Iterator[World]:
             local_size = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
             local_rank %= local_size  # A launcher that gives no size leaves each process alone.
             yield World(device, dist.get_rank(), dist.get_world_size(), local_rank, local_size)
-        finally:
-            dist.destroy_process_group()
+        except BaseException:
+            # NCCL would wait for the other processes, which may be waiting for this one. Once it
+            # has exited, `torchrun` ends them.
+            if device.type != "cuda":
+                dist.destroy_process_group()
+            raise
+        dist.destroy_process_group()
 
 
 def backend_for(device: torch.device) -> str:

@@ -58,7 +58,7 @@ class Learner:
             with (
                 self._gradient_sync(enabled=micro_batch is micro_batches[-1]),
                 cudnn_benchmark(self.model.has_fixed_shapes, device),
-                tensor_float_32(device),
+                tensor_float_32(True, device),
             ):
                 with torch.autocast(device.type, self._dtype, enabled=self._dtype != torch.float32):
                     losses = (self._ddp or self.model)(*micro_batch.to(device))

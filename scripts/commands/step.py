@@ -16,6 +16,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import torch
 from torch import nn
+from torch.utils._pytree import tree_map
 
 Data = TypeVar("Data")
 
@@ -59,14 +60,20 @@ def in_torchvision(setup: Setup) -> Trainer:
             "masks": torch.from_numpy(np.stack([truth.annToMask(entry) for entry in objects])),
         }
 
-    next_example = _loading_as_in_practice(load, device)
+    def load_pinned() -> Any:
+        return tree_map(torch.Tensor.pin_memory, load())
+
+    # The peer gets what detcli has on a GPU: pinned memory, and the same half precision.
+    next_example = _loading_as_in_practice(load_pinned if device.type == "cuda" else load, device)
+    has_bfloat16 = device.type != "cuda" or torch.cuda.get_device_capability(device) >= (8, 0)
+    half = torch.bfloat16 if has_bfloat16 else torch.float16
 
     def step() -> None:
         examples = [next_example() for _ in range(setup.batch_size)]
-        photos = [photo.to(device) for photo, _ in examples]
-        targets = [{key: value.to(device) for key, value in own.items()} for _, own in examples]
+        examples = tree_map(lambda tensor: tensor.to(device, non_blocking=True), examples)
+        photos, targets = map(list, zip(*examples, strict=True))
         optimizer.zero_grad()
-        with torch.autocast(device.type, enabled=device.type == "cuda"):
+        with torch.autocast(device.type, half, enabled=device.type == "cuda"):
             losses = model(photos, targets)
         torch.stack(list(losses.values())).sum().backward()
         optimizer.step()

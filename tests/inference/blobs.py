@@ -9,7 +9,7 @@ from detcli.structures.instances import Instances
 class WhiteBlobs:
     """A perfect detector, which is even surer of a piece than of a whole object."""
 
-    feeding_threads = 2
+    feeding_threads, queue_depth = 2, 4
 
     def __init__(self, batch_size=3, fits=99):
         self.size, self.fits, self.batches = batch_size, fits, []

@@ -78,7 +78,7 @@ def test_a_lone_portrait_does_not_hold_up_an_endless_stream(monkeypatch, limit, 
     numbers = itertools.count()
     results = pipeline_of(WhiteBlobs()).detect_many(numbers, lambda i: photo(i, SIZES[i == 0]))
     assert next(results)[0] == 0
-    assert next(numbers) < 25  # The stages read a few ahead of the ten that wait.
+    assert next(numbers) < 40  # The stages read a few ahead of the ten that wait.
 
 
 def test_a_job_needs_no_files_and_no_end():
@@ -143,18 +143,46 @@ def test_half_precision_keeps_float32_coordinates(request, few_shapes, run, prec
     np.testing.assert_allclose(half.boxes, whole.boxes, atol=pixels)
 
 
-def test_a_model_that_overflows_in_float16_goes_on_in_float32(yolo_run, few_shapes, caplog):
+@pytest.mark.parametrize(
+    ("run", "layer"), [("yolo_run", "output"), ("mask_run", "mask_branch.head.output")]
+)
+def test_a_model_that_overflows_in_float16_goes_on_in_float32(
+    request, few_shapes, caplog, run, layer
+):
+    file = request.getfixturevalue(run) / "best.safetensors"
+
     def detections(precision):
-        tensors, card = read_model(yolo_run / "best.safetensors")
+        tensors, card = read_model(file)
         card = ModelCard(card.model, card.classes, card.predict.replace(precision=precision))
-        model = restore_model(tensors, card, yolo_run)
-        model.backbone.register_forward_hook(lambda _, __, maps: [maps[0].float() * 1e6])
-        model.output.conv.weight.data /= 1e6
-        pipeline = Pipeline(TorchBackend(model, card, torch.device("cpu")), card)
-        return pipeline.detect(read_image(few_shapes / "train/train-0001.png")).found.boxes.tolist()
+        tensors[next(n for n in tensors if n.startswith(layer) and n.endswith("bias"))] += 1e6
+        backend = TorchBackend(restore_model(tensors, card, file), card, torch.device("cpu"))
+        photo = read_image(few_shapes / "train/train-0001.png")
+        return Pipeline(backend, card).detect(photo).found.boxes.tolist()
 
     assert detections("float16") == detections("float32") != []
     assert "overflows in float16" in caplog.text
+
+
+def test_the_other_stages_go_on_while_the_network_runs():
+    """The second batch waits until the third has been read and the first has been handed over."""
+    backend, third_is_read, first_is_done = WhiteBlobs(batch_size=4), Event(), Event()
+    detect, overlapped = backend.detect, []
+
+    def slow(batch, options):
+        if len(backend.batches) == 1:
+            overlapped.append(third_is_read.wait(20) and first_is_done.wait(20))
+        return detect(batch, options)
+
+    def pixels_of(number):
+        if number == 11:
+            third_is_read.set()
+        return photo(number)
+
+    backend.detect = slow
+    for number, _ in pipeline_of(backend).detect_many(range(16), pixels_of):
+        if number == 2:  # The last stage holds one back.
+            first_is_done.set()
+    assert overlapped == [True]
 
 
 def test_a_model_file_holds_no_setting_of_the_machine(yolo_run):

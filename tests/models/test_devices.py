@@ -18,14 +18,14 @@ from detcli.training import distributed
 def gpus(monkeypatch):
     """Two GPUs. `launch` is what running a kernel on one raises."""
 
-    def pretend(available=True, built=True, launch=None):
+    def pretend(available=True, built=True, launch=None, count=2):
         def ones(*_, device):
             if launch:
                 raise RuntimeError(launch)
             return torch.zeros(1)
 
         for name, value in {
-            "device_count": 2 * built,
+            "device_count": count * built,
             "is_available": available and built,
             "get_device_name": "Tesla P100",
             "get_device_capability": (6, 0),
@@ -35,6 +35,7 @@ def gpus(monkeypatch):
         monkeypatch.setattr(torch.backends.cuda, "is_built", lambda: built)
         monkeypatch.setattr(devices, "torch", SimpleNamespace(**vars(torch) | {"ones": ones}))
         monkeypatch.setattr(devices.shutil, "which", lambda program: program)
+        monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
 
     return pretend
 
@@ -43,6 +44,7 @@ def gpus(monkeypatch):
     ("machine", "advice"),
     [
         ({"available": False}, "Update the NVIDIA driver"),
+        ({"available": False, "count": 0}, "Check `nvidia-smi`"),
         ({"built": False}, "CPU-only build"),
         ({"launch": "CUDA error: no kernel image is available"}, "no kernels for the Tesla P100"),
         ({"launch": "CUDA error: out of memory"}, "cannot be used (CUDA error: out of memory)"),
@@ -78,6 +80,11 @@ def test_the_named_gpu_is_the_current_one_for_the_run(gpus, monkeypatch):
     assert current[-1] == 0
 
 
+def test_several_processes_cannot_share_one_named_gpu(cli):
+    words = ("train", "--config", "smoke-yolov2", "--devices", 2, "--device", "cuda:2")
+    assert "CUDA_VISIBLE_DEVICES" in cli(*words, code=2).err
+
+
 @pytest.mark.parametrize(("has_nccl", "name"), [(True, "cpu:gloo,cuda:nccl"), (False, "gloo")])
 def test_gloo_serves_where_there_is_no_nccl(monkeypatch, has_nccl, name):
     monkeypatch.setattr(torch.distributed, "is_nccl_available", lambda: has_nccl)
@@ -106,11 +113,12 @@ def test_a_gpu_that_no_built_kernel_fits_gets_the_references(cli, gpus, monkeypa
         ("", "75 80 86", "75-real;80-real;86-real;75-virtual"),
         ("6.1", "75 80", "the GPU is sm_61"),
         ("6.1", "50 61 70 80", "need sm_70 or later"),
-        ("8.6", "", "nvcc is too old"),
+        ("8.6", "35 70 86", "nvcc is too old"),
     ],
 )
 def test_the_build_targets_the_gpus_here_and_adds_ptx(tmp_path, present, known, outcome):
     listed = " ".join(f"compute_{number}" for number in known.split())
+    listed += " 'release 11.5'" if "too old" in outcome else " 'release 12.8'"
     for program, lines in {"nvidia-smi": present, "nvcc": listed}.items():
         (tmp_path / program).write_text(f"#!/bin/sh\nprintf '%s\\n' {lines}\n")
         (tmp_path / program).chmod(0o755)

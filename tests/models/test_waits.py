@@ -1,12 +1,17 @@
 """How often a step makes the host wait for a GPU. The ops that would are the same on a CPU."""
 
+from functools import partial
+
+import numpy as np
 import pytest
 import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from detcli.config.predict import PredictConfig
+from detcli.inference.loading import open_pipeline
 from detcli.models.optimize import optimize
+from detcli.transforms.preprocess import preprocess
 from tests.models.inputs import noise
 from tests.models.test_maskrcnn import targets_with_masks
 from tests.models.test_optimize import seeded
@@ -66,3 +71,11 @@ def test_detection_waits_as_often_for_any_batch(preset, count, batch_size):
     model, images = seeded(preset).eval(), noise(batch_size, 96, 128)
     waits = waits_of(lambda: model.detect(images, PredictConfig(score=0)))
     assert len(waits) == count, waits
+
+
+@pytest.mark.parametrize("run", ["yolo_run", "mask_run"])
+def test_fetching_the_results_waits_as_often_for_any_batch(request, run):
+    pipeline = open_pipeline(request.getfixturevalue(run) / "best.safetensors", "cpu", {})
+    image = preprocess(np.zeros((64, 64, 3), np.uint8), pipeline.card.model.input_spec)
+    detect = partial(pipeline.backend.detect, options=PredictConfig(score=0))
+    assert waits_of(lambda: detect([image] * 2)) == waits_of(lambda: detect([image] * 5)) != []

@@ -19,7 +19,7 @@ def test_nms_keeps_what_torchvision_keeps(device, count, threshold):
 
 
 def test_batched_nms_is_nms_within_each_group(device):
-    boxes, scores, groups = clustered_boxes(3000), uniform(3000), torch.arange(3000) % 7 - 3
+    boxes, scores, groups = clustered_boxes(9000), uniform(9000), torch.arange(9000) % 7 - 3
     members = [torch.nonzero(groups == group)[:, 0] for group in groups.unique()]
     wanted = torch.cat([m[torchvision.ops.nms(boxes[m], scores[m], 0.5)] for m in members])
     kept = ops.batched_nms(boxes.to(device), scores.to(device), groups.to(device), 0.5)

@@ -43,5 +43,6 @@ class TopDown(nn.Module):
         levels = [lateral(stage) for lateral, stage in zip(self.laterals, stages, strict=True)]
         for finer in reversed(range(len(levels) - 1)):
             coarser = F.interpolate(levels[finer + 1], size=levels[finer].shape[2:])
-            levels[finer] = levels[finer] + coarser
+            # CUDA's autocast interpolates in float32, which would double the pyramid's memory.
+            levels[finer] = levels[finer] + coarser.to(levels[finer].dtype)
         return levels

@@ -19,19 +19,29 @@ struct Product {
 
   int64_t pixels() const { return output.shape[0] * output.shape[2] * output.shape[3]; }
 
-  const float* window(int64_t pixel) const {
-    const int64_t height = output.shape[2], width = output.shape[3], row = pixel / width;
-    return &input.at<float>(row / height, 0, row % height * stride, pixel % width * stride);
+  // Where the window of each pixel starts. It walks, since a division for each would take as long
+  // as a first layer's arithmetic.
+  std::vector<const float*> windows_of(int64_t first, int64_t end) const {
+    const int64_t height = output.shape[2], width = output.shape[3];
+    int64_t image = first / width / height, y = first / width % height, x = first % width;
+    std::vector<const float*> windows(end - first);
+    for (const float*& window : windows) {
+      window = &input.at<float>(image, 0, y * stride, x * stride);
+      if (++x == width) x = 0, ++y;
+      if (y == height) y = 0, ++image;
+    }
+    return windows;
   }
 
   // Adds one block of weights' share to the pixels from `first` on.
   template <int kRows>
-  void add_block(int64_t first, int64_t first_column, int64_t first_tap) const {
+  void add_block(int64_t first, const float* const* own_windows, int64_t first_column,
+                 int64_t first_tap) const {
     const int64_t depth = taps.size(), columns = output.shape[1];
     const int64_t end_tap = lesser(first_tap + kBlock, depth);
     const int64_t end_column = lesser(first_column + kBlock, columns);
     const float* windows[kRows];
-    for (int i = 0; i < kRows; ++i) windows[i] = window(first + i);
+    for (int i = 0; i < kRows; ++i) windows[i] = own_windows[i];
     for (int64_t column = first_column; column < end_column; column += kPanel) {
       const auto sums = [&](int i) { return finish.output + (first + i) * columns + column; };
       const float* weights = panels.data<float>() + column * depth;
@@ -52,12 +62,13 @@ struct Product {
   }
 
   void compute(int64_t first, int64_t end, int64_t column) const {
+    const auto windows = windows_of(first, end);
     for (int64_t tap = 0; tap < int64_t(taps.size()); tap += kBlock) {
       int64_t pixel = first;
       for (; pixel + kPatchRows <= end; pixel += kPatchRows) {
-        add_block<kPatchRows>(pixel, column, tap);
+        add_block<kPatchRows>(pixel, &windows[pixel - first], column, tap);
       }
-      for (; pixel < end; ++pixel) add_block<1>(pixel, column, tap);
+      for (; pixel < end; ++pixel) add_block<1>(pixel, &windows[pixel - first], column, tap);
     }
   }
 };

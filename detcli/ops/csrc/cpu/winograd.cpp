@@ -1,8 +1,9 @@
-// 3x3 convolution with 36 multiplications for a tile of 4x4 outputs, in place of 144.
+// 3x3 convolution with 36 multiplications for a tile of 4x4 outputs, in place of 144. Larger tiles
+// save more, unless they reach far past the edge of the features.
 //
-// Summed over channels, Winograd's formula is one matrix product at each of 36 points. Transformed
-// weights are four times their size, and fetching them from memory takes longer than making them,
-// so each block is made just before it is used.
+// Summed over channels, Winograd's formula is one matrix product at each point. Transformed
+// weights are four or more times their size, and fetching them from memory takes longer than making
+// them, so each block is made just before it is used.
 #include <memory>
 
 #include "cpu/kernels.h"
@@ -12,12 +13,17 @@
 namespace detcli {
 namespace {
 
-constexpr int kPoints = 36;
 // With this many tiles and input channels at a time, a thread's blocks fit its second-level cache.
 constexpr int64_t kChunk = 72, kDepth = 64;
+// Tiles of 5x5 take longer to transform, and pay if they leave this share of the multiplications.
+// Tiles of 6x6 were tried, and gained little more.
+constexpr double kLargerTileShare = 0.9;
 
 // For each panel of 16 columns, a matrix of `rows` x 16 at each point.
+template <int kTile>
 class Stack {
+  static constexpr int kSide = Winograd<kTile>::kSide, kPoints = Winograd<kTile>::kPoints;
+
  public:
   // An odd spacing keeps the points from competing for the same cache lines.
   Stack(int64_t rows, int64_t columns)
@@ -29,13 +35,13 @@ class Stack {
 
   auto reader(int64_t row, int64_t column) const {
     return [start = at(0, row, column), step = spacing_ * kPanel](int y, int x) {
-      return V::load(start + (6 * y + x) * step);
+      return V::load(start + (kSide * y + x) * step);
     };
   }
 
   auto writer(int64_t row, int64_t column) const {
     return [start = at(0, row, column), step = spacing_ * kPanel](int y, int x, V value) {
-      value.store(start + (6 * y + x) * step);
+      value.store(start + (kSide * y + x) * step);
     };
   }
 
@@ -47,12 +53,14 @@ class Stack {
   std::unique_ptr<Line[]> lines_;
 };
 
-// A run of the 4x4 tiles of channels-last (N, C, H, W) features. `rows` is their count, made even.
+// A run of the tiles of channels-last (N, C, H, W) features. `rows` is their count, made even.
+template <int kTile>
 struct Chunk {
   int64_t height, width, first, count, rows;
 
   static int64_t tiles_of(const Array& features) {
-    return features.shape[0] * ceil_div(features.shape[2], 4) * ceil_div(features.shape[3], 4);
+    return features.shape[0] * ceil_div(features.shape[2], kTile) *
+           ceil_div(features.shape[3], kTile);
   }
 
   // One of `chunks` runs that are about equal, in whole patches.
@@ -67,9 +75,11 @@ struct Chunk {
   // The offsets of the pixels of a tile with a margin around it, or -1 outside the image.
   template <int kSide>
   HOST_DEVICE void locate(int64_t row, int64_t channels, int64_t (&pixels)[kSide][kSide]) const {
-    const int64_t down = ceil_div(height, 4), across = ceil_div(width, 4), margin = (kSide - 4) / 2;
+    const int64_t down = ceil_div(height, kTile), across = ceil_div(width, kTile);
+    const int64_t margin = (kSide - kTile) / 2;
     const int64_t band = (first + row) / across, image = band / down;
-    const int64_t top = band % down * 4 - margin, left = (first + row) % across * 4 - margin;
+    const int64_t top = band % down * kTile - margin,
+                  left = (first + row) % across * kTile - margin;
     for (int64_t y = top; y < top + kSide; ++y) {
       for (int64_t x = left; x < left + kSide; ++x) {
         const bool inside = row < count && y >= 0 && y < height && x >= 0 && x < width;
@@ -80,9 +90,9 @@ struct Chunk {
 
   // M window M^T of each tile.
   template <class M>
-  Stack gather(const Array& features) const {
+  Stack<kTile> gather(const Array& features) const {
     const int64_t channels = features.shape[1];
-    Stack stack(rows, channels);
+    Stack<kTile> stack(rows, channels);
     parallel_for(rows, 32 * channels, [&](int64_t begin, int64_t end) {
       for (int64_t row = begin; row < end; ++row) {
         int64_t pixels[M::kColumns][M::kColumns];
@@ -102,7 +112,7 @@ struct Chunk {
 };
 
 // Adds to `sums` the product, at one point, of kRows windows and the kernels of `depth` channels.
-template <int kRows>
+template <int kRows, class Stack>
 void multiply(const Stack& windows, const Stack& kernels, int point, int64_t row, int64_t first,
               int64_t depth, const Stack& sums) {
   const auto own = [start = sums.at(point, row)](int i) { return start + i * kPanel; };
@@ -117,17 +127,19 @@ void multiply(const Stack& windows, const Stack& kernels, int point, int64_t row
 }
 
 // `weights` is (3, 3, inputs, 16), for one panel of outputs.
-void convolve_panel(const Stack& windows, int64_t rows, const float* weights, int64_t inputs,
-                    const Stack& kernels, const Stack& sums) {
+template <int kTile>
+void convolve_panel(const Stack<kTile>& windows, int64_t rows, const float* weights, int64_t inputs,
+                    const Stack<kTile>& kernels, const Stack<kTile>& sums) {
+  using F = Winograd<kTile>;
   for (int64_t first = 0; first < inputs; first += kDepth) {
     const int64_t depth = lesser(kDepth, inputs - first);
     for (int64_t k = 0; k < depth * kPanel; k += kWidth) {
       const float* start = weights + first * kPanel + k;
-      transform<KernelMatrix>(
+      transform<typename F::Kernel>(
           [&](int y, int x) { return V::load(start + (3 * y + x) * inputs * kPanel); },
           kernels.writer(k / kPanel, k % kPanel));
     }
-    for (int point = 0; point < kPoints; ++point) {
+    for (int point = 0; point < F::kPoints; ++point) {
       for_each_patch(0, rows, [&](auto height, int64_t row) {
         multiply<decltype(height)::value>(windows, kernels, point, row, first, depth, sums);
       });
@@ -135,19 +147,22 @@ void convolve_panel(const Stack& windows, int64_t rows, const float* weights, in
   }
 }
 
-void convolve_chunk(const Chunk& chunk, const Array& input, const Array& panels, Finish finish) {
+template <int kTile>
+void convolve_chunk(const Chunk<kTile>& chunk, const Array& input, const Array& panels,
+                    Finish finish) {
+  using F = Winograd<kTile>;
   const int64_t inputs = input.shape[1], outputs = panels.shape[0] * kPanel;
-  const Stack windows = chunk.gather<InputMatrix>(input);
-  parallel_for(panels.shape[0], kPoints * chunk.rows * inputs, [&](int64_t begin, int64_t end) {
-    const Stack kernels(kDepth, kPanel), sums(chunk.rows, kPanel);
+  const auto windows = chunk.template gather<typename F::Input>(input);
+  parallel_for(panels.shape[0], F::kPoints * chunk.rows * inputs, [&](int64_t begin, int64_t end) {
+    const Stack<kTile> kernels(kDepth, kPanel), sums(chunk.rows, kPanel);
     for (int64_t panel = begin; panel < end; ++panel) {
       const float* weights = panels.data<float>() + panel * 9 * inputs * kPanel;
       convolve_panel(windows, chunk.rows, weights, inputs, kernels, sums);
       for (int64_t row = 0; row < chunk.count; ++row) {
-        int64_t pixels[4][4];
+        int64_t pixels[kTile][kTile];
         chunk.locate(row, outputs, pixels);
         for (int part = 0; part < kPanel; part += kWidth) {
-          transform<OutputMatrix>(sums.reader(row, part), [&](int y, int x, V value) {
+          transform<typename F::Output>(sums.reader(row, part), [&](int y, int x, V value) {
             if (pixels[y][x] >= 0) finish(value, pixels[y][x], panel * kPanel + part);
           });
         }
@@ -155,6 +170,31 @@ void convolve_chunk(const Chunk& chunk, const Array& input, const Array& panels,
     }
   });
 }
+
+template <int kTile>
+void convolve(const Array& input, const Array& panels, Finish finish) {
+  // Each thread takes chunks of its own if there are enough, and else they share out each chunk.
+  const int64_t tiles = Chunk<kTile>::tiles_of(input);
+  const int64_t takers = tiles >= thread_count() * kChunk / 2 ? thread_count() : 1;
+  const int64_t chunks = takers * ceil_div(tiles, takers * kChunk);
+  const auto work = [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i)
+      convolve_chunk<kTile>({input, i, chunks}, input, panels, finish);
+  };
+  takers > 1 ? parallel_for(chunks, 1 << 20, work) : work(0, chunks);
+}
+
+// For one image and one pair of channels.
+template <int kTile>
+int64_t multiplications(const Array& features) {
+  return Winograd<kTile>::kPoints * ceil_div(features.shape[2], kTile) *
+         ceil_div(features.shape[3], kTile);
+}
+
+// The weights' gradient sums over many tiles, so it takes those that round the least.
+constexpr int kGradTile = 4;
+using GradF = Winograd<kGradTile>;
+using GradStack = Stack<kGradTile>;
 
 // kRows of the product a^T b, of two matrices of `depth` x 16.
 template <int kRows>
@@ -168,9 +208,10 @@ void multiply_transposed(const float* a, const float* b, int64_t depth, float* p
 }
 
 // Adds a chunk's share to the gradient of 16 x 16 kernels, from `output` and `input` on.
-void add_kernel_grads(const Stack& grads, const Stack& windows, int64_t rows, int64_t output,
-                      int64_t input, const Stack& sums, const Array& weight_grad) {
-  for (int point = 0; point < kPoints; ++point) {
+void add_kernel_grads(const GradStack& grads, const GradStack& windows, int64_t rows,
+                      int64_t output, int64_t input, const GradStack& sums,
+                      const Array& weight_grad) {
+  for (int point = 0; point < GradF::kPoints; ++point) {
     const float *a = grads.at(point, 0, output), *b = windows.at(point, 0, input);
     if constexpr (kPatchRows == kPanel) {
       multiply_transposed<kPanel>(a, b, rows, sums.at(point, 0));
@@ -182,7 +223,7 @@ void add_kernel_grads(const Stack& grads, const Stack& windows, int64_t rows, in
   }
   for (int row = 0; row < kPanel; ++row) {
     for (int part = 0; part < kPanel; part += kWidth) {
-      transform<Transposed<KernelMatrix>>(sums.reader(row, part), [&](int y, int x, V value) {
+      transform<Transposed<GradF::Kernel>>(sums.reader(row, part), [&](int y, int x, V value) {
         float* total = &weight_grad.at<float>(output + row, input + part, y, x);
         (V::load(total) + value).store(total);
       });
@@ -195,26 +236,22 @@ void add_kernel_grads(const Stack& grads, const Stack& windows, int64_t rows, in
 void winograd_conv(const Array& input, const Array& panels, const std::optional<Array>& bias,
                    const std::optional<Array>& shortcut, float slope, const Array& output) {
   const Finish finish{data_or_null(bias), data_or_null(shortcut), slope, output.data<float>()};
-  // Each thread takes chunks of its own if there are enough, and else they share out each chunk.
-  const int64_t tiles = Chunk::tiles_of(input);
-  const int64_t takers = tiles >= thread_count() * kChunk / 2 ? thread_count() : 1;
-  const int64_t chunks = takers * ceil_div(tiles, takers * kChunk);
-  const auto convolve = [&](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i) convolve_chunk({input, i, chunks}, input, panels, finish);
-  };
-  takers > 1 ? parallel_for(chunks, 1 << 20, convolve) : convolve(0, chunks);
+  // The image's size alone decides, so that its result is the same in any batch.
+  const bool larger_pays =
+      multiplications<5>(input) <= kLargerTileShare * multiplications<4>(input);
+  larger_pays ? convolve<5>(input, panels, finish) : convolve<4>(input, panels, finish);
 }
 
 // The formula is linear in the kernel, so its gradient is each step transposed, in reverse.
 void winograd_weight_grad(const Array& input, const Array& output_grad, const Array& weight_grad) {
   const int64_t across = input.shape[1] / kPanel, down = output_grad.shape[1] / kPanel;
-  const int64_t chunks = ceil_div(Chunk::tiles_of(input), kChunk);
+  const int64_t chunks = ceil_div(Chunk<kGradTile>::tiles_of(input), kChunk);
   for (int64_t index = 0; index < chunks; ++index) {
-    const Chunk chunk(input, index, chunks);
-    const Stack windows = chunk.gather<InputMatrix>(input);
-    const Stack grads = chunk.gather<Transposed<OutputMatrix>>(output_grad);
+    const Chunk<kGradTile> chunk(input, index, chunks);
+    const GradStack windows = chunk.gather<GradF::Input>(input);
+    const GradStack grads = chunk.gather<Transposed<GradF::Output>>(output_grad);
     parallel_for(down * across, 1 << 20, [&](int64_t begin, int64_t end) {
-      const Stack sums(kPanel, kPanel);
+      const GradStack sums(kPanel, kPanel);
       for (int64_t block = begin; block < end; ++block) {
         add_kernel_grads(grads, windows, chunk.rows, block / across * kPanel,
                          block % across * kPanel, sums, weight_grad);

@@ -1,38 +1,80 @@
-// The matrices of Winograd's F(4x4, 3x3) (Lavin and Gray, 2016), applied to a vector of channels.
+// The matrices of Winograd's F(m x m, 3x3) (Lavin and Gray, 2016), applied to a vector of channels.
 //
 //   output tile = A^T [(G kernel G^T) * (B^T input tile B)] A
+//
+// This is Toom and Cook's product of polynomials: evaluate both at m + 2 points, multiply the
+// values, and interpolate. The matrices follow from the points, of which the last is infinity.
 #pragma once
+
+#include <array>
 
 #include "cpu/patch.h"
 
 namespace detcli {
 
-struct InputMatrix {  // B^T
-  static constexpr int kRows = 6, kColumns = 6;
-  static constexpr float kValues[6][6] = {{4, 0, -5, 0, 1, 0},  {0, -4, -4, 1, 1, 0},
-                                          {0, 4, -4, -1, 1, 0}, {0, -2, -1, 2, 1, 0},
-                                          {0, 2, -1, -2, 1, 0}, {0, 4, 0, -5, 0, 1}};
-  static constexpr float at(int i, int j) { return kValues[i][j]; }
+// Small numbers and their reciprocals keep the rounding error low.
+constexpr double kFinitePoints[] = {0, 1, -1, 2, -2, 0.5};
+
+constexpr double power(double base, int exponent) {
+  return exponent ? base * power(base, exponent - 1) : 1;
+}
+
+// The coefficient of x^degree in the product of (x - point), over the first `count` points but one.
+constexpr double coefficient(int degree, int count, int left_out) {
+  if (degree < 0) return 0;
+  if (count == 0) return degree == 0;
+  if (count - 1 == left_out) return coefficient(degree, count - 1, left_out);
+  return coefficient(degree - 1, count - 1, left_out) -
+         kFinitePoints[count - 1] * coefficient(degree, count - 1, left_out);
+}
+
+// A matrix whose values the compiler works out, by Rule::value(row, column).
+template <int kHeight, int kBreadth, class Rule>
+struct Matrix {
+  static constexpr int kRows = kHeight, kColumns = kBreadth;
+  static constexpr auto kValues = [] {
+    std::array<float, kRows * kColumns> values{};
+    for (int i = 0; i < kRows * kColumns; ++i) values[i] = Rule::value(i / kColumns, i % kColumns);
+    return values;
+  }();
+  static constexpr float at(int i, int j) { return kValues[i * kColumns + j]; }
 };
 
-struct KernelMatrix {  // G
-  static constexpr int kRows = 6, kColumns = 3;
-  static constexpr float kValues[6][3] = {{6, 0, 0}, {-4, -4, -4}, {-4, 4, -4},
-                                          {1, 2, 4}, {1, -2, 4},   {0, 0, 24}};
-  static constexpr float at(int i, int j) { return kValues[i][j] / 24; }
+// For tiles of kTile x kTile outputs.
+template <int kTile>
+struct Winograd {
+  static constexpr int kSide = kTile + 2, kPoints = kSide * kSide, kInfinity = kSide - 1;
+
+  struct InputRule {
+    static constexpr double value(int point, int degree) {
+      return coefficient(degree, kInfinity, point);
+    }
+  };
+  struct KernelRule {
+    static constexpr double value(int point, int degree) {
+      if (point == kInfinity) return degree == 2;
+      double value = power(kFinitePoints[point], degree);
+      for (int other = 0; other < kInfinity; ++other) {
+        if (other != point) value /= kFinitePoints[point] - kFinitePoints[other];
+      }
+      return value;
+    }
+  };
+  struct OutputRule {
+    static constexpr double value(int degree, int point) {
+      return point == kInfinity ? degree == kTile - 1 : power(kFinitePoints[point], degree);
+    }
+  };
+
+  using Input = Matrix<kSide, kSide, InputRule>;    // B^T
+  using Kernel = Matrix<kSide, 3, KernelRule>;      // G
+  using Output = Matrix<kTile, kSide, OutputRule>;  // A^T
 };
 
-struct OutputMatrix {  // A^T
-  static constexpr int kRows = 4, kColumns = 6;
-  static constexpr float kValues[4][6] = {
-      {1, 1, 1, 1, 1, 0}, {0, 1, -1, 2, -2, 0}, {0, 1, 1, 4, 4, 0}, {0, 1, -1, 8, -8, 1}};
-  static constexpr float at(int i, int j) { return kValues[i][j]; }
-};
-
-template <class Matrix>
+template <class M>
 struct Transposed {
-  static constexpr int kRows = Matrix::kColumns, kColumns = Matrix::kRows;
-  static constexpr float at(int i, int j) { return Matrix::at(j, i); }
+  static constexpr int kRows = M::kColumns, kColumns = M::kRows;
+  static constexpr float at(int i, int j) { return M::at(j, i); }
 };
 
 // Row i of M times a vector. Unrolled, the zeros and ones of M cost nothing.

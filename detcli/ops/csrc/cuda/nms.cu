@@ -82,10 +82,10 @@ void settle_chunk(List<T> all, int64_t lists, int64_t first, int count) {
 }
 
 template <class T>
-void suppress(List<T> all, int64_t lists) {
+void suppress(List<T> all, int64_t lists, int64_t reach) {
   for (int64_t first = 0; first < all.count; first += kChunk) {
     settle_chunk(all, lists, first, int(lesser<int64_t>(kChunk, all.count - first)));
-    const int64_t later = all.count - first - kChunk;
+    const int64_t later = lesser(all.count - first - kChunk, reach);
     // Threads that share a later box only ever clear its flag, so their order does not matter.
     launch(
         lists * kBits * later, KERNEL(int64_t i) {
@@ -108,8 +108,8 @@ int64_t nms_scratch_size(int64_t boxes) {
   return ceil_div(count, cuda_nms::kBits) * (count + 1);
 }
 
-void nms_sorted(const Array& boxes, const std::optional<Array>& groups, double threshold,
-                const Array& scratch, const Array& alive) {
+void nms_sorted(const Array& boxes, const std::optional<Array>& groups, int64_t reach,
+                double threshold, const Array& scratch, const Array& alive) {
   with_real_type(boxes, [&](auto zero) {
     using T = decltype(zero);
     const cuda_nms::List<T> all{boxes.data<Box<T>>(),
@@ -119,7 +119,7 @@ void nms_sorted(const Array& boxes, const std::optional<Array>& groups, double t
                                 boxes.shape[1],
                                 scratch.shape[1],
                                 rounded_down<T>(threshold)};
-    cuda_nms::suppress(all, boxes.shape[0]);
+    cuda_nms::suppress(all, boxes.shape[0], reach);
   });
 }
 
