@@ -9,6 +9,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from safetensors import safe_open
+from torch.utils._pytree import tree_map
 
 import detcli
 from detcli.config.model import InputConfig
@@ -144,18 +145,24 @@ def test_half_precision_keeps_float32_coordinates(request, few_shapes, run, prec
 
 
 @pytest.mark.parametrize(
-    ("run", "layer"), [("yolo_run", "output"), ("mask_run", "mask_branch.head.output")]
+    ("run", "layer"), [("yolo_run", "backbone"), ("mask_run", "mask_branch.head")]
 )
 def test_a_model_that_overflows_in_float16_goes_on_in_float32(
     request, few_shapes, caplog, run, layer
 ):
     file = request.getfixturevalue(run) / "best.safetensors"
 
+    def overflow(_layer, _inputs, outputs):
+        if torch.is_autocast_enabled("cpu"):
+            return tree_map(lambda values: (values.float() * 1e6).half(), outputs)
+        return outputs
+
     def detections(precision):
         tensors, card = read_model(file)
         card = ModelCard(card.model, card.classes, card.predict.replace(precision=precision))
-        tensors[next(n for n in tensors if n.startswith(layer) and n.endswith("bias"))] += 1e6
-        backend = TorchBackend(restore_model(tensors, card, file), card, torch.device("cpu"))
+        model = restore_model(tensors, card, file)
+        model.get_submodule(layer).register_forward_hook(overflow)
+        backend = TorchBackend(model, card, torch.device("cpu"))
         photo = read_image(few_shapes / "train/train-0001.png")
         return Pipeline(backend, card).detect(photo).found.boxes.tolist()
 

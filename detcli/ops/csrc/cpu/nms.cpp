@@ -71,7 +71,9 @@ class KeptBoxes {
     rows_ = Cells(range.y1, range.y2, side);
 
     cells_.resize(side * side);
-    for (const Box<T>& box : candidates) ++cells_[cell_of(box)].size;
+    homes_.resize(candidates.size());
+    for (size_t i = 0; i < candidates.size(); ++i) homes_[i] = cell_of(candidates[i]);
+    for (int home : homes_) ++cells_[home].size;
     int64_t blocks = 0;
     for (Cell& cell : cells_) {
       const int64_t room = ceil_div(cell.size, kLanes);
@@ -81,10 +83,10 @@ class KeptBoxes {
     blocks_.resize(blocks);
   }
 
-  // Keeps the box unless a kept one suppresses it.
+  // Keeps the box unless a kept one suppresses it. The candidates must be offered in their order.
   bool offer(const Box<T>& box) {
     const Probe<T> probe(box);
-    Cell& home = cells_[cell_of(box)];
+    Cell& home = cells_[homes_[offered_++]];
     if (suppresses(home, probe)) return false;  // The likeliest place, so it is tried first.
     const double dx = reach_ * (double(box.x2) - box.x1), dy = reach_ * (double(box.y2) - box.y1);
     const int left = columns_.at(x_of(box) - dx), right = columns_.at(x_of(box) + dx);
@@ -123,6 +125,8 @@ class KeptBoxes {
   double reach_;
   Cells columns_{0, 0, 1}, rows_{0, 0, 1};
   std::vector<Cell> cells_;
+  std::vector<int> homes_;  // each candidate's cell
+  int64_t offered_ = 0;
   std::vector<BoxLanes<T>> blocks_;
 };
 
@@ -139,12 +143,14 @@ void suppress(const Box<T>* boxes, const Keyed* members, int64_t count, double t
 template <class T>
 int64_t greedy_nms(const Box<T>* boxes, const T* scores, const int64_t* groups, int64_t count,
                    double threshold, int64_t* kept) {
-  std::vector<Keyed> ranking;
-  ranking.reserve(count);
+  std::vector<Keyed> ranking(count);
+  int64_t usable = 0;
   for (int64_t i = 0; i < count; ++i) {
-    if (boxes[i].finite() && !std::isnan(scores[i]))
-      ranking.push_back({descending_key(scores[i]), i});
+    ranking[usable].key = descending_key(scores[i]);
+    ranking[usable].index = i;
+    usable += boxes[i].finite() && !std::isnan(scores[i]);
   }
+  ranking.resize(usable);
   sort_by_key(ranking);
 
   std::vector<char> is_kept(count);
