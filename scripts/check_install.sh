@@ -10,7 +10,7 @@ trap 'rm -rf "$work"' EXIT
 
 create() { "$python" -m venv "$work/$1"; }
 install() { "$work/$1/bin/pip" install --quiet --disable-pip-version-check "${@:2}"; }
-use() { "$work/$1/bin/python" "$root/scripts/use_installed.py" "$2"; }
+use() { "$work/$1/bin/python" "$root/scripts/use_installed.py" "${@:2}"; }
 
 if [ "${2:-}" = --quick ]; then
   "$python" -m pip wheel --quiet --no-deps --no-build-isolation --wheel-dir "$work" "$root"
@@ -45,6 +45,10 @@ if "$work/newest/bin/pip" list | cat - <("$work/older/bin/pip" list) | grep -Ei 
   echo "A test oracle was installed" >&2
   exit 1
 fi
+
+echo "That wheel with the hub extra, which brings torchvision along"
+install newest "$wheel[hub]"
+use newest compiled hub
 
 echo "From git, with no OpenMP and no nvcc"
 from_git=(--no-deps --force-reinstall --no-cache-dir "git+file://$work/clone")

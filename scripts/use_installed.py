@@ -1,6 +1,7 @@
 """Uses an installed detcli as a user would, with both families, in a temporary folder.
 
 Usage: use_installed.py compiled|reference, which is how its CPU ops must run.
+With `hub` after that, it also uses that extra, which downloads two models.
 """
 
 import json
@@ -14,7 +15,7 @@ from pathlib import Path
 import detcli
 
 
-def main(ops: str) -> None:
+def main(ops: str, *extras: str) -> None:
     assert Path(detcli.__file__).is_relative_to(sys.prefix), f"{detcli.__file__} is a checkout's"
     program = shutil.which("detcli", path=sysconfig.get_path("scripts"))
     assert program, "the command was not installed"
@@ -32,8 +33,16 @@ def main(ops: str) -> None:
             run(f"predict runs/{preset}/data/val --out {preset}-found")
             assert Path(folder, f"{preset}-report/report.html").is_file()
             assert len(Path(folder, f"{preset}-found/objects.csv").read_bytes().splitlines()) > 20
+        if "hub" in extras:
+            shapes, brief = (
+                "runs/smoke-yolov2/data",
+                "--set train.steps=2 --set train.validations=1",
+            )
+            run(f"train --init hf:facebook/detr-resnet-50 --data {shapes} {brief}")
+            run(f"predict {shapes}/val/val-0001.png --score 0 --refine --out refined")
+            assert '"counts"' in Path(folder, "refined/predictions.jsonl").read_text()
     print("It works:", report["versions"], f"on {ops} ops,", report["devices"]["cpu"])
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(*sys.argv[1:])

@@ -89,6 +89,15 @@ def made_once(tmp_path_factory, worker_id):
     return folder
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    """Converted models go to a folder of the tests', and nothing is fetched from the hub."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("DETCLI_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("HF_HUB_OFFLINE", "1")
+        yield
+
+
 @pytest.fixture(scope="session")
 def shapes(made_once):
     return made_once("shapes", lambda folder: write_shapes(folder, 96))
@@ -116,3 +125,13 @@ def mask_run(few_shapes, made_once):
         "augment.hue": 0,
     }
     return made_once("masks", lambda out: detcli.train("smoke-maskrcnn", few_shapes, out, settings))
+
+
+@pytest.fixture
+def sparse_shapes(few_shapes, tmp_path):
+    """Only one of the two training images has objects, so one process is always without."""
+    document = json.loads((few_shapes / "train/annotations.json").read_text())
+    document["images"] = document["images"][:2]
+    document["annotations"] = [entry for entry in document["annotations"] if entry["image_id"] == 1]
+    (tmp_path / "sparse.json").write_text(json.dumps(document))
+    return ["--data", tmp_path / "sparse.json", "--val", few_shapes / "val", "--images", few_shapes]

@@ -10,8 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from detcli.autoconfig import hub
 from detcli.autoconfig.hardware import Hardware
 from detcli.autoconfig.statistics import LARGE_QUANTILE, DatasetStatistics
+from detcli.config.hub import HubConfig
 from detcli.config.model import InputSpec
 from detcli.config.schema import Config
 from detcli.config.section import is_auto
@@ -62,6 +64,9 @@ def resolve_input(config: Config, data: DatasetStatistics, hardware: Hardware) -
     if is_auto(input.size) and input.crop:
         side = round_up(input.crop, to=input.size_divisor)
         input = input.replace(size=(side, side))
+    elif is_auto(input.size) and isinstance(config.model, HubConfig):
+        scale = hub.input_scale(_input_per_object(input, data), bool(hardware.gpu_gigabytes))
+        input = _shaped(input, data, scale)
     elif is_auto(input.size):
         input = _sized_input(config, data, _GPU if hardware.gpu_gigabytes else _CPU)
     if is_auto(patchwork):
@@ -75,8 +80,7 @@ def resolve_input(config: Config, data: DatasetStatistics, hardware: Hardware) -
 def _sized_input(config: Config, data: DatasetStatistics, budget: _Budget) -> InputSpec:
     """The pixels that the small objects need, and more where the run has the time for them."""
     input, patchwork = config.model.input_spec, config.augment.patchwork
-    trial = _shaped(input, data, budget.largest_input)
-    input_per_object = budget.largest_input / data.small_object_scale(trial)
+    input_per_object = _input_per_object(input, data, budget.largest_input)
     needed = _NEEDED_OBJECT_SCALE * input_per_object
     ample = budget.ample_object_scale * input_per_object
     learns_masks = data.has_masks and config.model.may_learn_masks
@@ -93,6 +97,13 @@ def _sized_input(config: Config, data: DatasetStatistics, budget: _Budget) -> In
     images_to_see = _ENOUGH_EPOCHS * len(data.image_sizes)
     affordable = math.sqrt((config.train.minutes or 0) * rate / images_to_see)
     return bounded(min(max(affordable, needed), ample), budget.largest_input)
+
+
+def _input_per_object(
+    input: InputSpec, data: DatasetStatistics, scale: int = _CPU.largest_input
+) -> float:
+    """How many times the small objects' scale the input's is, as tried at one `scale`."""
+    return scale / data.small_object_scale(_shaped(input, data, scale))
 
 
 def _shaped(input: InputSpec, data: DatasetStatistics, scale: float) -> InputSpec:

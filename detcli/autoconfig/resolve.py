@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable
 from typing import Any
 
-from detcli.autoconfig import maskrcnn, yolov2
+from detcli.autoconfig import hub, maskrcnn, yolov2
 from detcli.autoconfig.batch_size import resolve_batch_size
 from detcli.autoconfig.checks import check_object_sizes
 from detcli.autoconfig.hardware import Hardware
@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 _MODEL_RULES: dict[str, Callable[[Any, DatasetStatistics], ModelConfig]] = {
     "yolov2": yolov2.resolve,
     "maskrcnn": maskrcnn.resolve,
+    "hub": hub.resolve,
 }
 # The cap on detections leaves room for new images that are fuller still, and for detections that
 # are wrong. It is then rounded up, to read well. Both are judgements.

@@ -182,17 +182,16 @@ def convert(
     force: bool,
 ) -> None:
     """Write a repaired copy of a dataset, images and all, in another format."""
+    from detcli.datasets.checks import all_classes
     from detcli.datasets.convert import WRITERS, convert
-    from detcli.datasets.problems import Problems
-    from detcli.datasets.reader import DatasetReader
+    from detcli.datasets.reader import read_dataset
     from detcli.outputs.claims import Inputs, claim_folder
 
-    config, problems = _configure(path, images, None, assignments).data, Problems()
+    config = _configure(path, images, None, assignments).data
     folder = claim_folder(dest, "dataset", WRITERS[format].FILES, Inputs.of_data(config), force)
-    splits = DatasetReader(path, config, problems).read_all()
-    problems.report()
+    splits = read_dataset(path, config)
     with folder.all_or_nothing():
-        convert(splits, folder, format)
+        convert(splits, WRITERS[format](folder, all_classes(splits)))
     click.echo(dest)
 
 

@@ -43,6 +43,7 @@ _PER_CLASS = ("AP", "AP50", "AP75", "AR100")
 )
 @click.option("--voc", is_flag=True, help="Add Pascal VOC's AP, over 11 points and over all.")
 @options.tile
+@options.refine
 @options.assignments
 @options.device
 @options.force
@@ -58,6 +59,7 @@ def evaluate(
     minimums: tuple[str, ...],
     voc: bool,
     tile: int | None,
+    refine: bool,
     assignments: tuple[str, ...],
     device: str,
     force: bool,
@@ -65,6 +67,8 @@ def evaluate(
     """Score a model, or a file of predictions, on labelled images."""
     if model and predictions:
         raise click.UsageError("Pass --model or --predictions, not both.")
+    if refine and predictions:
+        raise click.UsageError("--refine needs --model. Or pass it to `detcli predict`.")
     from detcli.evaluation.evaluate import choose_data, match_file, match_model
     from detcli.evaluation.scoring import figures_of
     from detcli.evaluation.voc import voc_figures
@@ -72,9 +76,8 @@ def evaluate(
     from detcli.outputs.claims import Inputs, claim_folder
 
     gates = [_parse_minimum(minimum) for minimum in minimums]
-    settings = options.settings_of(
-        assignments, {"data.path": data, "data.images": images, "predict.tile": tile}
-    )
+    flags = {"data.path": data, "data.images": images, "predict.tile": tile}
+    settings = options.settings_of(assignments, flags | {"predict.refine": refine or None})
     file = predictions or locate_model(model)
     chosen = choose_data(None if predictions else file, settings)
     inputs = Inputs.of_data(chosen.config, file)

@@ -8,7 +8,7 @@ import warnings
 
 import click
 
-from detcli.cli import compare, config, data, doctor, eval, export, import_, predict, train
+from detcli.cli import compare, config, data, doctor, eval, export, import_, outline, predict, train
 from detcli.cli.console import outlive_readers, show_logs
 from detcli.cli.options import debug
 from detcli.errors import DetcliError
@@ -36,6 +36,7 @@ for command in (
     doctor.doctor,
 ):
     detcli.add_command(command)
+data.data.add_command(outline.outline)
 
 
 def main() -> None:

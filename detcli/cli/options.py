@@ -28,13 +28,16 @@ model = click.option(
     "--model",
     type=PATH,
     metavar="MODEL",
-    help="A model file, a run folder or a name. Default: the newest under runs/.",
+    help="A model file, a run folder, a name or hf:ID. Default: the newest under runs/.",
 )
 tile = click.option(
     "--tile",
     type=int,
     metavar="SIZE",
     help="Look at overlapping squares of SIZE pixels, in place of the whole image.",
+)
+refine = click.option(
+    "--refine", is_flag=True, help="Give each detection a full-resolution mask, with SAM 2."
 )
 assignments = click.option(
     "--set",

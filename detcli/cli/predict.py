@@ -1,6 +1,7 @@
 """`detcli predict`."""
 
 import os
+import shlex
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import click
 from detcli.cli import options
 from detcli.cli.allocator import keep_freed_memory
 from detcli.cli.console import print_table
-from detcli.errors import DetcliError, Interrupted
+from detcli.errors import DetcliError, Interrupted, UsageError
 from detcli.signals import stop_requests
 
 
@@ -31,6 +32,7 @@ from detcli.signals import stop_requests
     help="Keep only this class. May be repeated.",
 )
 @options.tile
+@options.refine
 @click.option("--no-draw", is_flag=True, help="Write no pictures.")
 @click.option(
     "--crops",
@@ -58,6 +60,7 @@ def predict(
     score: float | None,
     classes: tuple[str, ...],
     tile: int | None,
+    refine: bool,
     no_draw: bool,
     crops: int | None,
     dataset: str | None,
@@ -72,10 +75,20 @@ def predict(
     from detcli.inference.sources import find_sources, frames_of
     from detcli.outputs.claims import Inputs, claim_folder
 
-    flags = {"predict.score": score, "predict.classes": classes or None, "predict.tile": tile}
+    flags = {
+        "predict.score": score,
+        "predict.classes": classes or None,
+        "predict.tile": tile,
+        "predict.refine": refine or None,
+    }
     settings, files = options.settings_of(assignments, flags), find_sources(sources)
     max_pixels = data_settings(settings).max_pixels
-    model_file = locate_model(model)
+    try:
+        model_file = locate_model(model)
+    except UsageError as error:
+        if model is None:
+            error.add_note(_first_command(sources))
+        raise
 
     from detcli.inference.crops import Crops
     from detcli.inference.job import run_job
@@ -131,3 +144,13 @@ def predict(
     )
     if summary.failed:
         raise DetcliError(f"{len(summary.failed)} of the inputs failed; they are named above.")
+
+
+def _first_command(sources: tuple[str, ...]) -> str:
+    """What someone who has no model yet can type."""
+    from detcli.config.hub import FIRST_DETECTOR
+    from detcli.models.hub.library import INSTALL, has_extra
+
+    command = shlex.join(["detcli", "predict", *sources, "--model", FIRST_DETECTOR])
+    install = [] if has_extra() else [f"  {INSTALL}  # in detcli's clone"]
+    return "\n".join(["To find everyday objects with no training, run:", *install, f"  {command}"])

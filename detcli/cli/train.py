@@ -15,7 +15,10 @@ from detcli.cores import usable_cores
 
 @click.command()
 @click.option(
-    "--config", type=options.PATH, metavar="FILE|PRESET", help="See `detcli config list`."
+    "--config",
+    type=options.PATH,
+    metavar="FILE|PRESET",
+    help="See `detcli config list`. Default: one that suits --init.",
 )
 @options.dataset("--data", help="The dataset: a folder or an annotation file.")
 @options.dataset("--val", help="A separate dataset to validate on.")
@@ -56,8 +59,12 @@ def train(
     """Train a model, and print the folder that holds it."""
     if resume and (config or out):
         raise click.UsageError("--resume takes its config and its folder from the run.")
-    if not resume and not config:
-        raise click.UsageError("Pass --config, such as yolov2-resnet18, or --resume RUN_DIR.")
+    flags = {"data.path": data, "data.val_path": val, "data.images": images, "train.init": init}
+    settings = options.settings_of(assignments, flags)
+    if not (resume or config or settings.get("train.init")):
+        raise click.UsageError(
+            "Pass --config, such as yolov2-resnet18, or --init MODEL, or --resume RUN_DIR."
+        )
     if devices > 1 and device.startswith("cuda:"):
         raise click.UsageError(
             f"--devices takes the first {devices} GPUs, so it cannot be given with --device "
@@ -65,10 +72,9 @@ def train(
         )
     if devices > 1 and "LOCAL_RANK" not in os.environ:
         _become_torchrun(devices, shared["arguments"])
-    flags = {"data.path": data, "data.val_path": val, "data.images": images, "train.init": init}
-    settings = options.settings_of(assignments, flags)
 
     from detcli.training.distributed import process_group
+    from detcli.training.initial_weights import preset_for
     from detcli.training.launch import Launcher
 
     keep_freed_memory(training=True)
@@ -76,8 +82,8 @@ def train(
         launcher = Launcher(world, force, shared["started"])
         if resume:
             folder = launcher.resume(resume, settings)
-        elif config:
-            folder = launcher.start(config, settings, out)
+        else:
+            folder = launcher.start(config or preset_for(settings["train.init"]), settings, out)
     if world.is_main:
         click.echo(folder)
 

@@ -7,6 +7,7 @@ from typing import Any
 import yaml
 
 from detcli.config.data import DataConfig
+from detcli.config.hub import PREFIX
 from detcli.config.schema import Config, validate
 from detcli.config.train import LENGTHS
 from detcli.errors import UsageError, suggestion
@@ -49,10 +50,11 @@ def load_config(name: str | Path) -> Config:
     # A section whose keys are all commented out is null.
     raw = {section: values for section, values in raw.items() if values is not None}
     for holder, key in _paths_in(raw):
-        path = file.parent / Path(holder[key]).expanduser()
+        prefix = PREFIX if key == "init" and holder[key].startswith(PREFIX) else ""
+        path = file.parent / Path(holder[key].removeprefix(prefix)).expanduser()
         # Weights may also be given by a name, which is no path.
         if holder is raw.get("data") or path.exists():
-            holder[key] = str(path)
+            holder[key] = prefix + str(path)
     return validate(raw, file)
 
 

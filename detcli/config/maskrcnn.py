@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
-from detcli.config.model import InputConfig, ModelSection, ResNetConfig
+from detcli.config.model import BackboneSection, InputConfig, ResNetConfig
 from detcli.config.section import AUTO, Count, Depth, Fraction, OrAuto, Section, Width, one_of
 
 Sizes = Annotated[tuple[PositiveFloat, ...], Field(min_length=1, max_length=256)]
@@ -70,7 +70,7 @@ class MaskIouConfig(Section):
     hidden: Width = 1024
 
 
-class MaskRcnnConfig(ModelSection):
+class MaskRcnnConfig(BackboneSection):
     """Mask R-CNN, or with its mask head turned off Faster R-CNN."""
 
     family: Literal["maskrcnn"] = "maskrcnn"
@@ -90,6 +90,10 @@ class MaskRcnnConfig(ModelSection):
     @property
     def has_aligned_masks(self) -> bool:
         return self.convention == "aligned"
+
+    @property
+    def fine_tuning_preset(self) -> str:
+        return "maskrcnn-r18-lite" if self.backbone.depth == 18 else "maskrcnn-r50-finetune"
 
     def for_fine_tuning(self) -> Self:
         """The new data decides whether masks are learnt, and it has no unused class ids."""

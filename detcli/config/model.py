@@ -1,5 +1,6 @@
 """The parts of the `model` section that all families share."""
 
+from abc import ABC, abstractmethod
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field
@@ -47,6 +48,8 @@ class InputSpec(InputConfig):
 
     size_divisor: int
     pad_colour: Colour
+    # The image is resized as `transformers` does it: with Pillow's filter, and its rounding.
+    like_transformers: bool = False
 
 
 class BackboneConfig(Section):
@@ -75,20 +78,20 @@ class ResNetConfig(BackboneConfig):
     norm_eps: Annotated[float, Field(ge=0)] = 1e-5
 
 
-class ModelSection(Section):
+class ModelSection(Section, ABC):
     """What each family's config answers for itself, where no model is at hand to ask."""
 
     family: str
     input: InputConfig
-    backbone: BackboneConfig
 
     @property
-    def input_spec(self) -> InputSpec:
-        return InputSpec.model_construct(
-            **dict(self.input),
-            size_divisor=self.backbone.size_divisor,
-            pad_colour=_DARKNET_GREY if self.input.fills_size else self.backbone.pad_colour,
-        )
+    @abstractmethod
+    def input_spec(self) -> InputSpec: ...
+
+    @property
+    @abstractmethod
+    def fine_tuning_preset(self) -> str:
+        """The preset that `--init` takes for such a model, where no config is given."""
 
     @property
     def may_learn_masks(self) -> bool:
@@ -107,3 +110,17 @@ class ModelSection(Section):
     def unresolved_keys(self) -> list[str]:
         """The settings that must be worked out before a model can be built."""
         return [f"model.{key}" for key, value in self.flattened().items() if is_auto(value)]
+
+
+class BackboneSection(ModelSection):
+    """A family that is built on one of our backbones, which says what its input must be like."""
+
+    backbone: BackboneConfig
+
+    @property
+    def input_spec(self) -> InputSpec:
+        return InputSpec.model_construct(
+            **dict(self.input),
+            size_divisor=self.backbone.size_divisor,
+            pad_colour=_DARKNET_GREY if self.input.fills_size else self.backbone.pad_colour,
+        )

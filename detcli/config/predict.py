@@ -22,8 +22,8 @@ EVALUATION_SCORE = 0.001
 DEFAULT_MAX_DETECTIONS = 100
 # For a model that has not been validated yet.
 DEFAULT_SCORE = 0.3
-# These suit a machine and not a model, so a model file leaves them out.
-MACHINE_KEYS = {"batch_size", "precision"}
+# These suit a machine or a job and not a model, so a model file leaves them out.
+JOB_KEYS = {"batch_size", "precision", "refine", "outline_model"}
 
 
 class PredictConfig(Section):
@@ -43,6 +43,8 @@ class PredictConfig(Section):
     tile_overlap: NonNegativeInt | None = None
     batch_size: OrAuto[BatchSize] = AUTO
     precision: OrAuto[Precision] = AUTO
+    refine: bool = False
+    outline_model: str = "hf:facebook/sam2.1-hiera-tiny"
 
     @model_validator(mode="after")
     def _tiles_advance(self) -> Self:

@@ -13,8 +13,8 @@ from detcli.config.model import (
     IMAGENET_MEAN,
     Activation,
     BackboneConfig,
+    BackboneSection,
     InputConfig,
-    ModelSection,
     ResNetConfig,
 )
 from detcli.config.section import AUTO, Depth, Fraction, OrAuto, Section, Width, one_of
@@ -106,7 +106,7 @@ class RegionLossConfig(Section):
     warmup_weight: NonNegativeFloat = 0.01
 
 
-class YoloConfig(ModelSection):
+class YoloConfig(BackboneSection):
     """YOLOv2, on a ResNet or on a Darknet body."""
 
     family: Literal["yolov2"] = "yolov2"
@@ -119,6 +119,10 @@ class YoloConfig(ModelSection):
     neighbours: bool = False
     vote_iou: Fraction | None = None
     loss: RegionLossConfig = RegionLossConfig()
+
+    @property
+    def fine_tuning_preset(self) -> str:
+        return "yolov2" if isinstance(self.backbone, DarknetConfig) else "yolov2-resnet18"
 
     def unresolved_keys(self) -> list[str]:
         """A Darknet body needs no stride, since its layers decide the grid. Any other does."""

@@ -1,15 +1,14 @@
 """Writing a dataset in another format."""
 
 import logging
+from collections.abc import Callable, Sequence
 
-from detcli.datasets.checks import all_classes
 from detcli.datasets.dataset import ANY_CLASS, Dataset
 from detcli.datasets.formats.coco import CocoWriter
 from detcli.datasets.formats.labelme import LabelMeWriter
 from detcli.datasets.formats.voc import VocWriter
 from detcli.datasets.formats.writing import Labelled, Writer
 from detcli.datasets.formats.yolo import YoloWriter
-from detcli.files import OutputFolder
 from detcli.progress import tracked
 
 log = logging.getLogger(__name__)
@@ -22,25 +21,14 @@ WRITERS: dict[str, type[Writer]] = {
 }
 
 
-def convert(splits: dict[str, Dataset], output: OutputFolder, format: str) -> None:
-    """Write all splits, with copies of their images, and warn of what the format cannot hold."""
-    classes = all_classes(splits)
-    writer = WRITERS[format](output, classes)
+def convert(
+    splits: dict[str, Dataset],
+    writer: Writer,
+    objects_of: Callable[[Dataset, int, Sequence[str]], list[Labelled]] | None = None,
+) -> None:
+    """Write all splits, with copies of their images. `objects_of` stands in for `labelled`."""
     for split, dataset in splits.items():
-        labels = {old: classes.index(name) for old, name in enumerate(dataset.classes)}
-        objects = dataset.objects
         for image in tracked(range(len(dataset)), f"Writing {split}", len(dataset)):
-            entries = [
-                Labelled(
-                    label=labels.get(int(objects.labels[row]), ANY_CLASS),
-                    box=objects.boxes[row].tolist(),
-                    mask=dataset.mask(row, image),
-                    crowd=bool(objects.crowd[row]),
-                    difficult=bool(objects.difficult[row]),
-                    area=float(objects.areas[row]),
-                )
-                for row in dataset.rows(image)
-            ]
             # A copy would bring along a rotation that the labels ignore, or be a LabelMe file.
             path = dataset.path(image)
             can_copy = dataset.images.upright[image] and path.suffix.lower() != ".json"
@@ -48,13 +36,32 @@ def convert(splits: dict[str, Dataset], output: OutputFolder, format: str) -> No
                 split,
                 path,
                 dataset.size(image),
-                entries,
+                (objects_of or labelled)(dataset, image, writer.classes),
                 None if can_copy else dataset.pixels(image),
             )
-    finish(writer, format)
+    finish(writer)
 
 
-def finish(writer: Writer, format: str) -> None:
+def labelled(dataset: Dataset, image: int, classes: Sequence[str]) -> list[Labelled]:
+    """An image's objects, with labels that index `classes`."""
+
+    def entry(row: int) -> Labelled:
+        objects, label = dataset.objects, int(dataset.objects.labels[row])
+        return Labelled(
+            label=ANY_CLASS if label == ANY_CLASS else classes.index(dataset.classes[label]),
+            box=objects.boxes[row].tolist(),
+            mask=dataset.mask(row, image),
+            crowd=bool(objects.crowd[row]),
+            difficult=bool(objects.difficult[row]),
+            area=float(objects.areas[row]),
+        )
+
+    return list(map(entry, dataset.rows(image)))
+
+
+def finish(writer: Writer) -> None:
+    """Close a writer, and warn of what its format could not hold."""
     writer.close()
+    format = next(name for name, kind in WRITERS.items() if isinstance(writer, kind))
     for loss, count in (+writer.losses).items():
         log.warning("For %d objects, %s cannot hold %s.", count, format, loss)

@@ -102,3 +102,10 @@ def _detect(folder: Folder, config: DataConfig) -> tuple[str, list[Path]]:
             f"Pick one, as in --set data.format={next(iter(found))}."
         )
     return next(iter(found.items()))
+
+
+def read_dataset(path: Path, config: DataConfig) -> dict[str, Dataset]:
+    """Every split, once the warnings have been shown. An error in any is raised."""
+    splits = DatasetReader(path, config, problems := Problems()).read_all()
+    problems.report()
+    return splits

@@ -32,7 +32,7 @@ def evaluate(
     from detcli.inference.locate import locate_model
 
     settings = {**(settings or {}), **({} if data is None else {"data.path": Path(data)})}
-    file = locate_model(None if model is None else Path(model))
+    file = locate_model(model)
     return figures_of(match_model(file, choose_data(file, settings), split, device, settings))
 
 

@@ -15,6 +15,7 @@ from onnxscript import ir
 from torch import Tensor, nn
 
 from detcli.config.predict import PredictConfig
+from detcli.errors import DetcliError
 from detcli.export.translations import OPSET, TRANSLATIONS
 from detcli.export.verification import verify
 from detcli.files import replacing
@@ -49,7 +50,7 @@ def export_onnx(model: Model, card: ModelCard, path: Path) -> None:
     all_classes = torch.ones(len(card.classes), dtype=torch.bool)
     example = (torch.rand(1, 3, *canvas), torch.tensor(canvas), torch.tensor(0.0), all_classes)
     free = torch.export.Dim.DYNAMIC
-    with _quiet():
+    with _quiet(), _explaining_failure():
         program = torch.onnx.export(
             _Stage(model, card.predict).eval(),
             example,
@@ -96,6 +97,22 @@ def is_exported(path: Path) -> bool:
     except DecodeError:
         return False
     return {entry.key for entry in metadata} >= {"format_version", "model", "preprocessing"}
+
+
+@contextmanager
+def _explaining_failure() -> Iterator[None]:
+    """A model from another library may do what the exporter cannot follow."""
+    try:
+        yield
+    except torch.onnx.OnnxExporterError as error:
+        cause: BaseException = error
+        while cause.__cause__:
+            cause = cause.__cause__
+        summary = str(cause).strip().partition("\n")[0][:200]
+        raise DetcliError(
+            f"This model cannot be exported to ONNX ({summary}). It still runs in `detcli predict` "
+            "and `detcli.load`. The models of the presets for YOLOv2 and Mask R-CNN all export."
+        ) from error
 
 
 @contextmanager

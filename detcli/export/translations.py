@@ -62,6 +62,13 @@ def stable_sort(values: Any, *, stable: bool, dim: int = -1, descending: bool = 
     return op.TopK(values, op.Shape(values, start=-1), largest=int(descending))
 
 
+def is_all_true(values: Any) -> Any:
+    """`transformers` checks shapes with it."""
+    return op.Cast(
+        op.ReduceMin(op.Cast(values, to=TensorProto.INT32), keepdims=0), to=TensorProto.BOOL
+    )
+
+
 def sample_regions(
     levels: Sequence[Any],
     rois: Any,
@@ -99,5 +106,6 @@ TRANSLATIONS: dict[Callable[..., Any], Callable[..., Any]] = {
     torch.ops.detcli.nms.default: nms,
     torch.ops.detcli.nms_sorted.default: nms_sorted,
     torch.ops.detcli.sample_regions.default: sample_regions,
+    torch.ops.aten._is_all_true.default: is_all_true,
     torch.ops.aten.sort.stable: stable_sort,
 }

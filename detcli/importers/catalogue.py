@@ -3,14 +3,12 @@
 import hashlib
 import http.client
 import logging
-import os
-import tempfile
 import urllib.request
 from pathlib import Path
-
-import filelock
+from typing import Any
 
 from detcli.errors import DetcliError
+from detcli.importers.cache import cached_file, cached_model
 from detcli.progress import Progress
 
 log = logging.getLogger(__name__)
@@ -23,31 +21,16 @@ ADDRESSES = {
 _TIMEOUT_SECONDS = 30
 
 
-def cache_folder() -> Path:
-    if chosen := os.environ.get("DETCLI_CACHE"):
-        return Path(chosen)
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "detcli"
-
-
-def cached_model(name: str) -> Path:
+def named_model(name: str) -> Path:
     """The model file for one of `ADDRESSES`, which is downloaded and converted the first time."""
-    file = cache_folder() / f"{name}.safetensors"
-    if file.exists():
-        return file
-    from detcli.importers.torchvision_rcnn import import_torchvision
-    from detcli.models.weights import write_tensors
 
-    file.parent.mkdir(parents=True, exist_ok=True)
-    # Of several processes one downloads, and the others find its result.
-    with (
-        filelock.FileLock(file.with_suffix(".lock")),
-        tempfile.TemporaryDirectory(dir=file.parent) as scratch,
-    ):
-        if not file.exists():
-            _download(ADDRESSES[name], download := Path(scratch, "weights.pth"), file)
-            tensors, card = import_torchvision(download, None)
-            write_tensors(file, tensors, card.to_metadata())
-    return file
+    def convert(scratch: Path) -> Any:
+        from detcli.importers.torchvision_rcnn import import_torchvision
+
+        _download(ADDRESSES[name], download := scratch / "weights.pth", cached_file(name))
+        return import_torchvision(download, None)
+
+    return cached_model(name, convert)
 
 
 def _download(address: str, target: Path, cached: Path) -> None:

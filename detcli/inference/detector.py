@@ -63,5 +63,5 @@ def load(
 
     `settings` are those of `--set`, such as `{"predict.tile": 640}`.
     """
-    file = locate_model(None if model is None else Path(model))
+    file = locate_model(model)
     return Detector(open_pipeline(file, device, settings or {}))

@@ -1,21 +1,29 @@
 """From what the user gives as a MODEL to its file."""
 
+import os
 from pathlib import Path
 
+from detcli.config.hub import FIRST_DETECTOR, PREFIX
 from detcli.errors import UsageError
-from detcli.importers.catalogue import ADDRESSES, cached_model
+from detcli.importers.catalogue import ADDRESSES, named_model
 from detcli.runs.folder import find_model
 
 
-def locate_model(given: Path | None) -> Path:
+def locate_model(model: str | os.PathLike[str] | None) -> Path:
     """The file for a MODEL: a file, a run folder, a name, or with None the newest run."""
+    given = None if model is None else Path(model)
+    if given and str(given).startswith(PREFIX) and not os.path.exists(given):
+        from detcli.importers.huggingface import hub_model  # It imports PyTorch.
+
+        return hub_model(given.as_posix())
     if str(given) in ADDRESSES and not Path(str(given)).exists():
-        return cached_model(str(given))
+        return named_model(str(given))
     try:
         return find_model(given)
     except UsageError as error:
         if given and given.exists():
             raise
         raise UsageError(
-            f"{error} These names download a model of COCO's 80 classes: {', '.join(ADDRESSES)}."
+            f"{error} These names download a model of COCO's 80 classes: "
+            f"{', '.join([FIRST_DETECTOR, *ADDRESSES])}."
         ) from None

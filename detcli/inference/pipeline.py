@@ -20,6 +20,7 @@ from detcli.inference.prefetch import prefetched, read_ahead
 from detcli.inference.tiling import Tile, in_image, merge_tiles, tiles_of
 from detcli.media.images import Pixels
 from detcli.models.card import ModelCard
+from detcli.models.hub.outliner import Outliner
 from detcli.ops import paste_masks_to_rle
 from detcli.structures.instances import Objects, object_array
 from detcli.transforms.geometry import square_input
@@ -29,6 +30,8 @@ Item = TypeVar("Item")
 
 # These come from one image's size, and need not end the work on the others.
 ImageFault = cv2.error | MemoryError
+# A detection's box may cut off a hand or a shoe, so its mask may reach this share past each edge.
+_REFINING_MARGIN = 0.15
 
 
 class ImageResult(NamedTuple):
@@ -74,6 +77,7 @@ class Pipeline:
 
     backend: Backend
     card: ModelCard
+    outliner: Outliner | None = None  # It gives the masks, in place of the model.
 
     def detect(self, pixels: Pixels, score: float | None = None) -> ImageResult:
         """`pixels` is (H, W, 3) of RGB. `score` replaces the model's threshold."""
@@ -179,6 +183,10 @@ class Pipeline:
         if options.classes:  # An ONNX file from the first release cannot leave out a class itself.
             is_kept &= np.array(options.wanted(self.card.classes))[found.labels]
         reached_cap = max(map(len, by_view)) >= options.detection_cap
+        if self.outliner:
+            return image.item, ImageResult(
+                _refined(found[is_kept], image, self.outliner), reached_cap
+            )
         return image.item, ImageResult(self._pasted(found[is_kept], image.size), reached_cap)
 
     def _pasted(self, found: Objects, size: tuple[int, int]) -> Objects:
@@ -187,3 +195,11 @@ class Pipeline:
         masks, boxes = torch.from_numpy(found.masks), torch.from_numpy(found.boxes)
         aligned = self.card.model.has_aligned_masks
         return replace(found, masks=object_array(paste_masks_to_rle(masks, boxes, size, aligned)))
+
+
+def _refined(found: Objects, image: _Image[Any], outliner: Outliner) -> Objects:
+    assert found.scores is not None
+    outlines = outliner.outlines(image.pixels, found.boxes, _REFINING_MARGIN)
+    masks = object_array([outline.mask.to_rle(*image.size) for outline in outlines])
+    qualities = np.array([outline.quality for outline in outlines], np.float32).clip(0, 1)
+    return replace(found, masks=masks, mask_scores=found.scores * qualities)

@@ -64,7 +64,9 @@ def merge_tiles(tiles: list[Tile], found: list[Objects], options: PredictConfig)
     groups = merged.labels * (not options.class_agnostic)
     ranks = merged.scores.astype(np.float64) + ~is_cut  # Whole boxes win over cut ones.
     own_boxes, own_ranks, own_groups = (torch.from_numpy(v[rows]) for v in (boxes, ranks, groups))
-    rows = rows[batched_nms(own_boxes, own_ranks, own_groups, options.nms_iou).numpy()]
+    # A model that needs no NMS within a tile still finds an object in both tiles that show it.
+    iou = options.nms_iou if options.nms_iou < 1 else PredictConfig().nms_iou
+    rows = rows[batched_nms(own_boxes, own_ranks, own_groups, iou).numpy()]
     rows = rows[~_are_pieces(merged[rows], groups[rows], owners[rows], is_cut[rows])]
     return merged[rows[np.argsort(-merged.scores[rows], kind="stable")]]
 

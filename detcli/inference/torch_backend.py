@@ -4,7 +4,6 @@ import logging
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import accumulate, pairwise
-from threading import Lock
 
 import torch
 from torch import Tensor, nn
@@ -14,7 +13,7 @@ from detcli.autoconfig import device as by_device
 from detcli.config.predict import PredictConfig
 from detcli.config.section import is_auto
 from detcli.models.card import ModelCard
-from detcli.models.cuda_settings import cudnn_benchmark, tensor_float_32
+from detcli.models.cuda_settings import ONE_NETWORK_AT_A_TIME, cudnn_benchmark, tensor_float_32
 from detcli.models.devices import selected
 from detcli.models.interface import Images, Model
 from detcli.models.optimize import optimize_for_inference
@@ -23,8 +22,6 @@ from detcli.structures.instances import Instances, Objects, concatenate, to_nump
 from detcli.transforms.preprocess import NetworkInput
 
 log = logging.getLogger(__name__)
-
-_ONE_AT_A_TIME = Lock()  # PyTorch's switches for speed hold for the whole process.
 
 
 class TorchBackend:
@@ -48,7 +45,7 @@ class TorchBackend:
         # A job's last batch is short and its shape seldom returns, so tuning for it would not pay.
         is_full = len(batch) == self.batch_size(batch[0].placement.canvas, options)
         with (
-            _ONE_AT_A_TIME,
+            ONE_NETWORK_AT_A_TIME,
             selected(self._device),
             cudnn_benchmark(is_full, self._device),
             tensor_float_32(options.precision != "float32", self._device),

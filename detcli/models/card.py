@@ -9,7 +9,7 @@ from typing import Annotated, Self
 from pydantic import Field, TypeAdapter, ValidationError
 from pydantic_core import from_json
 
-from detcli.config.predict import MACHINE_KEYS, PredictConfig
+from detcli.config.predict import JOB_KEYS, PredictConfig
 from detcli.config.schema import ModelConfig, validate
 from detcli.parsing import FileError, check_version
 
@@ -34,7 +34,7 @@ class ModelCard:
             "step": str(self.step),
             "model": self.model.model_dump_json(exclude={"backbone": {"weights"}}),
             "classes": json.dumps(self.classes, ensure_ascii=False),
-            "predict": self.predict.model_dump_json(exclude=MACHINE_KEYS),
+            "predict": self.predict.model_dump_json(exclude=JOB_KEYS),
         }
 
     @classmethod

@@ -2,8 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from threading import Lock
 
 import torch
+
+# Threads that predict take turns, for the switches' sake and since each would use every core.
+ONE_NETWORK_AT_A_TIME = Lock()
 
 
 @contextmanager

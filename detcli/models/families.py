@@ -5,11 +5,16 @@ from typing import Any
 
 from detcli.config.schema import ModelConfig
 from detcli.errors import UsageError, listing
+from detcli.models.hub.detector import HubDetector
 from detcli.models.interface import Model
 from detcli.models.maskrcnn.model import MaskRcnn
 from detcli.models.yolov2.model import YoloV2
 
-FAMILIES: dict[str, Callable[[Any, int], Model]] = {"yolov2": YoloV2, "maskrcnn": MaskRcnn}
+FAMILIES: dict[str, Callable[[Any, int], Model]] = {
+    "yolov2": YoloV2,
+    "maskrcnn": MaskRcnn,
+    "hub": HubDetector,
+}
 
 
 def build_model(config: ModelConfig, class_count: int) -> Model:

@@ -57,19 +57,22 @@ class Model(nn.Module, ABC):
     """A detector. Its family's constructor takes its config section and the number of classes.
 
     The constructor must not read its own weights' values: to load a file, it is run with the
-    random initialisation turned off. Parameters under `backbone` learn at `train.backbone_rate`.
+    random initialisation turned off.
     """
 
-    backbone: Backbone
     predicts_masks: bool = False
     # Whether the shapes of its convolutions follow from the input's alone, and not from the data.
     has_fixed_shapes: bool = True
+    # Whether its losses reach every parameter. If not, several processes must look for the others.
+    reaches_every_parameter: bool = True
 
     @abstractmethod
     def forward(self, images: Images, targets: Targets) -> dict[str, Tensor]:
-        """Named losses. Each is the mean over the images of a loss per image, and between them
-        they reach every parameter, even when there are no objects. The host waits for the device
-        a fixed number of times here, however large the batch, if the compiled ops are in use."""
+        """Named losses. Each is the mean over the images of a loss per image.
+
+        In our own families, the host waits for the device a fixed number of times here, however
+        large the batch, if the compiled ops are in use.
+        """
 
     @abstractmethod
     def detect(
@@ -87,3 +90,11 @@ class Model(nn.Module, ABC):
     @abstractmethod
     def class_rows(self) -> dict[str, Tensor]:
         """For each layer whose outputs depend on the classes, the label of each output row."""
+
+    def load_pretrained(self) -> bool:
+        """Load the weights that its backbone's config names, and say whether it names any."""
+        return any(part.load_pretrained() for part in self.children() if isinstance(part, Backbone))
+
+    def pretrained_parameters(self) -> set[str]:
+        """The names of those that learn at `train.backbone_rate`."""
+        return {name for name, _ in self.named_parameters() if name.startswith("backbone.")}

@@ -104,7 +104,7 @@ class AsDataset(Output):
     """dataset/, to correct in a labelling tool and train on again."""
 
     def __init__(self, folder: OutputFolder, classes: Sequence[str], format: str) -> None:
-        self._writer, self._format = WRITERS[format](folder, classes, "dataset"), format
+        self._writer = WRITERS[format](folder, classes, "dataset")
 
     @staticmethod
     def files_for(format: str) -> list[str]:
@@ -128,4 +128,4 @@ class AsDataset(Output):
             self._writer.add(UNSPLIT, name, size, objects, frame.pixels)
 
     def close(self) -> None:
-        finish(self._writer, self._format)
+        finish(self._writer)

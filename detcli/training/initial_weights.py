@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from detcli.config.loader import Settings, with_settings
+from detcli.config.loader import Settings, presets, with_settings
 from detcli.config.schema import Config, ModelConfig
 from detcli.datasets.dataset import Dataset
 from detcli.errors import listing
@@ -31,12 +31,19 @@ def seeded_model(config: ModelConfig, class_count: int, seed: int) -> Model:
         return build_model(config, class_count)
 
 
+def preset_for(init: str) -> Path:
+    """The preset for fine-tuning a MODEL."""
+    preset = read_card(locate_model(init)).model.fine_tuning_preset
+    log.info("Using the preset %s", preset)
+    return presets()[preset]
+
+
 def with_initial_architecture(config: Config, settings: Settings) -> Config:
     """Lay `settings` over a config whose model section is that of `train.init`, if there is one."""
     init = settings.get("train.init", config.train.init)
     if init is None:
         return with_settings(config, settings)
-    file = locate_model(Path(init))
+    file = locate_model(init)
     config = config.replace(model=read_card(file).model.for_fine_tuning())
     return with_settings(config, {**settings, "train.init": str(file)})
 
@@ -46,8 +53,8 @@ def initial_model(config: Config, dataset: Dataset) -> Model:
     empty_model(config.model, len(dataset.classes), "The config")  # It refuses one too large.
     model = seeded_model(config.model, len(dataset.classes), config.train.seed)
     if config.train.init:
-        transfer(model, dataset.classes, *read_model(locate_model(Path(config.train.init))))
-    elif not model.backbone.load_pretrained():
+        transfer(model, dataset.classes, *read_model(locate_model(config.train.init)))
+    elif not model.load_pretrained():
         _warn_if_too_little_data(model, len(dataset))
     return model
 

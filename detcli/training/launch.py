@@ -189,7 +189,7 @@ def _plan(config: Config, datasets: TrainingSets, world: World) -> tuple[Config,
 
 
 def _inputs(config: Config, config_file: Path) -> Inputs:
-    weights = getattr(config.model.backbone, "weights", None)
+    weights = config.flattened().get("model.backbone.weights")
     models = (Path(name) for name in (config.train.init, weights) if name)
     return Inputs.of_data(config.data, config_file, *models)
 

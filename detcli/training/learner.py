@@ -32,7 +32,10 @@ class Learner:
         self._config, self._world = config, world
         freeze(model.to(world.device), config.freeze)
         self.model = optimize(model)
-        self._ddp = DistributedDataParallel(model) if world.world_size > 1 else None
+        self._ddp = None
+        if world.world_size > 1:
+            has_unused = not model.reaches_every_parameter
+            self._ddp = DistributedDataParallel(model, find_unused_parameters=has_unused)
         self.ema = ModelEMA(model, config.ema)
         self.optimizer = build_optimizer(model, config)
         self._dtype: torch.dtype = getattr(torch, config.precision)

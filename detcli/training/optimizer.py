@@ -37,14 +37,13 @@ def build_optimizer(model: Model, config: TrainConfig) -> torch.optim.Optimizer:
     """Each group has a `peak` rate. Biases and batch norm's scales are not decayed."""
     groups: dict[tuple[float, float, bool], list[tuple[str, nn.Parameter]]] = {}
     # Pretrained layers gain nothing from Muon, and in a layer of outputs each row is on its own.
-    not_hidden = ("backbone.", *model.class_rows())
+    pretrained, outputs = model.pretrained_parameters(), tuple(model.class_rows())
     for name, parameter in model.named_parameters():
         if parameter.requires_grad:
-            share = config.backbone_rate if name.startswith("backbone.") else 1.0
+            share = config.backbone_rate if name in pretrained else 1.0
             is_matrix = parameter.dim() > 1
-            is_hidden = (
-                is_matrix and len(parameter) >= _NARROWEST and not name.startswith(not_hidden)
-            )
+            is_new = name not in pretrained and not name.startswith(outputs)
+            is_hidden = is_matrix and len(parameter) >= _NARROWEST and is_new
             key = (config.learning_rate * share, config.weight_decay * is_matrix, is_hidden)
             groups.setdefault(key, []).append((name, parameter))
     settings = [

@@ -65,8 +65,18 @@ def place(size: tuple[int, int], input: InputSpec) -> Placement:
     scale = min(min(canvas) / min(size), max(canvas) / max(size))
     rounding = 0.5 if input.resize == "fit" else 0  # torchvision rounds down.
     resized = (max(int(height * scale + rounding), 1), max(int(width * scale + rounding), 1))
+    if input.like_transformers:
+        resized = _size_in_transformers(size, scale, input.size_divisor)
     padded_height, padded_width = (round_up(side, to=input.size_divisor) for side in resized)
     return Placement(size, resized, (padded_height, padded_width))
+
+
+def _size_in_transformers(size: tuple[int, int], scale: float, divisor: int) -> tuple[int, int]:
+    """It rounds the short side, rounds the long one down, and shrinks both where we would pad."""
+    # The small addend keeps a whole number that the product just missed.
+    sides = (int(side * scale + (0.5 if side == min(size) else 1e-6)) for side in size)
+    height, width = (max(side - side % divisor, divisor) for side in sides)
+    return height, width
 
 
 def scales_to_input(sizes: NDArray[np.int64], input: InputSpec) -> NDArray[np.float64]:

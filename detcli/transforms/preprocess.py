@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
 from detcli.config.model import Colour, InputSpec
 from detcli.media.images import Pixels
@@ -49,10 +50,14 @@ def padded(pixels: Pixels, size: tuple[int, int], input: InputSpec) -> Pixels:
 def resize_by_rule(pixels: Pixels, height: int, width: int, input: InputSpec) -> NDArray[Any]:
     """Resize as the model's rule does, to bytes or to floats from 0 to 255.
 
-    Training uses this too, so that a model learns from the pixels that it will be shown. Only `fit`
-    antialiases: the other rules are those of the programs that trained imported weights. They
-    give floats, since those programs never round to bytes.
+    Training uses this too, so that a model learns from the pixels that it will be shown. Imported
+    weights get the rule of the program that trained them. Darknet and torchvision do not
+    antialias, and never round to bytes.
     """
+    if input.like_transformers:
+        return np.asarray(
+            Image.fromarray(pixels).resize((width, height), Image.Resampling.BILINEAR)
+        )
     if input.resize == "fit" or pixels.shape[:2] == (height, width):
         return resize(pixels, height, width)
     if input.resize == "letterbox":

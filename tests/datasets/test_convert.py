@@ -49,7 +49,7 @@ def test_a_round_trip_keeps_classes_boxes_and_masks(format, objects):
     ]
     with tempfile.TemporaryDirectory() as root:
         before = Read(lay_out(Path(root, "in"), {"a.jpg": None, "l.json": document}))
-        convert(before.splits, output(Path(root, "out")), format)
+        convert(before.splits, WRITERS[format](output(Path(root, "out")), NAMES))
         after = Read(Path(root, "out"))
     assert (after.format, after.only.classes) == (format, tuple(NAMES))
     if format == "voc":  # Without their masks, two objects can be the same.

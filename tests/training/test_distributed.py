@@ -1,6 +1,5 @@
 """Two real gloo processes."""
 
-import json
 import os
 import signal
 import sys
@@ -20,16 +19,6 @@ from tests.training.processes import (
 )
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="finds the ranks through /proc")
-
-
-@pytest.fixture
-def sparse_shapes(few_shapes, tmp_path):
-    """Only one of the two training images has objects, so one process is always without."""
-    document = json.loads((few_shapes / "train/annotations.json").read_text())
-    document["images"] = document["images"][:2]
-    document["annotations"] = [entry for entry in document["annotations"] if entry["image_id"] == 1]
-    (tmp_path / "sparse.json").write_text(json.dumps(document))
-    return ["--data", tmp_path / "sparse.json", "--val", few_shapes / "val", "--images", few_shapes]
 
 
 @pytest.mark.parametrize("preset", PRESETS)

@@ -163,6 +163,7 @@ class CocoWriter(Writer):
 
     def __init__(self, output: OutputFolder, classes: Sequence[str], subfolder: str = "") -> None:
         super().__init__(output, classes, subfolder)
+        self.info: dict[str, str] = {}
         self._spools: dict[tuple[str, str], IO[str]] = {}
         self._counts = Counter[str]()
         self._categories = dict(enumerate(classes))
@@ -193,8 +194,9 @@ class CocoWriter(Writer):
                 ]
             elif entry.mask:
                 annotation["segmentation"] = entry.mask.to_rle(*size)
-            if entry.difficult:
-                annotation["attributes"] = {"difficult": True}
+            attributes = {"difficult": entry.difficult, "mask_model_labelled_by": entry.outlined_by}
+            if attributes := {key: value for key, value in attributes.items() if value}:
+                annotation["attributes"] = attributes
             self._spool(split, "annotations", annotation)
 
     def _spool(self, split: str, section: str, entry: dict[str, Any]) -> int:
@@ -217,7 +219,9 @@ class CocoWriter(Writer):
         for split in {split for split, _ in self._spools}:
             name = self._file(split)
             with writing(self.output.path / name), self.output.open_text(name) as file:
-                file.write(f'{{"info": {{}}, "categories": {json.dumps(categories)}')
+                file.write(
+                    f'{{"info": {json.dumps(self.info)}, "categories": {json.dumps(categories)}'
+                )
                 for section in ("images", "annotations"):
                     file.write(f',\n"{section}": [\n')
                     with self._spools.get((split, section), io.StringIO()) as spool:

@@ -25,6 +25,7 @@ class Labelled(NamedTuple):
     crowd: bool = False
     difficult: bool = False
     area: float | None = None
+    outlined_by: str | None = None  # the model that drew its mask
 
 
 class Writer(ABC):

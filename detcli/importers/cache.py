@@ -1,0 +1,47 @@
+"""Where models that were asked for by name are kept, once they have been converted."""
+
+import os
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import filelock
+
+from detcli.files import writing
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from detcli.models.card import ModelCard
+
+
+def cache_folder() -> Path:
+    if chosen := os.environ.get("DETCLI_CACHE"):
+        return Path(chosen)
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "detcli"
+
+
+def cached_file(name: str) -> Path:
+    return cache_folder() / f"{name}.safetensors"
+
+
+def cached_model(
+    name: str, convert: "Callable[[Path], tuple[dict[str, Tensor], ModelCard]]"
+) -> Path:
+    """The model file of that name. The first time, `convert` is called with a scratch folder."""
+    if (file := cached_file(name)).exists():
+        return file
+    from detcli.models.weights import write_tensors
+
+    with writing(file):
+        file.parent.mkdir(parents=True, exist_ok=True)
+    # Of several processes one converts, and the others find its result.
+    with (
+        filelock.FileLock(file.with_suffix(".lock")),
+        tempfile.TemporaryDirectory(dir=file.parent) as scratch,
+    ):
+        if not file.exists():
+            tensors, card = convert(Path(scratch))
+            write_tensors(file, tensors, card.to_metadata())
+    return file

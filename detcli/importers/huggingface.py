@@ -1,0 +1,103 @@
+"""A `transformers` checkpoint as a model file, which the rest of detcli treats like any other."""
+
+import hashlib
+import json
+import math
+import os
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor
+
+from detcli.config.schema import validate
+from detcli.importers.cache import cached_model
+from detcli.models.card import ModelCard
+from detcli.models.hub.detector import TAKES_PIXEL_MASK
+from detcli.models.hub.download import checkpoint_folder
+from detcli.models.hub.library import (
+    architecture_in,
+    config_of,
+    load_weights,
+    normalisation_in,
+    processor_in,
+    using_transformers,
+)
+from detcli.models.hub.network import adapted
+from detcli.parsing import class_name
+
+_NO_CLASS = ("N/A", "")
+# Some architectures cache their anchors for one input size. Without these they work them out.
+_FIXED_SIZES = ("anchor_image_size", "eval_size")
+# These detectors are trained to find each object once, so the library applies no NMS.
+_PREDICT = {"score": 0.5, "nms_iou": 1.0}
+_COARSEST_STRIDE = 32
+
+
+def hub_model(name: str) -> Path:
+    """The model file for `hf:ID` or `hf:FOLDER`. It is converted again if its files change."""
+    folder = checkpoint_folder(name)
+    files = sorted([*folder.glob("*.json"), *folder.glob("*.safetensors")])
+    marks = [(os.path.realpath(f), f.stat().st_size, f.stat().st_mtime_ns) for f in files]
+    digest = hashlib.sha256(ascii([marks, version("transformers"), version("detcli")]).encode())
+    title = "".join(c if c.isalnum() else "-" for c in Path(name).name)[:60]
+    return cached_model(f"{title}-{digest.hexdigest()[:12]}", lambda _: _import(name, folder))
+
+
+def _import(name: str, folder: Path) -> tuple[dict[str, Tensor], ModelCard]:
+    remedy = "Name an object detector that transformers knows, or upgrade transformers."
+    with using_transformers(name, remedy) as transformers:
+        architecture = architecture_in(folder)
+        architecture |= {key: None for key in _FIXED_SIZES if key in architecture}
+        config = config_of(architecture)
+        if type(config) not in transformers.MODEL_FOR_OBJECT_DETECTION_MAPPING:
+            raise ValueError(f"it is a {config.model_type} model, which detects no objects")
+        network = adapted(load_weights(transformers.AutoModelForObjectDetection, folder, config))
+        input, (mean, std) = _input_of(processor_in(folder)), normalisation_in(folder)
+        names = [class_name(config.id2label[label]) for label in range(config.num_labels)]
+
+    checkpoint = {
+        "architecture": json.dumps(_without_labels(architecture)),
+        "size_divisor": _size_divisor(architecture, input["size"]),
+        "spare_labels": [label for label, text in enumerate(names) if text in _NO_CLASS],
+        "mean": mean,
+        "std": std,
+    }
+    model = {"family": "hub", "input": input, "checkpoint": checkpoint}
+    sections = validate({"model": model, "predict": _PREDICT}, name)
+    classes = tuple(
+        text if names.index(text) == label else f"{text} ({label})"
+        for label, text in enumerate(names)
+        if text not in _NO_CLASS
+    )
+    tensors = {f"network.{key}": tensor for key, tensor in network.state_dict().items()}
+    return tensors, ModelCard(sections.model, classes, sections.predict)
+
+
+def _input_of(processor: Any) -> dict[str, Any]:
+    match {key: side for key, side in dict(processor.size).items() if side}:
+        case {"shortest_edge": short, "longest_edge": long}:
+            return {"size": (long, short), "resize": "fit"}
+        case {"max_height": height, "max_width": width}:
+            return {"size": (width, height), "resize": "fit"}
+        case {"height": height, "width": width}:
+            return {"size": (width, height), "resize": "stretch"}
+    raise ValueError("its preprocessor_config.json gives no size")
+
+
+def _size_divisor(architecture: dict[str, Any], size: tuple[int, int]) -> int:
+    """No config states it. It is never such that the checkpoint's own size would change."""
+    if architecture["model_type"] in TAKES_PIXEL_MASK:
+        return 1
+    if architecture["model_type"] == "yolos":
+        return architecture["patch_size"]
+    return math.gcd(*size, _COARSEST_STRIDE)
+
+
+def _without_labels(architecture: dict[str, Any]) -> dict[str, Any]:
+    """The model file has the class names, and a backbone's are ImageNet's."""
+    return {
+        key: _without_labels(value) if isinstance(value, dict) else value
+        for key, value in architecture.items()
+        if key not in ("id2label", "label2id")
+    }

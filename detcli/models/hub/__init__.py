@@ -1,0 +1,1 @@
+"""Models from the `transformers` library, which is an extra."""

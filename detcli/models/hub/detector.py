@@ -1,0 +1,137 @@
+"""A `transformers` detector behind our model interface.
+
+Each has a fixed number of queries, and each query gives one box with a score for every class.
+"""
+
+import re
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from detcli.config.hub import HubConfig
+from detcli.config.predict import PredictConfig
+from detcli.errors import UsageError, is_out_of_memory
+from detcli.models.hub.network import build_network
+from detcli.models.interface import SHARED_ROW, SPARE_ROW, Images, Model, Targets
+from detcli.models.selection import select_detections
+from detcli.structures.instances import Instances
+
+# These ignore the padding that a mask marks, so they take any size, and their boxes are fractions
+# of the image. The boxes of all others are fractions of the whole canvas.
+TAKES_PIXEL_MASK = ("detr", "table-transformer", "conditional_detr", "dab-detr", "deformable_detr")
+_CLASS_LAYER = re.compile("class_embed|class_labels_classifier|score_head")
+
+
+class HubDetector(Model):
+    """Normalises the pixels, and converts boxes and labels. The losses are the library's own.
+
+    Those are means over a batch's objects, and know neither crowds nor the weights of classes.
+    """
+
+    reaches_every_parameter = False
+    mean: Tensor  # (3, 1, 1)
+    std: Tensor
+    labels: Tensor  # (K,): the network's output for each class
+
+    def __init__(self, config: HubConfig, class_count: int) -> None:
+        super().__init__()
+        checkpoint = config.checkpoint
+        self._label_count = class_count + len(checkpoint.spare_labels)
+        self._takes_mask = checkpoint.parsed.get("model_type") in TAKES_PIXEL_MASK
+        self.network = build_network(checkpoint.parsed, self._label_count)
+        labels = [i for i in range(self._label_count) if i not in checkpoint.spare_labels]
+        self.register_buffer("labels", torch.tensor(labels[:class_count]), persistent=False)
+        for name, colour in (("mean", checkpoint.mean), ("std", checkpoint.std)):
+            self.register_buffer(name, torch.tensor(colour).float().view(3, 1, 1), persistent=False)
+
+    def forward(self, images: Images, targets: Targets) -> dict[str, Tensor]:
+        corners = targets.boxes / self._frames(images)
+        starts, ends = corners.split(2, dim=2)
+        boxes = torch.cat([(starts + ends) / 2, ends - starts], 2)
+        # An image's objects fill its first slots.
+        truth = [
+            {"class_labels": self.labels[targets.labels[i, :count]], "boxes": boxes[i, :count]}
+            for i, count in enumerate(targets.is_object.sum(1).tolist())
+        ]
+        # Dropout and the noised queries draw from PyTorch's own generator.
+        with torch.random.fork_rng([boxes.device] if boxes.is_cuda else []):
+            seed = torch.cuda.manual_seed if boxes.is_cuda else torch.default_generator.manual_seed
+            seed(targets.seeds[0])
+            try:
+                return {"detection": self._run(images, labels=truth).loss}
+            except ValueError:
+                # The library's matching refuses NaN, which the trainer reports if it is a loss.
+                if (total := self._run(images).pred_boxes.sum()).isfinite():
+                    raise
+                return {"detection": total}
+
+    def detect(
+        self,
+        images: Images,
+        options: PredictConfig | None = None,
+        wanted_classes: Tensor | None = None,
+    ) -> list[Instances[Tensor]]:
+        output = self._run(images)
+        centres, sizes = output.pred_boxes.float().split(2, dim=2)
+        boxes = torch.cat([centres - sizes / 2, centres + sizes / 2], 2) * self._frames(images)
+        scores = self._scores(output.logits.float())
+        image_count, query_count, class_count = scores.shape
+        return select_detections(
+            boxes.reshape(-1, 1, 4).expand(-1, class_count, 4),
+            scores.flatten(0, 1),
+            torch.arange(image_count, device=boxes.device).repeat_interleave(query_count),
+            image_count,
+            options or PredictConfig(),
+            wanted_classes,
+        ).by_image()
+
+    def class_rows(self) -> dict[str, Tensor]:
+        rows = torch.full((self._label_count + 1,), SPARE_ROW)
+        rows[self.labels.cpu()] = torch.arange(len(self.labels))
+        rows[-1] = SHARED_ROW  # Some layers have a last row for "no object".
+        return {
+            name: rows[: len(layer.weight)]
+            for name, layer in self.named_modules()
+            if isinstance(layer, nn.Linear | nn.Embedding)
+            and _CLASS_LAYER.search(name)
+            and len(layer.weight) in (self._label_count, self._label_count + 1)
+        }
+
+    def pretrained_parameters(self) -> set[str]:
+        """Only the class layers have something new to learn."""
+        class_layers = tuple(f"{name}." for name in self.class_rows())
+        return {name for name, _ in self.named_parameters() if not name.startswith(class_layers)}
+
+    def _run(self, images: Images, **inputs: Any) -> Any:
+        height, width = images.pixels.shape[2:]
+        if self._takes_mask:
+            rows, columns = (torch.arange(n, device=self.mean.device) for n in (height, width))
+            bottoms, rights = images.extents[:, :, None, None].unbind(1)
+            inputs["pixel_mask"] = (rows[:, None] < bottoms) & (columns < rights)
+        try:
+            return self.network((images.pixels - self.mean) / self.std, **inputs)
+        except RuntimeError as error:
+            if is_out_of_memory(error) or torch.compiler.is_compiling():
+                raise
+            cause = str(error).partition("\n")[0]
+            raise UsageError(
+                f"The network failed on an input of {width}x{height} ({cause}). "
+                "If that is not its checkpoint's own size, set another model.input.size."
+            ) from error
+
+    def _frames(self, images: Images) -> Tensor:
+        """(N, 1, 4): the width, height, width and height that boxes are fractions of."""
+        sizes = images.extents
+        if not self._takes_mask:
+            sizes = torch.stack(
+                [sizes.new_full((len(sizes),), n) for n in images.pixels.shape[2:]], 1
+            )
+        return sizes.flip(1).repeat(1, 2)[:, None].float()
+
+    def _scores(self, logits: Tensor) -> Tensor:
+        """(N, Q, K). As in the library, under a softmax a query has only its likeliest class."""
+        if logits.shape[2] == self._label_count:
+            return logits.sigmoid()[..., self.labels]
+        scores = logits.softmax(2)[..., :-1]
+        return (scores * (scores == scores.amax(2, keepdim=True)))[..., self.labels]

@@ -1,0 +1,65 @@
+"""Files from the Hugging Face hub. The cache comes first, so a second use needs no network."""
+
+import logging
+import os
+from pathlib import Path
+
+from detcli.config.hub import FIRST_DETECTOR, PREFIX
+from detcli.errors import DetcliError, UsageError
+from detcli.models.hub.library import require_extra
+
+log = logging.getLogger(__name__)
+
+WEIGHTS = "model.safetensors"
+_FILES = ("config.json", "preprocessor_config.json", WEIGHTS)
+
+
+def checkpoint_folder(name: str) -> Path:
+    """The folder that holds the files of `hf:ID` or `hf:FOLDER`."""
+    require_extra()
+    place = name.removeprefix(PREFIX)
+    if not name.startswith(PREFIX) or not place:
+        raise UsageError(f"{name} is not a Hugging Face model. Write {PREFIX}ID or {PREFIX}FOLDER.")
+    if not os.path.isdir(folder := Path(os.path.expanduser(place))):  # noqa: PTH111
+        remedy = (
+            f"Or download {', '.join(_FILES)} elsewhere, and name their folder: {PREFIX}FOLDER."
+        )
+        return [hub_file(place, file, remedy) for file in _FILES][-1].parent
+    if not (folder / _FILES[0]).is_file() or not any(folder.glob("*.safetensors")):
+        raise UsageError(
+            f"{folder} needs {', '.join(_FILES)}. Weights in a .bin file could run code, and are "
+            "not opened. `save_pretrained` in transformers writes the right files."
+        )
+    return folder
+
+
+def hub_file(repository: str, file: str, remedy: str) -> Path:
+    """One file of a model. `remedy` says how to do without the network."""
+    from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache  # They are slow.
+
+    try:
+        if isinstance(cached := try_to_load_from_cache(repository, file), str):
+            return Path(cached)
+        if file == WEIGHTS:
+            log.info("Downloading %s from the Hugging Face hub", repository)
+        return Path(hf_hub_download(repository, file))
+    except errors.GatedRepoError as error:
+        raise UsageError(
+            f"{repository} is gated. Accept its terms on its page, and run `hf auth login`."
+        ) from error
+    except (errors.HFValidationError, errors.RepositoryNotFoundError) as error:
+        raise UsageError(
+            f"{repository} is neither a folder nor a public model on the Hugging Face hub. Check "
+            f"its spelling. An id looks like {FIRST_DETECTOR.removeprefix(PREFIX)}."
+        ) from error
+    except Exception as error:  # The hub's client lets out the errors of whichever HTTP library.
+        is_offline = isinstance(error, errors.LocalEntryNotFoundError)
+        if isinstance(error, errors.EntryNotFoundError) and not is_offline:
+            raise UsageError(
+                f"{repository} has no {file}. detcli opens only safetensors weights, in the "
+                "layout of transformers or timm. Choose another model."
+            ) from error
+        raise DetcliError(
+            f"Could not download {repository} ({type(error).__name__}). Check the name and the "
+            f"network. {remedy}"
+        ) from error

@@ -1,0 +1,109 @@
+"""Using `transformers`: imported late, kept quiet, and running no code that came with a model."""
+
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError
+
+from detcli.errors import UsageError, is_out_of_memory, listing
+
+INSTALL = "pip install '.[hub]'"
+# A folder's own files, and never Python code among them.
+_LOCAL_AND_SAFE = {"local_files_only": True, "trust_remote_code": False}
+# What `transformers` raises for files or a config that it cannot use.
+_REFUSALS = (OSError, ValueError, TypeError, KeyError, RuntimeError, ImportError, SafetensorError)
+
+
+def has_extra() -> bool:
+    return find_spec("transformers") is not None
+
+
+def require_extra() -> None:
+    if not has_extra():
+        raise UsageError(f"Hugging Face models need an extra. In detcli's clone, run: {INSTALL}")
+
+
+@contextmanager
+def using_transformers(subject: str, remedy: str) -> Iterator[Any]:
+    """Gives the library for a block. What it refuses there becomes an error about `subject`."""
+    require_extra()
+    import transformers
+    from huggingface_hub.errors import StrictDataclassError
+
+    talk = transformers.logging
+    verbosity, showed_bars = talk.get_verbosity(), talk.is_progress_bar_enabled()
+    talk.set_verbosity(logging.CRITICAL)  # What matters in its reports is checked here.
+    talk.disable_progress_bar()
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield transformers
+    except (*_REFUSALS, StrictDataclassError) as error:
+        if is_out_of_memory(error):
+            raise
+        cause = str(error).strip().partition("\n")[0].rstrip(".")[:300]
+        raise UsageError(f"{subject} cannot be loaded ({cause}). {remedy}") from error
+    finally:
+        talk.set_verbosity(verbosity)
+        if showed_bars:
+            talk.enable_progress_bar()
+
+
+def architecture_in(folder: Path) -> dict[str, Any]:
+    """A checkpoint's config, with the library's defaults filled in."""
+    from transformers import AutoConfig
+
+    return _without_code(AutoConfig.from_pretrained(folder, **_LOCAL_AND_SAFE).to_dict())
+
+
+def processor_in(folder: Path) -> Any:
+    """The library's object for a checkpoint's preprocessor_config.json. It is only read."""
+    from transformers import AutoImageProcessor
+
+    return AutoImageProcessor.from_pretrained(folder, **_LOCAL_AND_SAFE)
+
+
+def normalisation_in(folder: Path) -> tuple[list[float], list[float]]:
+    """The mean and the deviation for pixels from 0 to 1, whatever range it was trained on."""
+    processor, mean, std = processor_in(folder), (0, 0, 0), (1, 1, 1)
+    white = 255 * (processor.rescale_factor if processor.do_rescale else 1)
+    if processor.do_normalize:
+        mean, std = processor.image_mean, processor.image_std
+    return [value / white for value in mean], [value / white for value in std]
+
+
+def config_of(architecture: dict[str, Any]) -> Any:
+    """The library's config object, for an architecture that may be from anybody's file."""
+    from transformers import AutoConfig
+
+    return AutoConfig.for_model(**_without_code(architecture))
+
+
+def _without_code(architecture: dict[str, Any]) -> dict[str, Any]:
+    """Without the keys that hold a path, or through which a config can name code to fetch."""
+    return {
+        key: _without_code(value) if isinstance(value, dict) else value
+        for key, value in architecture.items()
+        if not str(key).startswith(("_", "auto_map", "quantization", "custom_", "transformers_"))
+        and not str(key).endswith("_implementation")
+    }
+
+
+def load_weights(kind: Any, folder: Path, config: Any) -> Any:
+    """A model of that class, in float32, from safetensors that must fill all of it."""
+    network, report = kind.from_pretrained(
+        folder,
+        config=config,
+        dtype=torch.float32,
+        use_safetensors=True,
+        output_loading_info=True,
+        **_LOCAL_AND_SAFE,
+    )
+    if missing := sorted(report["missing_keys"]):
+        raise ValueError(f"its weights lack {listing(missing, 3)}")
+    return network
