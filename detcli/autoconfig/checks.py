@@ -1,16 +1,23 @@
-"""Whether the input that a config has, given or worked out, suits the objects."""
+"""Whether a config's settings, given or worked out, suit the objects."""
 
+import re
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from detcli.autoconfig.statistics import DatasetStatistics
+from detcli.config.augment import AugmentConfig
 from detcli.config.model import InputSpec
 from detcli.datasets.dataset import Dataset
 from detcli.datasets.problems import Problems
 
 # No model has a grid finer than this many pixels, so a thinner object is seldom found.
 _SMALLEST_SIDE = 4
+_MIRRORED = {
+    "flip": {"left": "right", "clockwise": "counterclockwise", "cw": "ccw", "west": "east"},
+    "flip_vertical": {"up": "down", "top": "bottom", "upper": "lower", "north": "south"},
+}
 
 
 def check_object_sizes(dataset: Dataset, input: InputSpec, place: Path, problems: Problems) -> None:
@@ -25,3 +32,23 @@ def check_object_sizes(dataset: Dataset, input: InputSpec, place: Path, problems
             "they matter, raise model.input.size or set model.input.crop."
         )
         problems.warn("objects-too-small", place, message)
+
+
+def check_flips(
+    classes: Sequence[str], augment: AugmentConfig, place: Path, problems: Problems
+) -> None:
+    """Warn of two classes whose names say that a mirror turns one into the other."""
+    # A capital starts a word too, as in TurnLeft.
+    words = {
+        name: re.findall(r"[A-Z]?[a-z]+|[A-Z]+|\w", name.replace("_", " ")) for name in classes
+    }
+    by_words = {tuple(map(str.lower, own)): name for name, own in words.items()}
+    for key, opposites in _MIRRORED.items():
+        for own, name in by_words.items() if getattr(augment, key) else ():
+            twin = by_words.get(tuple(opposites.get(word, word) for word in own), name)
+            if twin != name:
+                message = (
+                    f"training mirrors images, which makes a {name} look like a {twin} and teaches "
+                    f"the model to confuse them. Pass --set augment.{key}=0."
+                )
+                problems.warn("mirrored-classes", place, message)

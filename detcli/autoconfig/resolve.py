@@ -6,7 +6,7 @@ from typing import Any
 
 from detcli.autoconfig import hub, maskrcnn, yolov2
 from detcli.autoconfig.batch_size import resolve_batch_size
-from detcli.autoconfig.checks import check_object_sizes
+from detcli.autoconfig.checks import check_flips, check_object_sizes
 from detcli.autoconfig.hardware import Hardware
 from detcli.autoconfig.input_size import resolve_input
 from detcli.autoconfig.statistics import DatasetStatistics
@@ -47,6 +47,7 @@ def resolve(config: Config, dataset: Dataset, hardware: Hardware) -> Config:
             log.info("From the data: %s = %s", key, after[key])
     problems, place = Problems(), config.data.path or dataset.path(0)
     check_object_sizes(dataset, resolved.model.input_spec, place, problems)
+    check_flips(dataset.classes, config.augment, place, problems)
     problems.report()
     return resolved
 

@@ -1,5 +1,6 @@
 """YOLOv2's `auto` settings: the stride of its grid, and its anchors."""
 
+import logging
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,10 @@ from detcli.config.yolov2 import DarknetConfig, YoloConfig
 from detcli.models.backbones.darknet import grid_size
 from detcli.models.yolov2.targets import shape_iou
 
+log = logging.getLogger(__name__)
+
+# Anchors that k-means fits have a mean IoU with the boxes of 0.6 or more. A judgement.
+_POOR_FIT = 0.25
 _FINE_STRIDE, _COARSE_STRIDE = 8, 16
 # Where nearly all objects span three cells of the coarse grid, the fine one only costs time.
 _LARGE_OBJECT_SCALE = 3 * _COARSE_STRIDE
@@ -36,7 +41,24 @@ def resolve(config: YoloConfig, data: DatasetStatistics) -> YoloConfig:
         in_pixels = fit_anchors(data.sizes_in(input), data.object_weights, config.anchor_count)
         in_cells = (in_pixels / cell_size).round(3).clip(min=0.001)
         anchors = tuple((width, height) for width, height in in_cells.tolist())
+    else:
+        _check_anchors(np.array(anchors), cell_size, data.sizes_in(input))
     return config.replace(stride=stride, anchors=anchors)
+
+
+def _check_anchors(anchors: NDArray[Any], cell_size: Any, sizes: NDArray[Any]) -> None:
+    """Warn of given anchors (A, 2), in cells, that are nothing like the objects (M, 2)."""
+
+    def fit(in_pixels: NDArray[Any]) -> float:
+        return shape_iou(torch.tensor(sizes), torch.tensor(in_pixels)).amax(1).mean().item()
+
+    if fit(anchors * cell_size) < _POOR_FIT:
+        in_pixels = " They look like pixels, as in YOLOv3, but are read as grid cells."
+        log.warning(
+            "The anchors fit your boxes badly (a mean IoU of %.2f).%s "
+            "Pass --set model.anchors=auto.",
+            *(fit(anchors * cell_size), in_pixels if fit(anchors) >= _POOR_FIT else ""),
+        )
 
 
 def fit_anchors(sizes: NDArray[Any], weights: NDArray[Any], count: int) -> NDArray[np.float64]:

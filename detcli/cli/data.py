@@ -43,7 +43,7 @@ def check(
     assignments: tuple[str, ...],
 ) -> None:
     """Describe a dataset, and name its problems. Exits with 2 if it cannot be used."""
-    from detcli.autoconfig.checks import check_object_sizes
+    from detcli.autoconfig.checks import check_flips, check_object_sizes
     from detcli.datasets.checks import all_classes
     from detcli.datasets.problems import Problems
     from detcli.datasets.reader import DatasetReader
@@ -57,6 +57,7 @@ def check(
         if not as_json:
             raise
         problems.fail("unreadable-dataset", path, str(error))
+    check_flips(all_classes(splits), chosen.augment, path, problems)
     if config and not problems.has_errors:
         largest = max(splits.values(), key=lambda dataset: dataset.class_counts().sum())
         check_object_sizes(largest, _sized(chosen, largest).model.input_spec, path, problems)

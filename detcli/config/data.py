@@ -5,11 +5,25 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from detcli.config.section import Auto, Count, Name, Section
+from detcli.config.section import Auto, Count, Name, Section, one_of
 
 MAX_PIXELS = 250_000_000
 
-FormatName = Literal["coco", "voc", "yolo", "labelme", "cvat", "masks"]
+FormatName = Literal[
+    "coco",
+    "voc",
+    "yolo",
+    "labelme",
+    "cvat",
+    "masks",
+    "via",
+    "label-studio",
+    "createml",
+    "csv",
+    "kitti",
+    "dota",
+    "visdrone",
+]
 
 
 class DataConfig(Section):
@@ -19,6 +33,8 @@ class DataConfig(Section):
     val_path: Path | None = None
     images: Path | None = None
     format: FormatName | Auto = "auto"
+    masks: Literal["auto", "binary", "instances", "classes"] = "auto"
+    reading: Annotated[int, one_of(1, 2)] = 2
     train_split: str | None = None
     val_split: str | None = None
     val_share: Annotated[float, Field(gt=0, lt=1)] = 0.15
@@ -33,3 +49,8 @@ class DataConfig(Section):
     voc_one_based: bool = False
     max_pixels: PositiveInt = MAX_PIXELS
     cache_megabytes: NonNegativeInt = 2000
+
+    @property
+    def reads_as_at_first(self) -> bool:
+        """A run of the first release keeps that release's rules, and so its very labels."""
+        return self.reading == 1

@@ -49,6 +49,9 @@ def load_config(name: str | Path) -> Config:
         raise UsageError(f"{file} has format version {version}. Upgrade detcli to read it.")
     # A section whose keys are all commented out is null.
     raw = {section: values for section, values in raw.items() if values is not None}
+    if file.name == "config.yaml" and file.with_name("run.json").is_file():
+        # A run's config lists every key that its release had, and the first had not this one.
+        raw["data"] = {"reading": 1, **raw["data"]} if isinstance(raw.get("data"), dict) else {}
     for holder, key in _paths_in(raw):
         prefix = PREFIX if key == "init" and holder[key].startswith(PREFIX) else ""
         path = file.parent / Path(holder[key].removeprefix(prefix)).expanduser()

@@ -5,16 +5,16 @@ import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
+from detcli.datasets.detection import FORMATS
 from detcli.datasets.folder import Folder, holds_results, is_image, walk
 from detcli.datasets.namesakes import MASK_FOLDER, stem_of
-from detcli.datasets.reader import FORMATS
 from detcli.datasets.splits import split_in
 from detcli.files import record_name
 from detcli.parsing import FileError
 
 _IMAGE_FOLDER = re.compile(r"image|imgs?\b|photo|^all$", re.IGNORECASE)
 _DEPTH = 3  # of the subfolders in a dataset's layout, as in `train/images/`
-_LABEL_SUFFIXES = (".json", ".xml", ".txt", ".yaml", ".yml", ".data")
+_LABEL_SUFFIXES = (".json", ".xml", ".txt", ".yaml", ".yml", ".data", ".csv", ".tsv")
 
 
 def dataset_around(

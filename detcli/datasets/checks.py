@@ -14,7 +14,7 @@ from detcli.datasets.splits import role_of
 from detcli.errors import listing, suggestion
 
 MANY_EMPTY = 0.3
-NEARLY_ALL_CROWDS = 0.9
+MANY_CROWDS, NEARLY_ALL_CROWDS = 0.2, 0.9  # COCO itself has one in a hundred.
 
 
 def check_split(
@@ -35,12 +35,15 @@ def check_split(
 
     objects = dataset.objects
     crowds = objects.crowd[objects.labels != ANY_CLASS]
-    if config.crowds == "auto" and len(crowds) and crowds.mean() >= NEARLY_ALL_CROWDS:
+    if config.crowds == "auto" and len(crowds) and crowds.mean() >= MANY_CROWDS:
         message = (
             f"{crowds.sum()} of {len(crowds)} objects are crowds, which are ignored; CVAT marks "
             "every painted mask so. Pass --set data.crowds=objects, or =ignored if it is meant."
         )
-        problems.fail("mostly-crowds", place, message)
+        if crowds.mean() >= NEARLY_ALL_CROWDS:
+            problems.fail("mostly-crowds", place, message)
+        elif not any(problem.code == "painted-masks-are-crowds" for problem in problems):
+            problems.warn("many-crowds", place, message)
     if dataset.has_masks and (bare := int((~objects.has_mask & ~objects.crowd).sum())):
         message = f"{bare} objects have no usable mask. They keep their boxes and train no mask."
         problems.warn("objects-without-mask", place, message)

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
+from urllib.parse import unquote
 
 import webencodings
 
@@ -18,6 +19,7 @@ from detcli.media.images import IMAGE_SUFFIXES
 from detcli.parsing import FileError
 
 _HEAD_BYTES = 1 << 20
+_UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}(-|__)")
 _LABEL_FOLDER = re.compile(r"ann|label|xml|json", re.IGNORECASE)
 # detcli's own results hold pictures under the names of their sources.
 _RESULT_MARKERS = {
@@ -72,6 +74,7 @@ class Folder:
         self.path = path
         self.root = path if path.is_dir() else path.parent
         self.image_root = image_root
+        self.claimed: set[Path] = set()  # label files whose format is beyond doubt
         self._matching: dict[tuple[str, str], set[Path]] = {}
         self._namesakes: dict[str, Namesakes] = {}
 
@@ -79,22 +82,27 @@ class Folder:
     def _files(self) -> list[str]:
         return list(walk(self.root))
 
-    def files(self, *suffixes: str) -> list[Path]:
-        return [Path(file) for file in self._files if file.lower().endswith(suffixes)]
+    def file_names(self, *suffixes: str) -> list[str]:
+        return [file for file in self._files if file.lower().endswith(suffixes)]
 
-    def label_files(self, suffix: str, pattern: str, or_beside_image: bool = False) -> list[Path]:
-        """The files whose start matches `pattern`.
+    def files(self, *suffixes: str) -> list[Path]:
+        return list(map(Path, self.file_names(*suffixes)))
+
+    def label_files(
+        self, suffix: str, pattern: str, or_beside_image: bool = False, within: int = _HEAD_BYTES
+    ) -> list[Path]:
+        """The files whose first bytes, `within` that many, match `pattern`.
 
         With `or_beside_image`, once one matches, those named after an image count too, so that an
         empty or damaged label file is not overlooked.
         """
         candidates = [self.path] if self.path.is_file() else self.files(suffix)
-        candidates = [file for file in candidates if file.suffix.lower() == suffix]
+        candidates = [f for f in candidates if f.suffix.lower() == suffix and f not in self.claimed]
         if (key := (suffix, pattern)) not in self._matching:
-            self._matching[key] = {f for f in candidates if re.search(pattern, _head(f))}
+            self._matching[key] = {f for f in candidates if re.search(pattern, _head(f, within))}
         found = self._matching[key]
         if found and or_beside_image:
-            found = found | {file for file in candidates if stem_of(file) in self._by_stem}
+            found = found | {file for file in candidates if self.known_stem(stem_of(file))}
         return [file for file in candidates if file in found]
 
     @cached_property
@@ -116,12 +124,29 @@ class Folder:
     def leave_out(self, files: set[str]) -> None:
         """For image files that are labels."""
         self.images = [image for image in self.images if image not in files]
-        vars(self).pop("_by_stem", None)
+        for index in ("_by_stem", "_by_uploaded_stem"):
+            vars(self).pop(index, None)
         self._namesakes.clear()
 
     def has_stem(self, stem: str) -> bool:
         """Whether some image has this name, apart from its suffix."""
         return stem in self._by_stem
+
+    def known_stem(self, stem: str) -> str | None:
+        """An image's own stem for this one, which may be as Label Studio renamed it on upload."""
+        if stem in self._by_stem:
+            return stem
+        stems = (
+            self._by_uploaded_stem.get(_as_uploaded(stem), []) if _UPLOAD_PREFIX.match(stem) else []
+        )
+        return stems[0] if len(stems) == 1 else None
+
+    @cached_property
+    def _by_uploaded_stem(self) -> dict[str, list[str]]:
+        index = defaultdict(list)
+        for stem in self._by_stem:
+            index[_as_uploaded(stem)].append(stem)
+        return index
 
     def folders_of(self, file: Path | str) -> tuple[str, ...]:
         """The folders between the root and a file."""
@@ -135,6 +160,8 @@ class Folder:
         """The image that `label_file` calls `name`: under the image root, or by its base name."""
         base = parts_of(name)[-1]
         stem = stem_of(base) if is_image(base) else base  # The name may lack its suffix.
+        if (own := self.known_stem(stem) or stem) != stem:
+            base, stem = own + base.removeprefix(stem), own
         matches = self._by_stem.get(stem, [])
         if is_image(base) and len(matches) > 1:
             matches = self._namesakes_of(stem).ending_in((base,))
@@ -170,9 +197,14 @@ class Folder:
         return self._namesakes[stem]
 
 
-def _head(file: Path) -> str:
+def _as_uploaded(stem: str) -> str:
+    """Label Studio also turns spaces into underscores, and drops most punctuation."""
+    return re.sub(r"[^\w.-]", "", unquote(_UPLOAD_PREFIX.sub("", stem)).replace(" ", "_"))
+
+
+def _head(file: Path, size: int) -> str:
     try:
         with file.open("rb") as stream:
-            return webencodings.decode(stream.read(_HEAD_BYTES), "utf-8")[0]
+            return webencodings.decode(stream.read(size), "utf-8")[0]
     except OSError as error:
         raise FileError(file, f"cannot be read ({error.strerror}). Check the file.") from error

@@ -80,6 +80,8 @@ def _check_size(
     if facts.pages > 1:
         problems.warn("several-pages", path, f"has {facts.pages} pages; only the first is used.")
     upright = config.exif == "upright"
+    if record.is_drawn_upright and record.size == facts.stored_size != facts.upright_size:
+        _declare_upright(record, facts.upright_size)
     if facts.stored_size != facts.upright_size and record.size in (
         facts.stored_size,
         facts.upright_size,
@@ -100,3 +102,13 @@ def _check_size(
             return None
         problems.warn("labels-rescaled", path, f"{sizes} The labels were rescaled.")
     return CheckedImage(record, size, upright, facts.digest)
+
+
+def _declare_upright(record: ImageRecord, size: tuple[int, int]) -> None:
+    """Label Studio's boxes are right, but it scaled its polygons by the sides that it declared."""
+    (height, width), record.size = size, size
+    for entry in record.objects:
+        if isinstance(entry.mask, list):
+            factors = (width / height, height / width)
+            entry.mask = [[v * factors[i % 2] for i, v in enumerate(ring)] for ring in entry.mask]
+            entry.box = None

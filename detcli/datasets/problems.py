@@ -1,7 +1,7 @@
 """What is wrong with a dataset, collected in one place and reported once per kind."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -13,6 +13,8 @@ log = logging.getLogger(__name__)
 
 # What Python raises when a value in a label file has the wrong type or is absent.
 MALFORMED = (KeyError, IndexError, TypeError, ValueError, AttributeError, OverflowError)
+# These ask nothing of the user, so only `data check` shows them.
+_HARMLESS = ("unused-parent-category",)
 
 
 class Problem(NamedTuple):
@@ -54,11 +56,11 @@ class Problems:
         except MALFORMED as error:
             self.fail("malformed-labels", file, malformed("an entry", error))
 
-    def summary(self, severity: str, examples: int) -> list[str]:
+    def summary(self, severity: str, examples: int, without: Collection[str] = ()) -> list[str]:
         """A paragraph for each kind of problem: how many there are, and the first few."""
         kinds: dict[str, list[Problem]] = {}
         for problem in self:
-            if problem.severity == severity:
+            if problem.severity == severity and problem.code not in without:
                 kinds.setdefault(problem.code, []).append(problem)
         paragraphs = []
         for code, found in kinds.items():
@@ -71,7 +73,7 @@ class Problems:
 
     def report(self) -> None:
         """Log the warnings, and stop if there are errors."""
-        for paragraph in self.summary("warning", examples=2):
+        for paragraph in self.summary("warning", examples=2, without=_HARMLESS):
             log.warning("%s", paragraph)
         if self.has_errors:
             raise UsageError("\n".join(self.summary("error", examples=3)))

@@ -1,43 +1,19 @@
 """A dataset on disk: its format, its splits, and the way from their files to a `Dataset`."""
 
 from pathlib import Path
-from typing import Protocol
 
 import numpy as np
 
 from detcli.config.data import DataConfig
+from detcli.datasets.archives import unpacked
 from detcli.datasets.checks import check_across, check_class_map, check_split
 from detcli.datasets.dataset import Dataset
+from detcli.datasets.detection import detect, format_named
 from detcli.datasets.folder import Folder
-from detcli.datasets.formats import coco, cvat, labelme, png_masks, voc, yolo
 from detcli.datasets.inspection import ImageUse, check_images
 from detcli.datasets.problems import Problems
-from detcli.datasets.records import Splits
 from detcli.datasets.repair import repair
-from detcli.errors import UsageError
 from detcli.parsing import collector_paused
-
-
-class Format(Protocol):
-    """What a module under `formats/` offers."""
-
-    def find(self, folder: Folder) -> list[Path]:
-        """The folder's label files: none, if it is not in this format."""
-
-    def splits(
-        self, folder: Folder, files: list[Path], config: DataConfig, problems: Problems
-    ) -> Splits:
-        """For each split, a function that parses it."""
-
-
-FORMATS: dict[str, Format] = {
-    "coco": coco,
-    "voc": voc,
-    "yolo": yolo,
-    "labelme": labelme,
-    "cvat": cvat,
-    "masks": png_masks,
-}
 
 
 class DatasetReader:
@@ -45,9 +21,11 @@ class DatasetReader:
 
     def __init__(self, path: Path, config: DataConfig, problems: Problems) -> None:
         self.path, self._config, self._problems = path, config, problems
-        self._folder = Folder(path, config.images)
-        self.format, files = _detect(self._folder, config)
-        self._readers = FORMATS[self.format].splits(self._folder, files, config, problems)
+        self._folder = Folder(unpacked(path), config.images and unpacked(config.images))
+        self.format, files = detect(self._folder, config, problems)
+        self._readers = format_named(self.format, config).splits(
+            self._folder, files, config, problems
+        )
         self.splits = list(self._readers)
         # Every class name in the files read so far, before `data.class_map`.
         self.written_names: set[str] = set()
@@ -81,27 +59,6 @@ class DatasetReader:
             if not any(dataset.class_counts().any() for dataset in splits.values()):
                 self._problems.fail("no-objects", self.path, "has no objects to learn. Label some.")
         return splits
-
-
-def _detect(folder: Folder, config: DataConfig) -> tuple[str, list[Path]]:
-    names = list(FORMATS) if config.format == "auto" else [config.format]
-    found: dict[str, list[Path]] = {}
-    for name in names:
-        # Other formats ship pictures of their masks too, so PNG masks are the last resort.
-        if not (name == "masks" and found) and (files := FORMATS[name].find(folder)):
-            found[name] = files
-    if not found:
-        raise UsageError(
-            f"{folder.path} holds no labels in a known format ({', '.join(names)}). "
-            "Name the folder that the labelling tool exported, or its annotation file."
-        )
-    if len(found) > 1:
-        examples = " and ".join(f"{name} ({files[0]})" for name, files in found.items())
-        raise UsageError(
-            f"{folder.path} holds labels in several formats: {examples}. "
-            f"Pick one, as in --set data.format={next(iter(found))}."
-        )
-    return next(iter(found.items()))
 
 
 def read_dataset(path: Path, config: DataConfig) -> dict[str, Dataset]:

@@ -10,6 +10,8 @@ import numpy as np
 from detcli.parsing import class_name
 from detcli.structures.masks import Bitmap
 
+UNNAMED_CLASS = "object"  # for a format that can leave the class out
+
 Box = tuple[float, float, float, float]
 # Rings, each a flat list of x, y; COCO's RLE in either form; or a bitmap.
 RawMask = list[Sequence[float]] | dict[str, Any] | Bitmap
@@ -39,6 +41,8 @@ class ImageRecord:
     id: str | None = None
     path: str | None = None
     in_fractions: bool = False  # coordinates are shares of the image's sides
+    # Label Studio's COCO declares a photo's stored size, although it was labelled upright.
+    is_drawn_upright: bool = False
 
 
 @dataclass
@@ -75,10 +79,16 @@ def flag(value: Any) -> bool:
     return bool(value) and str(value).strip().lower() in ("1", "1.0", "true", "yes")
 
 
+def around(x: float, y: float, width: float, height: float) -> Box:
+    """The box with this centre."""
+    return x - width / 2, y - height / 2, x + width / 2, y + height / 2
+
+
 def ellipse(
     x: float, y: float, x_radius: float, y_radius: float, degrees: float = 0
 ) -> list[float]:
     """An ellipse as a ring. Its points include the four extremes of an unrotated one."""
     angles = np.linspace(0, 2 * np.pi, 64, endpoint=False)
-    points = x_radius * np.cos(angles) + 1j * y_radius * np.sin(angles)
-    return (points * np.exp(1j * np.radians(degrees)) + complex(x, y)).view(float).tolist()
+    with np.errstate(all="ignore"):  # The repairs drop a shape that is not finite.
+        points = x_radius * np.cos(angles) + 1j * y_radius * np.sin(angles)
+        return (points * np.exp(1j * np.radians(degrees)) + complex(x, y)).view(float).tolist()

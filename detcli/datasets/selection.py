@@ -49,9 +49,9 @@ def training_sets(config: DataConfig) -> TrainingSets:
                 "`detcli data check` finds."
             )
     log.info(
-        "Data: %s (%s), %d images of %s to train on, %d %s to validate on, %d classes",
-        *(source.path, source.format, len(train), train_split, len(val)),
-        *(f"of {val_split}" if val_split else "held out", len(train.classes)),
+        "Data: %s (%s), %d classes. Training on %s, and validating on %s",
+        *(source.path, source.format, len(train.classes)),
+        *(_described(train, train_split), _described(val, val_split)),
     )
     return TrainingSets(train, val)
 
@@ -74,7 +74,7 @@ def evaluation_set(
     problems.report()
     if not chosen:
         _, dataset = _hold_out(dataset, config.val_share, source.path)
-    log.info("Data: %s, %d images %s", source.path, len(dataset), f"of {chosen or 'the hold-out'}")
+    log.info("Data: %s, %s", source.path, _described(dataset, chosen))
     return dataset
 
 
@@ -96,6 +96,16 @@ def training_split(source: DatasetReader, config: DataConfig) -> str:
     if len(others) == 1:
         return others[0]
     return _default_split(source, ("train", "trainval"), "--set data.train_split=NAME")
+
+
+def _described(dataset: Dataset, split: str | None) -> str:
+    """No split stands for the images that were held out."""
+    images = "image" if len(dataset) == 1 else "images"
+    if split is None:
+        return f"{len(dataset)} held-out {images}"
+    return f"{len(dataset)} {images}" + (
+        "" if split == splits.UNSPLIT else f" of the split {split}"
+    )
 
 
 def _path(config: DataConfig) -> Path:

@@ -1,6 +1,5 @@
 """Where models that were asked for by name are kept, once they have been converted."""
 
-import os
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -8,18 +7,13 @@ from typing import TYPE_CHECKING
 
 import filelock
 
+from detcli.cache import cache_folder
 from detcli.files import writing
 
 if TYPE_CHECKING:
     from torch import Tensor
 
     from detcli.models.card import ModelCard
-
-
-def cache_folder() -> Path:
-    if chosen := os.environ.get("DETCLI_CACHE"):
-        return Path(chosen)
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "detcli"
 
 
 def cached_file(name: str) -> Path:

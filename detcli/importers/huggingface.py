@@ -1,15 +1,14 @@
 """A `transformers` checkpoint as a model file, which the rest of detcli treats like any other."""
 
-import hashlib
 import json
 import math
-import os
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from torch import Tensor
 
+from detcli.cache import fingerprint
 from detcli.config.schema import validate
 from detcli.importers.cache import cached_model
 from detcli.models.card import ModelCard
@@ -38,10 +37,9 @@ def hub_model(name: str) -> Path:
     """The model file for `hf:ID` or `hf:FOLDER`. It is converted again if its files change."""
     folder = checkpoint_folder(name)
     files = sorted([*folder.glob("*.json"), *folder.glob("*.safetensors")])
-    marks = [(os.path.realpath(f), f.stat().st_size, f.stat().st_mtime_ns) for f in files]
-    digest = hashlib.sha256(ascii([marks, version("transformers"), version("detcli")]).encode())
+    mark = fingerprint(files, version("transformers"), version("detcli"))
     title = "".join(c if c.isalnum() else "-" for c in Path(name).name)[:60]
-    return cached_model(f"{title}-{digest.hexdigest()[:12]}", lambda _: _import(name, folder))
+    return cached_model(f"{title}-{mark}", lambda _: _import(name, folder))
 
 
 def _import(name: str, folder: Path) -> tuple[dict[str, Tensor], ModelCard]:

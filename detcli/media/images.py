@@ -30,11 +30,17 @@ ValueRange = tuple[float, float] | None
 LONGEST_JPEG_SIDE = 65_500
 
 # Photos of these kinds count as images, so that they are named in an error and not passed over.
-_FOREIGN_SUFFIXES = {".heic", ".heif", ".jxl", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".dcm"}
-IMAGE_SUFFIXES = _FOREIGN_SUFFIXES | {
-    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp"),
-    *(".avif", ".jp2", ".ppm", ".pgm"),
-}
+_FOREIGN_SUFFIXES = {".jxl", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".dcm"}
+HEIC_SUFFIXES = {".heic", ".heif", ".hif"}
+_HEIC_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
+IMAGE_SUFFIXES = (
+    _FOREIGN_SUFFIXES
+    | HEIC_SUFFIXES
+    | {
+        *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp"),
+        *(".avif", ".jp2", ".ppm", ".pgm"),
+    }
+)
 # For each EXIF orientation: transpose, then flip the rows, then flip the columns.
 _ORIENTATIONS = {
     2: (False, False, True),
@@ -152,7 +158,7 @@ def image_bytes(path: Path) -> bytes:
 def opened(content: bytes, path: Path, max_pixels: int) -> Iterator[Image.Image]:
     """Open an image. A fault that shows inside the block becomes an error that names `path`."""
     try:
-        with _open(content, max_pixels) as image:
+        with _open(content, path, max_pixels) as image:
             yield image
     except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
         cause = f"has more than {max_pixels:,} pixels. Shrink it, or raise data.max_pixels."
@@ -165,14 +171,18 @@ def opened(content: bytes, path: Path, max_pixels: int) -> Iterator[Image.Image]
         raise FileError(path, cause, "damaged-image") from error
 
 
-def _open(content: bytes, max_pixels: int) -> Image.Image:
+def _open(content: bytes, path: Path, max_pixels: int) -> Image.Image:
     """`Image.open`, with the user's limit on pixels in place of Pillow's own.
 
     Pillow's is one for the whole process, so it is not ours to change. An image past it is handed
     to its format's own class, which does not ask.
     """
+    is_heic = (
+        content[4:8] == b"ftyp" and content[8:12] in _HEIC_BRANDS and b"avif" not in content[:64]
+    )
     try:
-        image, is_past_pillows_limit = Image.open(io.BytesIO(content)), False
+        image = _open_heic(content, path) if is_heic else Image.open(io.BytesIO(content))
+        is_past_pillows_limit = False
     except (Image.DecompressionBombError, Image.DecompressionBombWarning):
         known = [kind for kind, accepts in Image.OPEN.values() if accepts and accepts(content[:16])]
         if not known:
@@ -185,6 +195,21 @@ def _open(content: bytes, max_pixels: int) -> Image.Image:
         stored_size = (image.tag_v2[IMAGEWIDTH], image.tag_v2[IMAGELENGTH])
         image.im = Image.new(image.mode, stored_size, color=None).im
     return image
+
+
+def _open_heic(content: bytes, path: Path) -> Image.Image:
+    """By the plugin's class, since registering it would change Pillow for the whole process."""
+    try:
+        from pillow_heif import HeifImageFile
+    except ImportError as error:
+        cause = (
+            "is a HEIC photo, which needs an extra. In detcli's clone, run: pip install '.[heic]'"
+        )
+        raise FileError(path, cause, "unsupported-image") from error
+    try:
+        return HeifImageFile(io.BytesIO(content))
+    except RuntimeError as error:
+        raise ValueError(error) from error
 
 
 def _has_deep_colour(image: Image.Image) -> bool:

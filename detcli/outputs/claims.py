@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from detcli.config.data import DataConfig
+from detcli.datasets.archives import is_archive
 from detcli.datasets.boundaries import dataset_around, holds_data
 from detcli.datasets.folder import is_image
 from detcli.errors import UsageError, listing
@@ -31,6 +32,7 @@ class Inputs(NamedTuple):
         """The datasets that `data` names, and some other files."""
         given = [path for path in (data.path, data.val_path, data.images, *files) if path]
         folders = [path for path in (data.path, data.val_path, data.images) if path]
+        folders = [path for path in folders if not is_archive(path)]
         if data.images is None:  # The images of an annotation file are looked for beside it.
             folders = [path.parent if os.path.isfile(path) else path for path in folders]
         return cls(list(filter(os.path.isfile, given)), list(filter(os.path.isdir, folders)))

@@ -111,12 +111,63 @@ def cvat(images=('name="a.jpg"',), shapes=None):
     return f"<annotations><version>1.1</version>{meta}{frames}</annotations>"
 
 
+def via(version=2, regions=None):
+    regions = regions or [
+        {
+            "shape_attributes": {
+                "name": "rect",
+                "x": x1,
+                "y": y1,
+                "width": x2 - x1,
+                "height": y2 - y1,
+            },
+            "region_attributes": {"animal": name},
+        }
+        for name, (x1, y1, x2, y2) in OBJECTS
+    ]
+    regions = regions if version == 2 else {str(i): each for i, each in enumerate(regions)}
+    return {"a.jpg99": {"filename": "a.jpg", "size": 99, "regions": regions, "file_attributes": {}}}
+
+
+def label_studio(values=None, image="/data/upload/3/0a1b2c3d-a.jpg"):
+    values = values or [
+        {"x": 12.5, "y": 12.5, "width": 25, "height": 50, "rectanglelabels": ["cat"]},
+        {"x": 50, "y": 25, "width": 37.5, "height": 50, "rectanglelabels": ["dög"]},
+    ]
+    sides = {"original_width": WIDTH, "original_height": HEIGHT}
+    result = [{"id": str(i), **sides, "value": value} for i, value in enumerate(values)]
+    return [{"annotations": [{"result": result, "was_cancelled": False}], "data": {"image": image}}]
+
+
+CREATEML = [
+    {
+        "image": "a.jpg",
+        "annotations": [
+            {"label": "cat", "coordinates": {"x": 20, "y": 15, "width": 20, "height": 20}},
+            {"label": "dög", "coordinates": {"x": 55, "y": 20, "width": 30, "height": 20}},
+        ],
+    }
+]
+CSV = """filename,width,height,class,xmin,ymin,xmax,ymax
+a.jpg,80,40,cat,10,5,30,25
+a.jpg,80,40,dög,40,10,70,30
+"""
+
 ONE_IMAGE = {
     "coco": {"labels.json": coco()},
     "voc": {"a.xml": voc()},
     "yolo": {"a.txt": YOLO, "classes.txt": "cat\ndög\n"},
     "labelme": {"a.json": labelme()},
     "cvat": {"annotations.xml": cvat()},
+    "via": {"via_region_data.json": via()},
+    "label-studio": {"project-3.json": label_studio()},
+    "createml": {"annotations.json": CREATEML},
+    "csv": {"labels.csv": CSV},
+    "kitti": {
+        "a.txt": "cat 0.00 0 -1.5 10 5 30 25 1.6 1.6 3.6 -0.6 1.7 46.7 -1.5\n"
+        "dög 0.00 0 -1.5 40 10 70 30 1.6 1.6 3.6 -0.6 1.7 46.7 -1.5\n"
+    },
+    "dota": {"a.txt": "gsd:0.1\n10 5 30 5 30 25 10 25 cat 0\n40 10 70 10 70 30 40 30 dög 0\n"},
 }
 
 

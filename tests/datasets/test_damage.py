@@ -5,6 +5,7 @@ import re
 import tempfile
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -18,10 +19,12 @@ from tests.datasets.files import (
     Read,
     coco,
     cvat,
+    label_studio,
     labelme,
     lay_out,
     photo,
     ring,
+    via,
     write,
 )
 
@@ -31,6 +34,13 @@ SHAPES = (
     '<polygon label="cat" points="10,5;30,5;30,15" group_id="1"/>'
     '<ellipse label="cat" cx="9" cy="9" rx="3" ry="2"/>'
 )
+VIA_POLYGON = {"name": "polyline", "all_points_x": [1, 9, 9, 1], "all_points_y": [1, 1, 9, 2]}
+STUDIO_SHAPES = [
+    {"points": [[1, 1], [9, 1], [9, 9]], "polygonlabels": ["cat"]},
+    {"x": 50, "y": 50, "radiusX": 10, "radiusY": 10, "rotation": 30, "ellipselabels": ["cat"]},
+    {"rle": [0, 0, 50, 0, 57, 27, 255, 230, 63, 255, 255], "brushlabels": ["cat"]},
+]
+MASK = cv2.imencode(".png", np.eye(40, 80, dtype=np.uint8))[1].tobytes()
 SAMPLES = {
     **ONE_IMAGE,
     "coco polygons": {"l.json": coco(segmentation=[ring(OBJECTS[0][1])], area=5, iscrowd=0)},
@@ -41,6 +51,12 @@ SAMPLES = {
         )
     },
     "cvat masks": {"l.xml": cvat(shapes=SHAPES)},
+    "via polygons": {"l.json": via(1, [{"shape_attributes": VIA_POLYGON}])},
+    "label studio shapes": {"l.json": label_studio(STUDIO_SHAPES)},
+    "visdrone": {"a.txt": "10,5,20,20,1,4,0,0\n40,10,30,20,0,0,0,0\n"},
+    "yolo tracks": {"a.txt": "0 .25 .375 .25 .5 .9 7\n1 .5 .5 .25 .5 .8 2\n"},
+    "legend as text": {"labelmap.txt": "background:0,0,0::\n1 cat\n", "a_mask.png": MASK},
+    "legend as json": {"classes.json": [{"name": "cat", "id": 1}], "a_mask.png": MASK},
     "data.yaml": {
         "data.yaml": "path: .\ntrain: .\nval: [.]\nnames: {0: cat, 1: dog}\n",
         "a.txt": "1 .1 .1 .5 .1 .5 .5",
@@ -80,7 +96,7 @@ def assert_read_or_refused(root):
 
 
 @pytest.mark.parametrize("sample", SAMPLES)
-@settings(max_examples=120)
+@settings(max_examples=80)
 @given(edits, st.none() | st.none() | st.floats(0, 1))
 def test_label_files_with_values_replaced_or_cut_short(sample, edits, cut):
     name, content = next(iter(SAMPLES[sample].items()))

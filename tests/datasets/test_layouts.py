@@ -3,6 +3,8 @@
 from collections import Counter
 from pathlib import Path
 
+import cv2
+import numpy as np
 import pytest
 
 from detcli.config.data import DataConfig
@@ -67,7 +69,9 @@ LAYOUTS = {
                 "Annotations/b.xml": voc("b.jpg"),
                 "JPEGImages/a.jpg": None,
                 "JPEGImages/b.jpg": None,
-                "SegmentationObject/a.png": None,
+                "SegmentationObject/a.png": cv2.imencode(".png", np.zeros((40, 80), "u1"))[
+                    1
+                ].tobytes(),
                 "ImageSets/Main/train.txt": "a\n",
                 "ImageSets/Main/val.txt": "b\n",
                 "ImageSets/Main/cat_train.txt": "a  1\n",

@@ -151,7 +151,7 @@ def test_bad_images_are_told_apart_and_stop_training_unless_skipped(cli, tmp_pat
     write("set/d.jpg", b"")
     write("set/e.jpg", (tmp_path / "set/e.jpg").read_bytes()[:-300])
     (tmp_path / "set/f.jpg").unlink()
-    write("set/f.heic", b"\0\0\0\x18ftypheic" + bytes(99))
+    write("set/f.cr3", b"\0\0\0\x18ftypcrx " + bytes(99))
     codes = [
         problem["code"]
         for problem in cli("data", "check", "set", "--json", code=2).json["problems"]
@@ -164,7 +164,7 @@ def test_bad_images_are_told_apart_and_stop_training_unless_skipped(cli, tmp_pat
     ]
     train = ("train", "--config", "smoke-yolov2", "--data", "set", "--set", "train.steps=1")
     assert "data.skip_bad_images=true" in cli(*train, code=2).err
-    assert "1 images of all to train on" in cli(*train, "--set", "data.skip_bad_images=true").err
+    assert "Training on 1 image," in cli(*train, "--set", "data.skip_bad_images=true").err
 
 
 def test_a_preview_with_a_config_is_what_the_network_sees(cli, few_shapes):

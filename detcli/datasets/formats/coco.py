@@ -90,12 +90,16 @@ def _read(file: Path, config: DataConfig, problems: Problems) -> Labels:
     with problems.reading(file):
         document = read_json(file)
         images = _read_images(document["images"], file)
+        if _is_from_label_studio(document) and not config.reads_as_at_first:
+            for record in images.values():
+                record.is_drawn_upright = True
         categories = {id_text(entry["id"]): entry for entry in document.get("categories") or []}
         if len(categories) < len(document.get("categories") or []):
             raise FileError(file, "gives two categories one id. Renumber them.", "repeated-id")
         names = {key: entry["name"] for key, entry in categories.items()}
         used = set()
         annotations = document.get("annotations") or []
+        _warn_of_painted_masks(annotations, file, config, problems)
         for index, entry in enumerate(tracked(annotations, "Reading labels", len(annotations))):
             try:
                 image, category = id_text(entry["image_id"]), id_text(entry["category_id"])
@@ -115,6 +119,25 @@ def _read(file: Path, config: DataConfig, problems: Problems) -> Labels:
         labels.images = list(images.values())
         labels.classes, labels.categories = list(names.values()), names
     return labels
+
+
+def _is_from_label_studio(document: dict[str, Any]) -> bool:
+    info = document.get("info")
+    return isinstance(info, dict) and info.get("contributor") == "Label Studio"
+
+
+def _warn_of_painted_masks(
+    annotations: list[Any], file: Path, config: DataConfig, problems: Problems
+) -> None:
+    """CVAT is known by the attribute `occluded`, which it gives every object."""
+    crowds = (e for e in annotations if isinstance(e, dict) and flag(e.get("iscrowd")))
+    painted = sum("occluded" in str(entry.get("attributes")) for entry in crowds)
+    if painted and config.crowds == "auto":
+        message = (
+            f"{painted} of {len(annotations)} objects are crowds, which are ignored; CVAT marks "
+            "every painted mask so. Pass --set data.crowds=objects, or =ignored if it is meant."
+        )
+        problems.warn("painted-masks-are-crowds", file, message)
 
 
 def _read_images(entries: list[dict[str, Any]], file: Path) -> dict[str, ImageRecord]:
@@ -192,8 +215,8 @@ class CocoWriter(Writer):
                 annotation["segmentation"] = [
                     list(map(number, ring.ravel())) for ring in entry.mask.rings
                 ]
-            elif entry.mask:
-                annotation["segmentation"] = entry.mask.to_rle(*size)
+            else:  # CVAT refuses a box that lacks this key.
+                annotation["segmentation"] = entry.mask.to_rle(*size) if entry.mask else []
             attributes = {"difficult": entry.difficult, "mask_model_labelled_by": entry.outlined_by}
             if attributes := {key: value for key, value in attributes.items() if value}:
                 annotation["attributes"] = attributes

@@ -16,18 +16,20 @@ from detcli.datasets.folder import Folder
 from detcli.datasets.formats.pairing import Pair, by_folder, pair_up, read_pairs
 from detcli.datasets.formats.shapes import merged, warn_of_skipped
 from detcli.datasets.formats.writing import Labelled, Writer, number
-from detcli.datasets.problems import Problems
+from detcli.datasets.problems import MALFORMED, Problems, malformed
 from detcli.datasets.records import (
+    Box,
     ImageRecord,
     Labels,
     ObjectRecord,
     Splits,
     declared_size,
     ellipse,
+    flag,
 )
 from detcli.errors import listing
 from detcli.media.images import encode_image, opened
-from detcli.parsing import read_json, read_lines
+from detcli.parsing import FileError, read_json, read_lines
 from detcli.structures.masks import Bitmap, Polygons
 
 
@@ -36,7 +38,7 @@ def find(folder: Folder) -> list[Path]:
 
 
 def splits(folder: Folder, files: list[Path], config: DataConfig, problems: Problems) -> Splits:
-    read = partial(_read_file, max_pixels=config.max_pixels, problems=problems)
+    read = partial(_read_file, config=config, problems=problems)
 
     def read_split(pairs: list[Pair]) -> Labels:
         records = read_pairs(folder, pairs, read, problems)
@@ -58,12 +60,19 @@ def _declared_classes(folder: Folder) -> list[str]:
     return [name for name in read_lines(file) if name != "_background_"] if file.is_file() else []
 
 
-def _read_file(file: Path, max_pixels: int, problems: Problems) -> ImageRecord:
+def _read_file(file: Path, config: DataConfig, problems: Problems) -> ImageRecord:
     document = read_json(file)
     size = declared_size(document.get("imageHeight"), document.get("imageWidth"))
     groups, skipped = defaultdict(list), Counter[str]()
     for index, shape in enumerate(document["shapes"]):
-        if record := _read_shape(shape, file, max_pixels):
+        try:
+            record = _read_shape(shape, file, config)
+        except MALFORMED as error:
+            label = f" ({shape.get('label')})" if isinstance(shape, dict) else ""
+            cause = malformed(f"shape {index + 1}{label}", error)
+            raise FileError(file, cause, "malformed-labels") from error
+        if record:
+            record.difficult = flag(shape.get("difficult"))  # X-AnyLabeling has it.
             group = shape.get("group_id")
             groups[index if group is None else (record.name, str(group))].append(record)
         else:
@@ -78,32 +87,42 @@ def _read_file(file: Path, max_pixels: int, problems: Problems) -> ImageRecord:
     )
 
 
-def _read_shape(shape: dict[str, Any], file: Path, max_pixels: int) -> ObjectRecord | None:
+def _read_shape(shape: dict[str, Any], file: Path, config: DataConfig) -> ObjectRecord | None:
+    if any(None in point for point in shape["points"]):
+        raise ValueError("a coordinate is null")
     name, points = shape["label"], [(float(x), float(y)) for x, y in shape["points"]]
     match shape.get("shape_type") or "polygon":
         case "rectangle":
-            xs, ys = zip(*points, strict=True)
-            return ObjectRecord(name, box=(np.min(xs), np.min(ys), np.max(xs), np.max(ys)))
+            return ObjectRecord(name, box=_box_of(points))
         case "polygon" | "oriented_rectangle" | "rotation":
             return ObjectRecord(name, mask=[[value for point in points for value in point]])
+        case "quadrilateral" if not config.reads_as_at_first:
+            return ObjectRecord(name, mask=[[value for point in points for value in point]])
+        case "cuboid" if not config.reads_as_at_first:
+            return ObjectRecord(name, box=_box_of(points))
         case "circle":
             centre, on_rim = points
             radius = math.dist(centre, on_rim)
             return ObjectRecord(name, mask=[ellipse(*centre, radius, radius)])
         case "mask":
-            with opened(base64.b64decode(shape["mask"]), file, max_pixels) as image:
+            with opened(base64.b64decode(shape["mask"]), file, config.max_pixels) as image:
                 pixels = np.asarray(image.convert("L")) > 0
-            left, top = (
-                int(np.clip(min(axis), -(2**30), 2**30)) for axis in zip(*points, strict=True)
-            )
+            corner = np.clip(_box_of(points)[:2], -(2**30), 2**30).tolist()
+            left, top = (int(n) if config.reads_as_at_first else round(n) for n in corner)
             return ObjectRecord(name, mask=Bitmap(pixels, left, top))
     return None
+
+
+def _box_of(points: list[tuple[float, float]]) -> Box:
+    xs, ys = zip(*points, strict=True)
+    return np.min(xs), np.min(ys), np.max(xs), np.max(ys)
 
 
 class LabelMeWriter(Writer):
     """SPLIT/ with a JSON file beside each image."""
 
     FILES = ("*/", "*/*.json", "labels.txt")
+    NEEDS_PLAIN_NAMES = True
 
     def image_folder(self, split: str) -> Path:
         return self.folder / split
@@ -135,7 +154,9 @@ class LabelMeWriter(Writer):
         self.output.write(image.with_suffix(".json"), json.dumps(document, ensure_ascii=False))
 
     def close(self) -> None:
-        self.output.write(self.folder / "labels.txt", "".join(f"{name}\n" for name in self.classes))
+        self.output.write(
+            self.folder / "labels.txt", "".join(f"{name}\n" for name in self.written_classes)
+        )
 
 
 def _shapes_of(entry: Labelled) -> list[dict[str, Any]]:

@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from detcli.datasets.folder import Folder
-from detcli.datasets.namesakes import stem_of
+from detcli.datasets.folder import Folder, is_image
+from detcli.datasets.namesakes import parts_of, stem_of
 from detcli.datasets.problems import Problems
 from detcli.datasets.records import ImageRecord
-from detcli.datasets.splits import UNSPLIT, split_in
+from detcli.datasets.splits import UNSPLIT, role_of, split_in
 from detcli.errors import listing
-from detcli.parsing import FileError
+from detcli.parsing import FileError, read_lines
 from detcli.progress import tracked
 
 
@@ -27,7 +27,7 @@ def pair_up(folder: Folder, label_files: Iterable[Path]) -> list[Pair]:
     pairs = []
     for file in label_files:
         # `photo.jpg.xml` is a name that some tools give.
-        stem = stem_of(file) if folder.has_stem(stem_of(file)) else stem_of(file.stem)
+        stem = folder.known_stem(stem_of(file)) or stem_of(file.stem)
         try:
             pairs.append(Pair(file, folder.nearest(stem, file)))
         except FileError:  # The name inside the file may settle it; if not, reading it says so.
@@ -90,3 +90,45 @@ def warn_of_unlisted(pairs: list[Pair], splits: dict[str, list[Pair]], problems:
             f"({listing((file.name for file in left), 3)}). Add them to a list to use them."
         )
         problems.warn("unlisted-images", left[0].parent, message)
+
+
+def by_lists(
+    folder: Folder, pairs: list[Pair], task: str, problems: Problems
+) -> dict[str, list[Pair]]:
+    """Split by VOC's lists of names, in ImageSets/TASK. With no lists there are no splits."""
+    lists = [
+        file
+        for file in folder.files(".txt")
+        if parts_of(str(file.parent))[-2:] == ["imagesets", task]
+        or (file.parent.name.lower() in ("imagesets", folder.root.name) and role_of(file.stem))
+    ]
+    names = {file.stem for file in lists}
+    by_stem = defaultdict(list)
+    for pair in pairs:
+        for stem in {stem_of(file) for file in pair if file}:
+            by_stem[stem].append(pair)
+    groups: dict[str, list[Pair]] = defaultdict(list)
+    for file in lists if folder.path.is_dir() else []:
+        if "_" in file.stem and file.stem.rpartition("_")[2] in names:
+            continue  # `cat_train.txt` is for classification.
+        # VOCdevkit holds a folder for each year, each with lists of its own.
+        home = next((p.parent for p in file.parents if p.name.lower() == "imagesets"), file.parent)
+        for line in dict.fromkeys(read_lines(file)):
+            found = by_stem.get(_listed_stem(line)) or by_stem.get(_listed_stem(line.split()[0]))
+            if not found:
+                message = f"lists {line}, which has no image and no labels. Remove the line."
+                problems.warn("unknown-listed-image", file, message)
+                continue
+            near = [
+                pair
+                for pair in found
+                if Path(pair.label_file or pair.image or "").is_relative_to(home)
+            ]
+            groups[file.stem.lower()] += near or found
+    if groups:
+        warn_of_unlisted(pairs, groups, problems)
+    return groups
+
+
+def _listed_stem(line: str) -> str:
+    return stem_of(line) if is_image(line) else parts_of(line)[-1]

@@ -16,7 +16,7 @@ def merged(parts: list[ObjectRecord], size: tuple[int, int] | None) -> ObjectRec
     """One object from the shapes of a group. Rectangles give its box, and the others its mask."""
     if len(parts) == 1:
         return parts[0]
-    whole = ObjectRecord(parts[0].name)
+    whole = ObjectRecord(parts[0].name, difficult=any(part.difficult for part in parts))
     if boxes := [part.box for part in parts if part.box]:
         (x1, y1), (x2, y2) = (pick(np.reshape(boxes, (-1, 2)), axis=0) for pick in (np.min, np.max))
         whole.box = (x1, y1, x2, y2)

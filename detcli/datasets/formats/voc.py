@@ -1,5 +1,7 @@
 """Pascal VOC: an XML file for each image, and perhaps lists of splits in ImageSets/Main."""
 
+import math
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
@@ -8,13 +10,20 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from detcli.config.data import DataConfig
 from detcli.datasets.dataset import ANY_CLASS
-from detcli.datasets.folder import Folder, is_image
-from detcli.datasets.formats.pairing import Pair, by_folder, pair_up, read_pairs, warn_of_unlisted
-from detcli.datasets.formats.writing import Labelled, Writer, number
-from detcli.datasets.namesakes import parts_of, stem_of
+from detcli.datasets.folder import Folder
+from detcli.datasets.formats.pairing import Pair, by_folder, by_lists, pair_up, read_pairs
+from detcli.datasets.formats.voc_masks import VocMasks
+from detcli.datasets.formats.writing import Labelled, Writer, number, plain
 from detcli.datasets.problems import Problems
-from detcli.datasets.records import ImageRecord, Labels, ObjectRecord, Splits, declared_size, flag
-from detcli.datasets.splits import role_of
+from detcli.datasets.records import (
+    ImageRecord,
+    Labels,
+    ObjectRecord,
+    Splits,
+    around,
+    declared_size,
+    flag,
+)
 from detcli.files import OutputFolder
 from detcli.parsing import FileError, read_lines, read_xml
 
@@ -24,52 +33,20 @@ def find(folder: Folder) -> list[Path]:
 
 
 def splits(folder: Folder, files: list[Path], config: DataConfig, problems: Problems) -> Splits:
+    masks = None if config.reads_as_at_first else VocMasks.find(folder, config, problems)
     pairs = pair_up(folder, files)
-    groups = _by_lists(folder, pairs, problems) or by_folder(folder, pairs)
+    groups = by_lists(folder, pairs, "main", problems)
+    groups = groups or (by_lists(folder, pairs, "segmentation", problems) if masks else {})
+    groups = groups or by_folder(folder, pairs)
     read = partial(_read_file, shift=-1 if config.voc_one_based else 0)
 
     def read_split(group: list[Pair]) -> Labels:
-        return Labels(read_pairs(folder, group, read, problems), _declared_classes(folder))
+        records = read_pairs(folder, group, read, problems)
+        if masks:
+            masks.add_to(records)
+        return Labels(records, _declared_classes(folder))
 
     return {name: partial(read_split, group) for name, group in groups.items()}
-
-
-def _by_lists(folder: Folder, pairs: list[Pair], problems: Problems) -> dict[str, list[Pair]]:
-    lists = [
-        file
-        for file in folder.files(".txt")
-        if parts_of(str(file.parent))[-2:] == ["imagesets", "main"]
-        or (file.parent.name.lower() in ("imagesets", folder.root.name) and role_of(file.stem))
-    ]
-    names = {file.stem for file in lists}
-    by_stem = defaultdict(list)
-    for pair in pairs:
-        by_stem[stem_of(pair.label_file or pair.image or "")].append(pair)
-    groups: dict[str, list[Pair]] = defaultdict(list)
-    for file in lists if folder.path.is_dir() else []:
-        if "_" in file.stem and file.stem.rpartition("_")[2] in names:
-            continue  # `cat_train.txt` is for classification.
-        # VOCdevkit holds a folder for each year, each with lists of its own.
-        home = next((p.parent for p in file.parents if p.name.lower() == "imagesets"), file.parent)
-        for line in dict.fromkeys(read_lines(file)):
-            found = by_stem.get(_listed_stem(line)) or by_stem.get(_listed_stem(line.split()[0]))
-            if not found:
-                message = f"lists {line}, which has no image and no labels. Remove the line."
-                problems.warn("unknown-listed-image", file, message)
-                continue
-            near = [
-                pair
-                for pair in found
-                if Path(pair.label_file or pair.image or "").is_relative_to(home)
-            ]
-            groups[file.stem.lower()] += near or found
-    if groups:
-        warn_of_unlisted(pairs, groups, problems)
-    return groups
-
-
-def _listed_stem(line: str) -> str:
-    return stem_of(line) if is_image(line) else parts_of(line)[-1]
 
 
 def _declared_classes(folder: Folder) -> list[str]:
@@ -92,15 +69,27 @@ def _read_file(file: Path, shift: int) -> ImageRecord:
 
 
 def _read_object(element: Element, shift: int) -> ObjectRecord:
-    x1, y1, x2, y2 = (
-        float(_required(element, f"bndbox/{corner}").replace(",", ".")) + shift
-        for corner in ("xmin", "ymin", "xmax", "ymax")
-    )
+    def numbers(parent: str, *tags: str) -> list[float]:
+        return [float(_required(element, f"{parent}/{tag}").replace(",", ".")) for tag in tags]
+
+    rotation = float(element.findtext("attributes/attribute[name='rotation']/value") or 0)
+    corners = [tag.tag for tag in element.iterfind("*/*") if re.fullmatch(r"[xy]\d+", tag.tag)]
+    if element.find("bndbox/xmin") is None and element.find("robndbox") is not None:
+        # roLabelImg's angle is in radians.
+        x, y, width, height, angle = numbers("robndbox", "cx", "cy", "w", "h", "angle")
+        x1, y1, x2, y2 = around(x, y, width, height)
+        rotation = math.degrees(angle)
+    elif element.find("bndbox/xmin") is None and corners:
+        # Other tools give a rotated box as its corners, in tags such as x0 and y0.
+        xs, ys = (numbers("*", *(tag for tag in corners if tag[0] == axis)) for axis in "xy")
+        x1, y1, x2, y2 = min(xs), min(ys), max(xs), max(ys)
+    else:
+        x1, y1, x2, y2 = numbers("bndbox", "xmin", "ymin", "xmax", "ymax")
     return ObjectRecord(
         _required(element, "name"),
-        (x1, y1, x2, y2),
+        (x1 + shift, y1 + shift, x2 + shift, y2 + shift),
         difficult=flag(element.findtext("difficult")),
-        rotation=float(element.findtext("attributes/attribute[name='rotation']/value") or 0),
+        rotation=rotation,
     )
 
 
@@ -114,6 +103,7 @@ class VocWriter(Writer):
     """JPEGImages/, Annotations/ and ImageSets/Main/."""
 
     FILES = ("JPEGImages/", "Annotations/*.xml", "ImageSets/Main/*.txt", "labelmap.txt")
+    NEEDS_PLAIN_NAMES = True
 
     def __init__(self, output: OutputFolder, classes: Sequence[str], subfolder: str = "") -> None:
         super().__init__(output, classes, subfolder)
@@ -148,10 +138,10 @@ class VocWriter(Writer):
                 self.folder / "ImageSets/Main" / f"{split}.txt", "\n".join(stems) + "\n"
             )
         self.output.write(
-            self.folder / "labelmap.txt", "".join(f"{name}:::\n" for name in self.classes)
+            self.folder / "labelmap.txt", "".join(f"{name}:::\n" for name in self.written_classes)
         )
 
 
 def _add_tags(parent: Element, **texts: object) -> None:
     for tag, text in texts.items():
-        SubElement(parent, tag).text = str(text)
+        SubElement(parent, tag).text = plain(str(text))

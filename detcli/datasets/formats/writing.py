@@ -1,5 +1,7 @@
 """What the writers of all formats share. They take an image at a time, so memory stays flat."""
 
+import logging
+import re
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Sequence
@@ -8,12 +10,15 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
+from detcli.config.data import MAX_PIXELS
 from detcli.datasets.dataset import ANY_CLASS, IGNORED_REGION
 from detcli.files import OutputFolder
-from detcli.media.images import Pixels, encode_image
+from detcli.media.images import HEIC_SUFFIXES, Pixels, encode_image, read_image
 from detcli.naming import UniqueNames
 from detcli.parsing import read_bytes
 from detcli.structures.masks import Mask
+
+log = logging.getLogger(__name__)
 
 
 class Labelled(NamedTuple):
@@ -36,9 +41,15 @@ class Writer(ABC):
 
     # The files that it may write, as `detcli.outputs.claims.claim_folder` takes them.
     FILES: ClassVar[tuple[str, ...]]
+    # XML cannot hold a control character, and a list with a name on each line no line break.
+    NEEDS_PLAIN_NAMES = False
 
     def __init__(self, output: OutputFolder, classes: Sequence[str], subfolder: str = "") -> None:
         self.output, self.folder, self.classes = output, Path(subfolder), classes
+        self.written_classes = list(map(plain, classes)) if self.NEEDS_PLAIN_NAMES else classes
+        for name, written in zip(classes, self.written_classes, strict=True):
+            if name != written:
+                log.warning("This format cannot hold a control character; writing %s.", written)
         self.losses = Counter[str]()
         self._names = UniqueNames()
 
@@ -51,6 +62,8 @@ class Writer(ABC):
         pixels: Pixels | None = None,
     ) -> None:
         """Copy the image at `source` or, where a copy would not do, save its `pixels`."""
+        if pixels is None and source.suffix.lower() in HEIC_SUFFIXES:  # Few tools open those.
+            pixels = read_image(source, max(size[0] * size[1], MAX_PIXELS))
         stem = self._names.take(Path(source.stem), owner=source if pixels is None else None).name
         image = self.image_folder(split) / (stem + (source.suffix if pixels is None else ".png"))
         self.output.write(
@@ -59,7 +72,7 @@ class Writer(ABC):
         self.write_labels(split, image, size, objects)
 
     def name_of(self, label: int) -> str:
-        return IGNORED_REGION if label == ANY_CLASS else self.classes[label]
+        return IGNORED_REGION if label == ANY_CLASS else self.written_classes[label]
 
     def note_lost_details(self, entry: Labelled) -> None:
         """For a format that has no `difficult`, and takes an object's box from its mask."""
@@ -78,6 +91,15 @@ class Writer(ABC):
     @abstractmethod
     def close(self) -> None:
         """Write the files that describe the whole."""
+
+
+def plain(text: str) -> str:
+    """With each control character spelt out, as in `\\x01`."""
+    return re.sub(
+        r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]",
+        lambda found: ascii(found[0])[1:-1],
+        text,
+    )
 
 
 def number(value: float) -> float:

@@ -1,7 +1,7 @@
 """YOLO: a text file for each image, with a row of fractions for each box or polygon."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -12,16 +12,15 @@ from detcli.config.data import DataConfig
 from detcli.datasets.folder import Folder
 from detcli.datasets.formats.pairing import Pair, read_pairs
 from detcli.datasets.formats.writing import Labelled, Writer
-from detcli.datasets.formats.yolo_layout import Layout, descriptions, label_files
+from detcli.datasets.formats.yolo_layout import STAND_INS, Layout, descriptions, label_files
+from detcli.datasets.formats.yolo_rows import Row, extras_in, may_be_keypoints, numbers_in, read_row
 from detcli.datasets.problems import Problems
-from detcli.datasets.records import ImageRecord, Labels, ObjectRecord, Splits
+from detcli.datasets.records import ImageRecord, Labels, Splits
 from detcli.datasets.splits import role_of
 from detcli.files import OutputFolder
 from detcli.parsing import FileError, read_text
+from detcli.progress import tracked
 from detcli.structures.masks import Bitmap, Polygons
-
-# A shape may overhang its image, but a value above this is no fraction.
-_LARGEST_FRACTION = 2
 
 
 def find(folder: Folder) -> list[Path]:
@@ -29,12 +28,16 @@ def find(folder: Folder) -> list[Path]:
 
 
 def splits(folder: Folder, files: list[Path], config: DataConfig, problems: Problems) -> Splits:
-    layout = Layout(folder, problems)
+    layout = Layout(folder, config, problems)
 
     def read_split(home: Folder, pairs: list[Pair]) -> Labels:
         names = layout.names_for(next((file for file, _ in pairs if file), home.root))
-        read = partial(_read_file, names=names, has_keypoints=layout.has_keypoints)
-        records = read_pairs(home, pairs, read, problems)
+        rows: dict[Path, dict[int, Row]] = {}
+        for file in tracked([file for file, _ in pairs if file], "Reading labels", len(pairs)):
+            with problems.reading(file):
+                rows[file] = _read_rows(file)
+        shape_of = _cutter(rows, layout.has_keypoints, config, problems)
+        records = read_pairs(home, pairs, lambda f: _record(f, rows, shape_of, names), problems)
         if names:
             return Labels(
                 records, list(names.values()), {str(i): name for i, name in names.items()}
@@ -49,48 +52,57 @@ def splits(folder: Folder, files: list[Path], config: DataConfig, problems: Prob
     }
 
 
-def _read_file(file: Path, names: dict[int, str], has_keypoints: bool) -> ImageRecord:
-    objects = []
+def _read_rows(file: Path) -> dict[int, Row]:
+    """The numbers on each line that has any."""
+    rows = {}
     for number, line in enumerate(read_text(file).splitlines(), start=1):
-        if row := line.partition("#")[0].strip():
-            try:
-                objects.append(_read_row(_numbers(row)[: 5 if has_keypoints else None], names))
-            except ValueError as error:
-                raise FileError(
-                    file, f"line {number}: {error}. Correct it.", "malformed-labels"
-                ) from error
+        if text := line.partition("#")[0].strip():
+            with _naming_line(file, number):
+                rows[number] = numbers_in(text)
+    return rows
+
+
+def _cutter(
+    by_file: dict[Path, dict[int, Row]], has_keypoints: bool, config: DataConfig, problems: Problems
+) -> Callable[[Row], Row]:
+    """A function that leaves of a row only its class and its shape."""
+    if has_keypoints:
+        return lambda row: row[:5]
+    rows = [row for own in by_file.values() for row in own.values() if row]
+    if config.reads_as_at_first or not rows:
+        return list
+    place = next(iter(by_file)).parent
+    if extras := extras_in(rows):
+        problems.warn("extra-values", place, f"its rows end in {extras[0]}; skipped that.")
+        return extras[1]
+    if may_be_keypoints(rows):
+        message = (
+            "its rows are read as polygons, but look like boxes with keypoints. If they are, add "
+            "`kpt_shape` to its data.yaml."
+        )
+        problems.warn("maybe-keypoints", place, message)
+    return list
+
+
+def _record(
+    file: Path,
+    rows: dict[Path, dict[int, Row]],
+    shape_of: Callable[[Row], Row],
+    names: dict[int, str],
+) -> ImageRecord:
+    objects = []
+    for number, row in (rows[file] if file in rows else _read_rows(file)).items():
+        with _naming_line(file, number):
+            objects.append(read_row(shape_of(row), names))
     return ImageRecord(file, file.stem, objects, in_fractions=True)
 
 
-def _numbers(row: str) -> list[float]:
-    """Where spaces already set five values apart, a comma within one is a decimal mark."""
-    words = [word.strip(",") for word in re.split(r"[\s;]+", row) if word.strip(",")]
-    if len(words) < 5:
-        words = row.replace(",", " ").split()
-    return [float(word.replace(",", ".")) for word in words]
-
-
-def _read_row(values: list[float], names: dict[int, str]) -> ObjectRecord:
-    if len(values) < 5 or len(values) % 2 == 0:
-        raise ValueError(
-            f"it has {len(values)} values, not a class and then a box or pairs of x and y"
-        )
-    label, *shape = values
-    if not label.is_integer() or label < 0:
-        raise ValueError(f"the class {label:g} is not a whole number from 0")
-    if names and int(label) not in names:
-        raise ValueError(
-            f"the class {label:g} is beyond the {len(names)} names, which count from 0"
-        )
-    if large := [value for value in shape if _LARGEST_FRACTION < abs(value) < np.inf]:
-        raise ValueError(
-            f"{large[0]:g} looks like pixels, where a fraction of the image's side belongs"
-        )
-    name = names.get(int(label), str(int(label)))
-    if len(shape) > 4:
-        return ObjectRecord(name, mask=[shape])
-    x, y, width, height = shape
-    return ObjectRecord(name, (x - width / 2, y - height / 2, x + width / 2, y + height / 2))
+@contextmanager
+def _naming_line(file: Path, number: int) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise FileError(file, f"line {number}: {error}. Correct it.", "malformed-labels") from error
 
 
 class YoloWriter(Writer):
@@ -134,7 +146,15 @@ class YoloWriter(Writer):
         return np.concatenate([part for ring in rings for part in (ring, ring[:1], rings[0][:1])])
 
     def close(self) -> None:
-        description = {**self._splits, "names": dict(enumerate(self.classes))}
+        # Other trainers need both keys. detcli passes over a stand-in, and holds images out itself.
+        own = dict(sorted(self._splits.items(), key=lambda pair: pair[0] == "test"))
+        stand_ins = {"train": next(iter(own.values()), "images")}
+        stand_ins["val"] = own.get("test") or own.get("train") or stand_ins["train"]
+        stand_ins = {key: place for key, place in stand_ins.items() if key not in own}
+        description: dict[str, object] = {**self._splits, **stand_ins}
+        if stand_ins:
+            description[STAND_INS] = list(stand_ins)
+        description["names"] = dict(enumerate(self.classes))
         self.output.write(
             self.folder / "data.yaml",
             yaml.safe_dump(description, sort_keys=False, allow_unicode=True),

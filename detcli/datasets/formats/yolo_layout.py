@@ -5,13 +5,17 @@ import re
 from pathlib import Path
 from typing import Any
 
+from detcli.config.data import DataConfig
 from detcli.datasets.folder import Folder, is_image
 from detcli.datasets.formats.pairing import Pair, by_folder, pair_up, warn_of_unlisted
 from detcli.datasets.namesakes import stem_of
 from detcli.datasets.problems import MALFORMED, Problems, malformed
 from detcli.datasets.splits import role_of, split_in
 from detcli.errors import UsageError, listing
-from detcli.parsing import FileError, read_lines, read_yaml
+from detcli.parsing import FileError, class_name, read_json, read_lines, read_yaml
+
+# The key in data.yaml that lists the splits which are there only for other trainers' sake.
+STAND_INS = "stand_in_splits"
 
 _FIRST_ROW = r"\A(?:\s*+#.*+)*+\s*+\d[\d.]*(?:[ \t,;]+(?:[-+]?[\d.][\d.eE+-]*|nan)){4}"
 _NAME_FILES = re.compile(r".*\.names|classes\.txt|labels\.txt|_darknet\.labels", re.IGNORECASE)
@@ -32,9 +36,10 @@ def label_files(folder: Folder) -> list[Path]:
 class Layout:
     """Finds a YOLO dataset's class names, and which images belong to which split."""
 
-    def __init__(self, folder: Folder, problems: Problems) -> None:
-        self._problems = problems
+    def __init__(self, folder: Folder, config: DataConfig, problems: Problems) -> None:
+        self._problems, self._reads_notes = problems, not config.reads_as_at_first
         self._folder = folder if folder.path.is_dir() else Folder(folder.root, folder.image_root)
+        self._folder.claimed = folder.claimed
         self._description: dict[str, Any] = {}
         self._file = folder.path
         if found := descriptions(folder):
@@ -71,7 +76,9 @@ class Layout:
             raise UsageError(
                 f"The class names in {listing(nearest)} differ. Remove the wrong ones."
             )
-        return dict(enumerate(read_lines(nearest[0]))) if nearest else {}
+        names = dict(enumerate(read_lines(nearest[0]))) if nearest else {}
+        notes = nearest[0].with_name("notes.json") if nearest else self._folder.root / "notes.json"
+        return _names_in_notes(notes, names) if self._reads_notes and notes.is_file() else names
 
     def splits(self) -> dict[str, tuple[Folder, list[Pair]]]:
         """For each split, the folder that holds it and its files."""
@@ -97,7 +104,7 @@ class Layout:
         """Each split's folders of images, or lists of them."""
         places = {}
         for key, value in self._description.items():
-            if role_of(str(key)) and value:
+            if role_of(str(key)) and value and key not in (self._description.get(STAND_INS) or ()):
                 entries = [str(entry) for entry in (value if isinstance(value, list) else [value])]
                 if found := list(filter(None, map(self._locate, entries))):
                     places[key.lower()] = found
@@ -152,6 +159,19 @@ class Layout:
         return [
             pair for image in images for pair in labels.get(image, [Pair(None, image)])
         ] + orphans
+
+
+def _names_in_notes(file: Path, listed: dict[int, str]) -> dict[int, str]:
+    """Label Studio's list of names is in another order than its ids, which only this file has."""
+    try:
+        names = {int(entry["id"]): str(entry["name"]) for entry in read_json(file)["categories"]}
+    except MALFORMED:  # It is some other file of notes.
+        return listed
+    # A list that has other names has been edited since, and is then the one to trust.
+    is_current = not listed or set(map(class_name, listed.values())) == set(
+        map(class_name, names.values())
+    )
+    return dict(sorted(names.items())) if is_current else listed
 
 
 def _read_description(file: Path) -> dict[str, Any]:

@@ -1,0 +1,41 @@
+"""Apple's Create ML: a JSON list of images. A box is given by its centre."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from detcli.config.data import DataConfig
+from detcli.datasets.folder import Folder
+from detcli.datasets.formats.listed import HEAD_BYTES, splits_of
+from detcli.datasets.problems import Problems
+from detcli.datasets.records import ImageRecord, ObjectRecord, Splits, around
+from detcli.parsing import read_json
+
+# Label Studio's list has these keys too, and `data` or `result` besides.
+_START = (
+    r'(?s)\A\s*\[\s*\{(?=.*"image(filename)?"\s*:\s*")(?=.*"annotations?"\s*:\s*\[)'
+    r'(?=.*("coordinates"|\[\s*\]))(?!.*"(result|data)"\s*:)'
+)
+
+
+def find(folder: Folder) -> list[Path]:
+    return folder.label_files(".json", _START, within=HEAD_BYTES)
+
+
+def splits(folder: Folder, files: list[Path], config: DataConfig, problems: Problems) -> Splits:
+    return splits_of(folder, files, _read_file, problems)
+
+
+def _read_file(file: Path) -> Iterator[ImageRecord]:
+    for image in read_json(file):
+        # Apple's own examples have both spellings of each key.
+        name = image["imagefilename" if "imagefilename" in image else "image"]
+        objects = [
+            ObjectRecord(
+                entry["label"],
+                around(
+                    *(float(entry["coordinates"][key]) for key in ("x", "y", "width", "height"))
+                ),
+            )
+            for entry in image["annotation" if "annotation" in image else "annotations"]
+        ]
+        yield ImageRecord(file, str(name).strip(), objects)

@@ -1,0 +1,130 @@
+"""Label Studio's own JSON and JSON-MIN: a list of tasks, with shapes in percent of the image."""
+
+import cmath
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+from urllib.parse import parse_qs, unquote, urlsplit
+
+from detcli.config.data import DataConfig
+from detcli.datasets.folder import Folder, is_image
+from detcli.datasets.formats.label_studio_brush import brush_mask
+from detcli.datasets.formats.listed import HEAD_BYTES, splits_of
+from detcli.datasets.formats.shapes import warn_of_skipped
+from detcli.datasets.problems import MALFORMED, Problems, malformed
+from detcli.datasets.records import (
+    UNNAMED_CLASS,
+    ImageRecord,
+    ObjectRecord,
+    Splits,
+    around,
+    declared_size,
+    ellipse,
+)
+from detcli.errors import listing
+from detcli.parsing import FileError, read_json
+
+Region = dict[str, Any]  # its shape, its labels and the image's size, in one mapping
+
+_START = r'(?s)\A\s*\[\s*\{.*?"(original_width|was_cancelled|total_annotations|brushlabels)"\s*:'
+
+
+def find(folder: Folder) -> list[Path]:
+    return folder.label_files(".json", _START, within=HEAD_BYTES)
+
+
+def splits(folder: Folder, files: list[Path], config: DataConfig, problems: Problems) -> Splits:
+    read = partial(_read_file, max_pixels=config.max_pixels, problems=problems)
+    return splits_of(folder, files, read, problems)
+
+
+def _read_file(file: Path, max_pixels: int, problems: Problems) -> Iterator[ImageRecord]:
+    skipped, waiting = Counter[str](), []
+    for task in read_json(file):
+        name = _image_name(task.get("data", task))
+        try:
+            if (regions := _regions(task, name, file, problems)) is None:
+                waiting.append(Path(name).name)
+                continue
+            sizes = [declared_size(r["original_height"], r["original_width"]) for r in regions]
+            shapes = [_read_shape(region, max_pixels) for region in regions]
+        except MALFORMED as error:
+            cause = malformed(f"a region of {name}", error)
+            raise FileError(file, cause, "malformed-labels") from error
+        skipped.update(
+            r.get("type", "point") for r, shape in zip(regions, shapes, strict=True) if not shape
+        )
+        yield ImageRecord(file, name, list(filter(None, shapes)), next(iter(sizes), None))
+    warn_of_skipped(skipped, file, problems)
+    if waiting:
+        message = f"left out {len(waiting)} images not yet labelled: {listing(waiting, 3)}."
+        problems.warn("unlabelled-images", file, message)
+
+
+def _image_name(data: dict[str, Any]) -> str:
+    """From an upload's path, a cloud address, or `/data/local-files/?d=PATH`."""
+    for value in data.values():
+        if isinstance(value, str):
+            address = urlsplit(value)
+            paths = (*parse_qs(address.query).get("d", ()), unquote(address.path), value)
+            if path := next(filter(is_image, paths), None):
+                return path
+    raise KeyError("image")
+
+
+def _regions(
+    task: dict[str, Any], name: str, file: Path, problems: Problems
+) -> list[Region] | None:
+    """None for a task that nobody has finished. A model's predictions are no labels."""
+    if "data" not in task:  # JSON-MIN has a list of regions under the name of each tool.
+        lists = [value for value in task.values() if isinstance(value, list)]
+        return [r for own in lists for r in own if isinstance(r, dict) and "original_width" in r]
+    annotations = task.get("annotations") or task.get("completions") or []
+    if not (done := [each for each in annotations if not each.get("was_cancelled")]):
+        return None
+    chosen = next((each for each in done if each.get("ground_truth")), done[-1])
+    if len(done) > 1 and not chosen.get("ground_truth"):
+        message = (
+            f"has {len(done)} annotations of {name}. The last is used; star another to use it."
+        )
+        problems.warn("several-annotations", file, message)
+    # A shape and its label may be two results with one id.
+    regions: dict[object, Region] = defaultdict(dict)
+    for index, result in enumerate(chosen["result"]):
+        if "original_width" in result:
+            regions[result.get("id", index)] |= result | result["value"]
+    return list(regions.values())
+
+
+def _read_shape(region: Region, max_pixels: int) -> ObjectRecord | None:
+    labels = [value for key, value in region.items() if key.endswith("labels") and value]
+    name = labels[0][0] if labels else UNNAMED_CLASS
+    height, width = float(region["original_height"]), float(region["original_width"])
+
+    def point(x_key: str, y_key: str) -> complex:
+        return complex(float(region[x_key]) * width, float(region[y_key]) * height) / 100
+
+    degrees = float(region.get("rotation") or 0)
+    if "rle" in region:
+        return ObjectRecord(
+            name, mask=brush_mask(region["rle"], int(height), int(width), max_pixels)
+        )
+    if "points" in region:
+        points = [(float(x) * width / 100, float(y) * height / 100) for x, y in region["points"]]
+        return ObjectRecord(name, mask=[[value for pair in points for value in pair]])
+    if "radiusX" in region:
+        centre, radii = point("x", "y"), point("radiusX", "radiusY")
+        return ObjectRecord(
+            name, mask=[ellipse(centre.real, centre.imag, radii.real, radii.imag, degrees)]
+        )
+    if "height" in region:
+        # A rectangle turns about its first corner.
+        sides = point("width", "height")
+        centre = point("x", "y") + sides / 2 * cmath.exp(1j * math.radians(degrees))
+        return ObjectRecord(
+            name, around(centre.real, centre.imag, sides.real, sides.imag), rotation=degrees
+        )
+    return None

@@ -1,0 +1,143 @@
+"""The file beside a set of masks that names the class of each value or colour."""
+
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from detcli.datasets.folder import Folder
+from detcli.datasets.formats.masks.values import value_of
+from detcli.datasets.problems import MALFORMED, malformed
+from detcli.parsing import FileError, class_name, read_json, read_lines, read_yaml
+
+_FILE = re.compile(
+    r"_?((class|label|colou?r)(e?s)?[_ -]?(map|mapping|dict|names|colou?rs|list)?|names|legend"
+    r"|palette|data(?=\.ya?ml)|.*(?=\.names))\.(txt|csv|json|ya?ml|names)",
+    re.IGNORECASE,
+)
+_BACKGROUND = re.compile(r"_*(back ?ground|bg|unlabell?ed|void|ignore|unknown|none)_*", re.I)
+_NUMBER = re.compile(r"\d+(\.\d*(e[+-]?\d+)?)?", re.IGNORECASE)
+_HEX_COLOUR = re.compile(r"#?([0-9a-f]{6})", re.IGNORECASE)
+
+
+class Entry(NamedTuple):
+    """A class, with its number, the value of its colour, or both."""
+
+    name: str
+    number: int | None = None
+    colour: float | None = None
+
+    @property
+    def is_background(self) -> bool:
+        return bool(_BACKGROUND.fullmatch(self.name))
+
+
+class Legend(NamedTuple):
+    """It has no entries where the set has no such file."""
+
+    entries: tuple[Entry, ...] = ()
+
+    @property
+    def classes(self) -> list[str]:
+        return list(dict.fromkeys(e.name for e in self.entries if not e.is_background))
+
+    def entry_for(self, value: float, palette_index: int | None = None) -> Entry | None:
+        number = value if palette_index is None else palette_index
+        by_colour = (entry for entry in self.entries if entry.colour == value)
+        by_number = (entry for entry in self.entries if entry.number == number)
+        return next(by_colour, None) or next(by_number, None)
+
+
+def read_legend(folder: Folder) -> Legend:
+    """From the topmost such file. One with colours or numbers says more than a bare list."""
+    files = [
+        file
+        for file in folder.files(".txt", ".csv", ".json", ".yaml", ".yml", ".names")
+        if _FILE.fullmatch(file.name)
+    ]
+    if not files:
+        return Legend()
+    file = min(
+        files, key=lambda file: (len(file.parts), file.stem.lower() in ("labels", "classes"))
+    )
+    try:
+        if file.suffix.lower() in (".json", ".yaml", ".yml"):
+            document = read_json(file) if file.suffix.lower() == ".json" else read_yaml(file)
+            entries = [_entry(cells) for cells in _rows_in(document)]
+        else:
+            rows = [_cells(line) for line in read_lines(file) if line[0] != "#"]
+            entries = [_entry(cells) for cells in _in_usual_order(rows)]
+    except MALFORMED as error:
+        raise FileError(file, malformed("a class", error)) from error
+    return Legend(tuple(_with_numbers(entries)))
+
+
+def _cells(line: str) -> list[str]:
+    """With no other separator, spaces set apart the numbers before a name, or three after it."""
+    cells = [cell.strip(" \"'()[]") for cell in re.split(r"[,;:=\t]", line)]
+    return [
+        part
+        for cell in cells
+        for match in [re.fullmatch(r"((?:\d+ +)*)(.*?)((?: +\d+){3})?", cell)]
+        if match
+        for part in (*match[1].split(), match[2], *(match[3] or "").split())
+        if part
+    ]
+
+
+def _in_usual_order(rows: list[list[str]]) -> list[list[str]]:
+    """If the first row has headings for the colours, they go last, as red, green and blue."""
+    places = {"r": 1, "red": 1, "g": 2, "green": 2, "b": 3, "blue": 3}
+    ranks = [places.get(heading.lower(), 0) for row in rows[:1] for heading in row]
+    if not set(ranks) >= {1, 2, 3}:
+        return rows
+    order = sorted(range(len(ranks)), key=ranks.__getitem__)
+    return [[row[i] for i in order] if len(row) == len(order) else row for row in rows[1:]]
+
+
+def _rows_in(document: Any) -> Iterator[list[str]]:
+    """From a list of names or of objects, or a mapping either way round."""
+    if isinstance(document, dict):
+        for key in ("classes", "labels", "names", "categories", "id2label"):
+            if isinstance(document.get(key), list | dict):
+                yield from _rows_in(document[key])
+                return
+        yield from ([str(key), *_leaves(value)] for key, value in document.items())
+    else:
+        yield from map(_leaves, document)
+
+
+def _leaves(value: Any) -> list[str]:
+    if isinstance(value, dict):
+        keys = ("name", "title", "label", "id", "index", "value", "color", "colour", "rgb")
+        return _leaves([value[key] for key in keys if key in value])
+    return (
+        [leaf for item in value for leaf in _leaves(item)]
+        if isinstance(value, list)
+        else [str(value)]
+    )
+
+
+def _entry(cells: list[str]) -> Entry:
+    """A name with a number, three for a colour, both, or a colour in hexadecimal."""
+    hexes = [cell for cell in cells if cell.startswith("#") and _HEX_COLOUR.fullmatch(cell)]
+    numbers = [round(float(cell)) for cell in cells if _NUMBER.fullmatch(cell)]
+    names = [cell for cell in cells if cell not in hexes and not _NUMBER.fullmatch(cell)]
+    if not names and numbers:  # The class is called by a number.
+        names = [str(numbers.pop(0))]
+    colour = list(bytes.fromhex(hexes[0][1:])) if hexes else numbers[-3:] if numbers[2:] else None
+    return Entry(
+        class_name(names[0] if names else ""),
+        numbers[0] if len(numbers) in (1, 2, 4) else None,
+        float(value_of(colour)) if colour else None,
+    )
+
+
+def _with_numbers(entries: list[Entry]) -> list[Entry]:
+    """Where no line has a number, a class's is its place, and the background's is 0."""
+    if any(entry.number is not None or entry.colour is not None for entry in entries):
+        entries = [entry for entry in entries if entry[1:] != (None, None)]  # Those are headings.
+    if any(entry.number is not None for entry in entries):
+        return entries
+    entries = [entry for entry in entries if entry.name and entry.name != "__ignore__"]
+    first = 0 if any(entry.is_background for entry in entries) else 1
+    return [entry._replace(number=number) for number, entry in enumerate(entries, first)]

@@ -1,0 +1,182 @@
+"""A mask image as one number for each pixel, however it was saved."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from detcli.media.images import image_bytes, opened
+from detcli.structures.masks import Bitmap
+
+# A grey pixel's value is its level, and a coloured one's is this plus its 24 bits.
+_FIRST_COLOUR = 1 << 24
+TRANSPARENT = -1
+_NEIGHBOURS = np.ones((3, 3), np.uint8)
+# These are shares of a soft mask's contrast. Values closer than the first are one value, and a
+# JPEG's pixels are flat where they vary by less than the second.
+_SAME_VALUE, _JPEG_NOISE = 0.25, 0.04
+# Soft edges need room between black and white. Ids and class numbers are seldom so far apart.
+_LEAST_SOFT_CONTRAST = 48
+
+Values = NDArray[np.float64]  # (H, W)
+
+
+class MaskImage(NamedTuple):
+    """`indices` has the palette index of each value, if the file has a palette."""
+
+    values: Values
+    indices: dict[float, int]
+    is_lossy: bool
+
+
+def read_mask_image(file: Path, max_pixels: int) -> MaskImage:
+    with opened(image_bytes(file), file, max_pixels) as image:
+        if image.mode == "P":
+            return _from_palette(image)
+        if image.mode.startswith(("I", "F")) or image.mode == "L":
+            values = np.nan_to_num(np.asarray(image, np.float64), posinf=0, neginf=0).clip(min=0)
+        else:
+            values = _from_rgba(np.asarray(image.convert("RGBA")))
+        return MaskImage(values, {}, image.format in ("JPEG", "MPO"))
+
+
+def _from_palette(image: Image.Image) -> MaskImage:
+    """Colours mean the same in every file, where a program may have renumbered the indices."""
+    indices = np.asarray(image)
+    values = _from_rgba(np.asarray(image.convert("RGBA")))
+    by_index = np.zeros(256)
+    by_index[indices] = values
+    used = np.flatnonzero(np.bincount(indices.ravel())).tolist()
+    if len({by_index[index] for index in used}) < len(used):  # The colours then say nothing.
+        return MaskImage(indices.astype(np.float64), {index: index for index in used}, False)
+    return MaskImage(values, {float(by_index[index]): index for index in used}, False)
+
+
+def _from_rgba(pixels: NDArray[np.uint8]) -> Values:
+    values, alpha = value_of(pixels[..., :3]), pixels[..., 3]
+    # Some programs write an alpha of 0 all over, and mean nothing by it.
+    if alpha.any() or values.min() == values.max():
+        values[alpha <= alpha.max() // 2] = TRANSPARENT
+    return values
+
+
+def value_of(colours: Any) -> Values:
+    """(...) from colours (..., 3)."""
+    red, green, blue = np.moveaxis(np.asarray(colours, np.float64), -1, 0)
+    is_grey = (red == green) & (green == blue)
+    return np.where(is_grey, red, _FIRST_COLOUR + 65536 * red + 256 * green + blue)
+
+
+def colour_of(values: Any) -> NDArray[np.float32]:
+    """(..., 3) from values (...)."""
+    values = np.asarray(values, np.float64)[..., None]
+    bytes_ = values.astype(np.int64) >> np.array([16, 8, 0]) & 255
+    return np.where(values >= _FIRST_COLOUR, bytes_, values).astype(np.float32)
+
+
+def name_of(value: float) -> str:
+    """What a class is called where no file names it."""
+    return f"#{int(value) - _FIRST_COLOUR:06x}" if value >= _FIRST_COLOUR else f"{value:g}"
+
+
+def _numbered(values: Values) -> tuple[Values, NDArray[np.int64]]:
+    """The distinct values, and each pixel's place among them. Only runs' starts are sorted."""
+    starts = np.diff(values, axis=1, prepend=np.nan) != 0
+    distinct = np.unique(values[starts])
+    return distinct, np.searchsorted(distinct, values)
+
+
+def bitmaps_by_value(values: Values) -> Iterator[tuple[float, Bitmap]]:
+    """Each value with its pixels, in rising order."""
+    from scipy.ndimage import find_objects  # It is slow to import.
+
+    distinct, places = _numbered(values)
+    for place, (rows, columns) in enumerate(find_objects(places + 1)):
+        yield (
+            float(distinct[place]),
+            Bitmap(places[rows, columns] == place, columns.start, rows.start),
+        )
+
+
+def regions(mask: Bitmap) -> list[Bitmap]:
+    """The connected pieces. Pixels that meet at a corner are connected."""
+    _, pieces, boxes, _ = cv2.connectedComponentsWithStats(mask.pixels.astype(np.uint8))
+    return [
+        Bitmap(pieces[y : y + height, x : x + width] == piece, mask.left + x, mask.top + y)
+        for piece, (x, y, width, height, _) in enumerate(boxes.tolist())
+        if piece
+    ]
+
+
+def has_inside(mask: Bitmap) -> bool:
+    """Whether it is anywhere three pixels thick."""
+    return bool(cv2.erode(mask.pixels.astype(np.uint8), _NEIGHBOURS, borderValue=0).any())
+
+
+def is_soft(image: MaskImage) -> bool:
+    """Whether most of its values are mere steps between others, as at an antialiased edge."""
+    values = image.values
+    if image.is_lossy:
+        return True
+    distinct, places = _numbered(values)
+    if len(distinct) < 3 or (np.ptp(distinct) < _LEAST_SOFT_CONTRAST and not (distinct % 1).any()):
+        return False
+    lowest, highest = cv2.erode(values, _NEIGHBOURS), cv2.dilate(values, _NEIGHBOURS)
+    flat, between = (
+        np.bincount(places[where], minlength=len(distinct))
+        for where in (lowest == highest, (lowest < values) & (values < highest))
+    )
+    is_step = (flat == 0) & (2 * between >= np.bincount(places.ravel()))
+    return bool(2 * is_step.sum() >= len(distinct) - 1)
+
+
+def plain_values(image: MaskImage) -> list[float]:
+    """The few values that a soft mask was painted in, commonest first."""
+    if image.values.min() == TRANSPARENT:  # Its colours may be a photo's, so the alpha decides.
+        return [TRANSPARENT, 255]
+    colours = colour_of(image.values)
+    contrast = float(np.ptp(colours, axis=(0, 1)).max())
+    spread = (cv2.dilate(colours, _NEIGHBOURS) - cv2.erode(colours, _NEIGHBOURS)).max(2)
+    flat = image.values[spread <= _JPEG_NOISE * contrast * image.is_lossy]
+    distinct, counts = np.unique(flat if flat.size else image.values, return_counts=True)
+    plain = distinct_values(Counter(dict(zip(distinct.tolist(), counts.tolist(), strict=True))))
+    if len(plain) == 1 and contrast:  # An object may be too small to be flat anywhere.
+        farthest = np.abs(colours - colour_of(plain[0])).max(2).argmax()
+        plain = distinct_values(Counter({plain[0]: 2, float(image.values.flat[farthest]): 1}))
+    return plain
+
+
+def distinct_values(counts: Counter[float]) -> list[float]:
+    """Commonest first, without those that are close to a commoner one."""
+    values = np.array([value for value, _ in counts.most_common()])
+    colours, kept = colour_of(values), []
+    # Masks of floats run from 0 to 1. In all others, a few levels are only a JPEG's noise.
+    contrast = 1 if colours.max() == 1 else max(float(np.ptp(colours)), 2 * _LEAST_SOFT_CONTRAST)
+    while len(values):
+        kept.append(float(values[0]))
+        is_far = np.abs(colours - colours[0]).max(1) > _SAME_VALUE * contrast
+        is_far |= (values == TRANSPARENT) != (values[0] == TRANSPARENT)
+        values, colours = values[is_far], colours[is_far]
+    return kept
+
+
+def hardened(values: Values, plain: Sequence[float]) -> Values:
+    """Each pixel as the nearest of the `plain` values."""
+    colours, nearest = colour_of(values), np.full(values.shape, float(TRANSPARENT))
+    least = np.where(values == TRANSPARENT, 0, np.inf)
+    for value in plain:
+        distance = np.square(colours - colour_of(value)).sum(-1) if value != TRANSPARENT else least
+        nearest, least = np.where(distance < least, value, nearest), np.minimum(distance, least)
+    return nearest
+
+
+def looks_like_a_photo(values: Values, hard: Values) -> bool:
+    """In a mask, however soft, most pixels are close to one of its plain values."""
+    colours = colour_of(values)
+    is_close = np.abs(colours - colour_of(hard)).max(2) <= _SAME_VALUE / 3 * np.ptp(colours)
+    return bool(values.min() != TRANSPARENT and is_close.mean() < 0.6)

@@ -1,0 +1,126 @@
+"""The VGG Image Annotator (VIA), versions 1 and 2: its exported JSON, or a saved project."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from detcli.config.data import DataConfig
+from detcli.datasets.folder import Folder
+from detcli.datasets.formats.listed import splits_of
+from detcli.datasets.formats.shapes import warn_of_skipped
+from detcli.datasets.problems import MALFORMED, Problems, malformed
+from detcli.datasets.records import UNNAMED_CLASS, ImageRecord, ObjectRecord, Splits, ellipse
+from detcli.errors import listing
+from detcli.parsing import FileError, read_json
+
+# VIA has no classes, only attributes that each user names. These are the usual names.
+_CLASS_WORDS = ("class", "label", "category", "name", "type", "object", "species")
+
+
+def find(folder: Folder) -> list[Path]:
+    keys = r'"(shape_attributes|file_attributes|_via_img_metadata|base64_img_data)"\s*:'
+    return folder.label_files(".json", rf"(?s)\A\s*[{{\[].*?{keys}", within=1 << 14)
+
+
+def splits(folder: Folder, files: list[Path], config: DataConfig, problems: Problems) -> Splits:
+    return splits_of(folder, files, partial(_read_file, problems=problems), problems)
+
+
+def _read_file(file: Path, problems: Problems) -> Iterator[ImageRecord]:
+    document = read_json(file)
+    project = document if "_via_img_metadata" in document else {"_via_img_metadata": document}
+    images = _listed(project["_via_img_metadata"])
+    regions = [region for image in images for region in _listed(image["regions"])]
+    key = _class_attribute(
+        [region.get("region_attributes") or {} for region in regions], file, problems
+    )
+    # A drop-down list stores an option's id, and the project says what it stands for.
+    options = project.get("_via_attributes", {}).get("region", {}).get(key, {}).get("options", {})
+    skipped = Counter[str]()
+    for image in images:
+        objects = []
+        for number, region in enumerate(_listed(image["regions"]), start=1):
+            try:
+                name = _chosen((region.get("region_attributes") or {}).get(key))
+                name = (
+                    (name.isdecimal() and options.get(name))
+                    or name
+                    or ("" if key else UNNAMED_CLASS)
+                )
+                record = _read_shape(name, region["shape_attributes"])
+            except MALFORMED as error:
+                cause = malformed(f"region {number} of {image['filename']}", error)
+                raise FileError(file, cause, "malformed-labels") from error
+            if record:
+                objects.append(record)
+            else:
+                skipped[region["shape_attributes"]["name"]] += 1
+        yield ImageRecord(file, str(image["filename"]).strip(), objects)
+    warn_of_skipped(skipped, file, problems)
+
+
+def _listed(entries: Any) -> list[Any]:
+    """Version 1 has a mapping where version 2 has a list."""
+    return list(entries.values() if isinstance(entries, dict) else entries or ())
+
+
+def _chosen(value: Any) -> str:
+    """An attribute as text. Check boxes are a mapping of those that are ticked."""
+    if isinstance(value, dict):
+        return "+".join(sorted(option for option, is_ticked in value.items() if is_ticked))
+    return "" if value is None else str(value).strip()
+
+
+def _class_attribute(
+    attributes: list[dict[str, Any]], file: Path, problems: Problems
+) -> str | None:
+    """The one that most regions have, and of those the one that is named most like a class."""
+    uses = Counter(key for own in attributes for key, value in own.items() if _chosen(value))
+
+    def rank(key: str) -> tuple[bool, int]:
+        places = (place for place, word in enumerate(_CLASS_WORDS) if word in key.lower())
+        return 2 * uses[key] < max(uses.values()), next(places, len(_CLASS_WORDS))
+
+    key = min(uses, key=rank, default=None)
+    if len(uses) > 1:
+        message = (
+            f"its regions have the attributes {listing(uses)}, and {key} is taken as the class. To "
+            "use another, delete the rest in VIA and export again."
+        )
+        problems.warn("several-attributes", file, message)
+    return key
+
+
+def _read_shape(name: str, shape: dict[str, Any]) -> ObjectRecord | None:
+    def numbers(*keys: str) -> list[float]:
+        return [float(shape[key]) for key in keys]
+
+    match shape["name"]:
+        case "rect":
+            x, y, width, height = numbers("x", "y", "width", "height")
+            return ObjectRecord(name, (x, y, x + width, y + height))
+        case "polygon" | "polyline":
+            points = list(zip(shape["all_points_x"], shape["all_points_y"], strict=True))
+            if shape["name"] == "polyline" and not _is_closed(points):
+                return None
+            return ObjectRecord(name, mask=[[float(value) for point in points for value in point]])
+        case "circle":
+            x, y, radius = numbers("cx", "cy", "r")
+            return ObjectRecord(name, mask=[ellipse(x, y, radius, radius)])
+        case "ellipse":
+            x, y, x_radius, y_radius = numbers("cx", "cy", "rx", "ry")
+            degrees = math.degrees(float(shape.get("theta") or 0))
+            return ObjectRecord(name, mask=[ellipse(x, y, x_radius, y_radius, degrees)])
+        case "point":
+            return None
+    raise ValueError(f"VIA has no shape {shape['name']!r}")
+
+
+def _is_closed(points: list[tuple[float, float]]) -> bool:
+    """People outline objects with the line tool too, and stop near where they began."""
+    if len(points) < 4:
+        return False
+    return math.dist(points[0], points[-1]) <= max(math.dist(points[0], p) for p in points) / 3

@@ -1,0 +1,78 @@
+"""Datasets in .zip files."""
+
+import io
+import tempfile
+import zipfile
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from detcli.cache import cache_folder
+from detcli.datasets import archives
+from detcli.errors import UsageError
+from tests.datasets.files import OBJECTS, Read, coco, lay_out, write
+
+
+def zipped(files):
+    with zipfile.ZipFile(content := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, data in files.items():
+            archive.writestr(name, data)
+    return content.getvalue()
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    root = lay_out(tmp_path_factory.mktemp("set"), {"a.jpg": None, "l.json": coco()})
+    return {
+        f"{split}/{f.name}": f.read_bytes() for split in ("train", "valid") for f in root.iterdir()
+    }
+
+
+@pytest.mark.parametrize("prefix", ["", "my test set/", "export\\"])
+def test_an_archive_reads_like_its_folder(tmp_path, files, prefix):
+    members = {prefix + name: data for name, data in files.items()} | {"__MACOSX/._a.jpg": b"x"}
+    found = Read(write(tmp_path / "export.zip", zipped(members)))
+    assert {name: found.objects(name) for name in found.splits} == {
+        "train": OBJECTS,
+        "valid": OBJECTS,
+    }
+    assert [file.name for file in tmp_path.iterdir()] == ["export.zip"]
+
+
+def test_a_run_on_an_archive_resumes_after_the_cache_is_emptied(cli, files, tmp_path, monkeypatch):
+    write("set.zip", zipped(files))
+    cli("train", "--config", "smoke-yolov2", "--data", "set.zip", "--set", "train.steps=1")
+    monkeypatch.setenv("DETCLI_CACHE", str(tmp_path / "cache"))
+    assert "Resuming" in cli("train", "--resume", "runs/train-1", "--set", "train.steps=2").err
+
+
+@pytest.mark.parametrize("name", ["../stray.txt", "a/../../stray.txt", "..\\stray.txt", "C:/stray"])
+def test_a_path_that_leaves_the_archive_is_refused(tmp_path, files, name):
+    with pytest.raises(UsageError, match="outside its folder"):
+        Read(write(tmp_path / "a.zip", zipped({**files, name: b""})))
+    assert not list(cache_folder().rglob("stray*"))
+
+
+@pytest.mark.parametrize("limit", ["MOST_BYTES", "MOST_FILES", "BYTES_AT_ANY_RATIO"])
+def test_an_archive_past_a_limit_is_refused(tmp_path, files, monkeypatch, limit):
+    monkeypatch.setattr(archives, limit, 3)
+    with pytest.raises(UsageError, match="would unpack to 5 files and 5 MB"):
+        Read(write(tmp_path / "a.zip", zipped({**files, "zeros": bytes(5_000_000)})))
+
+
+@given(st.lists(st.tuples(st.integers(-300, 100), st.integers(0, 255)), max_size=4), st.booleans())
+def test_a_damaged_archive_is_read_or_refused(files, edits, is_cut):
+    content = bytearray(zipped(files))
+    for place, value in edits:
+        content[place] = value
+    with tempfile.TemporaryDirectory() as root:
+        try:
+            found = Read(
+                write(Path(root, "damaged.zip"), bytes(content[: -40 if is_cut else None]))
+            )
+        except UsageError as error:
+            assert "damaged" in str(error)
+        else:
+            assert found.errors or OBJECTS in map(found.objects, found.splits)
