@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import click
 
 from detcli.cli import options
+from detcli.cli.allocator import keep_freed_memory
 from detcli.cli.console import print_table
 
 _PLOT = "comparison.png"
@@ -19,25 +21,70 @@ _PLOT = "comparison.png"
     metavar="DIR",
     help="For the plot. Default: a new folder under runs/.",
 )
+@options.dataset(
+    "--data", help="Score every model on these images. A RUN_DIR may then be any MODEL."
+)
+@options.images
+@click.option("--split", metavar="NAME", help="Of --data. Default: the validation split.")
+@options.assignments
+@options.device
 @options.force
 @options.debug
-def compare(folders: tuple[Path, ...], out: Path | None, force: bool) -> None:
+def compare(
+    folders: tuple[Path, ...],
+    out: Path | None,
+    data: Path | None,
+    images: Path | None,
+    split: str | None,
+    assignments: tuple[str, ...],
+    device: str,
+    force: bool,
+) -> None:
     """Show runs side by side: their figures, the settings that differ, and their curves."""
+    if not data and (images or split or assignments):
+        raise click.UsageError("--images, --split and --set are for scoring, so pass --data too.")
+    from detcli.config.loader import data_settings
     from detcli.outputs.claims import Inputs, claim_folder
-    from detcli.runs.comparison import differing_settings, figure_rows, open_runs
+    from detcli.runs import comparison
     from detcli.runs.curves import plot_runs
 
-    runs = open_runs(folders)
-    inputs = Inputs(files=[file for run in runs for file in (run.config, run.metrics)])
+    settings = options.settings_of(assignments, {"data.path": data, "data.images": images})
+    # With --data a model needs no run, and then there are no settings or curves to show.
+    are_runs = not data or all(folder.is_dir() for folder in folders)
+    runs = comparison.open_runs(folders) if are_runs else []
+    files = [file for run in runs for file in (run.config, run.metrics)]
+    inputs = Inputs.of_data(data_settings(settings), *files)
     folder = claim_folder(out, "compare", [_PLOT], inputs, force)
-    gap = [""] * (len(runs) + 1)
-    table: list[Sequence[object]] = [
-        ["", *folders],
-        *figure_rows(runs),
-        gap,
-        *differing_settings(runs),
-    ]
-    folder.start()
-    plot_runs({str(run.path): run.read_metrics() for run in runs}, plot := folder.file(_PLOT))
+    if data:
+        figures, verdicts = _score(folders, split, device, settings)
+    else:
+        comparison.warn_if_validated_apart(runs)
+        figures, verdicts = comparison.best_figures(runs), []
+    table: list[Sequence[object]] = [["", *folders], *comparison.figure_rows(runs, figures)]
+    if differing := comparison.differing_settings(runs):
+        table += [[""] * len(table[0]), *differing]
     print_table(table)
-    click.echo(f"\nThe curves are in {plot}")
+    if verdicts:
+        click.echo("\n" + "\n".join(verdicts))
+    if runs:
+        folder.start()
+        plot_runs({str(run.path): run.read_metrics() for run in runs}, plot := folder.file(_PLOT))
+        click.echo(f"\nThe curves are in {plot}")
+
+
+def _score(
+    models: Sequence[Path], split: str | None, device: str, settings: dict[str, Any]
+) -> tuple[list[dict[Any, Any]], list[str]]:
+    """Each model's figures, and a sentence on each difference."""
+    from detcli.evaluation.contest import differences, score_all
+    from detcli.inference.locate import locate_model
+
+    keep_freed_memory()
+    entrants, verdicts = score_all(list(map(locate_model, models)), split, device, settings), []
+    for each in differences(entrants):
+        span = " (95% interval {:.3f} to {:.3f})".format(*each.interval) if each.interval else ""
+        verdicts.append(
+            f"{models[each.leader]} leads {models[each.other]} by {each.lead:.3f} {each.kind} AP"
+            f"{span}: {'beyond' if each.is_beyond_noise else 'within'} noise."
+        )
+    return [entrant.figures for entrant in entrants], verdicts

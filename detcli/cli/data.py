@@ -44,7 +44,7 @@ def check(
 ) -> None:
     """Describe a dataset, and name its problems. Exits with 2 if it cannot be used."""
     from detcli.autoconfig.checks import check_flips, check_object_sizes
-    from detcli.datasets.checks import all_classes
+    from detcli.datasets.checks import all_classes, check_near_duplicates
     from detcli.datasets.problems import Problems
     from detcli.datasets.reader import DatasetReader
 
@@ -57,6 +57,8 @@ def check(
         if not as_json:
             raise
         problems.fail("unreadable-dataset", path, str(error))
+    for dataset in splits.values():
+        check_near_duplicates(dataset, problems)
     check_flips(all_classes(splits), chosen.augment, path, problems)
     if config and not problems.has_errors:
         largest = max(splits.values(), key=lambda dataset: dataset.class_counts().sum())

@@ -1,6 +1,7 @@
 """`detcli eval`."""
 
 import json
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +15,7 @@ from detcli.files import OutputFolder, write_atomically
 
 if TYPE_CHECKING:
     from detcli.evaluation.coco import Evaluation
+    from detcli.evaluation.evaluate import Scored
 
 _METRICS, _REPORT = "metrics.json", "report.html"
 _PER_CLASS = ("AP", "AP50", "AP75", "AR100")
@@ -30,6 +32,12 @@ _PER_CLASS = ("AP", "AP50", "AP75", "AR100")
 @options.dataset("--data", help="Default: the run's validation images.")
 @options.images
 @click.option("--split", metavar="NAME", help="Default: the validation split.")
+@click.option(
+    "--score",
+    type=click.FloatRange(0, 1),
+    metavar="T",
+    help="The threshold for the report's precision and recall. Default: the model's own.",
+)
 @options.as_json
 @click.option(
     "--out", type=options.PATH, metavar="DIR", help="Write metrics.json and report.html here."
@@ -54,6 +62,7 @@ def evaluate(
     data: Path | None,
     images: Path | None,
     split: str | None,
+    score: float | None,
     as_json: bool,
     out: Path | None,
     minimums: tuple[str, ...],
@@ -70,74 +79,103 @@ def evaluate(
     if refine and predictions:
         raise click.UsageError("--refine needs --model. Or pass it to `detcli predict`.")
     from detcli.evaluation.evaluate import choose_data, match_file, match_model
-    from detcli.evaluation.scoring import figures_of
+    from detcli.evaluation.scoring import figures_with_intervals
     from detcli.evaluation.voc import voc_figures
     from detcli.inference.locate import locate_model
     from detcli.outputs.claims import Inputs, claim_folder
+    from detcli.runs.folder import RunFolder
 
     gates = [_parse_minimum(minimum) for minimum in minimums]
-    flags = {"data.path": data, "data.images": images, "predict.tile": tile}
+    flags = {"data.path": data, "data.images": images, "predict.tile": tile, "predict.score": score}
     settings = options.settings_of(assignments, flags | {"predict.refine": refine or None})
     file = predictions or locate_model(model)
     chosen = choose_data(None if predictions else file, settings)
     inputs = Inputs.of_data(chosen.config, file)
     folder = claim_folder(out, "eval", [_METRICS, _REPORT], inputs, force) if out else None
     if predictions:
-        evaluations = match_file(file, split, settings, "find" if out else "ignore")
+        scored = match_file(file, split, settings, "find" if out else "ignore")
     else:
         keep_freed_memory()
-        evaluations = match_model(file, chosen, split, device, settings)
-    figures = figures_of(evaluations) | ({"voc": voc_figures(evaluations[0])} if voc else {})
+        scored = match_model(file, chosen, split, device, settings)
+    evaluations = scored.evaluations
+    figures = figures_with_intervals(evaluations)
+    figures |= {"voc": voc_figures(evaluations[0])} if voc else {}
 
     if as_json:
         click.echo(json.dumps(figures, indent=2))
     else:
-        _print_figures(figures)
-        _print_costliest_error(evaluations[-1])
+        _print_figures(figures, evaluations)
+        _print_remarks(scored)
     if folder:
         title = f"{predictions or model or 'The newest run'} on {data or 'its validation images'}"
-        _write_files(folder, evaluations, figures, title)
+        history = [] if predictions else RunFolder(file.parent).validation_curve()
+        _write_files(folder, scored, figures, title, history)
     _enforce(gates, figures)
 
 
-def _print_costliest_error(evaluation: "Evaluation") -> None:
-    from detcli.evaluation.analysis import error_costs
+def _print_remarks(scored: "Scored") -> None:
+    from detcli.evaluation.advice import class_thresholds
+    from detcli.evaluation.analysis import Analysis, error_costs
 
-    if (error := error_costs(evaluation)[0]).cost > 0:
+    main = scored.evaluations[-1]
+    if (error := error_costs(main)[0]).cost > 0:
         click.echo(
             f"\nThe costliest error is {error.name} ({error.meaning}): "
-            f"{error.cost:.3f} of {evaluation.kind} AP50."
+            f"{error.cost:.3f} of {main.kind} AP50."
         )
+    if scored.predict:
+        analysis = Analysis(scored.evaluations[0], scored.predict)
+        true, found, correct = (table.sum() for table in analysis.counts)
+        click.echo(
+            f"At the threshold {analysis.score:.3g}, {correct} of the {true} objects are found, "
+            f"with {found - correct} false detections."
+        )
+        for remark in class_thresholds(analysis):
+            click.echo(remark)
 
 
 def _write_files(
-    folder: OutputFolder, evaluations: "list[Evaluation]", figures: dict[str, Any], title: str
+    folder: OutputFolder,
+    scored: "Scored",
+    figures: dict[str, Any],
+    title: str,
+    history: list[float],
 ) -> None:
     from detcli.evaluation.analysis import Analysis, error_costs
     from detcli.evaluation.report import write_report
 
-    analysis = Analysis(evaluations[0])
+    evaluations = scored.evaluations
+    analysis = Analysis(evaluations[0], scored.predict)
     costs = {error.name: error.cost for error in error_costs(evaluations[-1])}
     figures = {**figures, "threshold": analysis.figures(), "errors": costs}
     folder.create()
     write_atomically(folder.file(_METRICS), json.dumps(figures, indent=2) + "\n")
-    write_report(report := folder.file(_REPORT), evaluations, analysis, figures, title)
+    write_report(report := folder.file(_REPORT), evaluations, analysis, figures, title, history)
     click.echo(f"The report is {report}", err=True)
 
 
-def _print_figures(figures: dict[str, Any]) -> None:
+def _print_figures(figures: dict[str, Any], evaluations: "list[Evaluation]") -> None:
+    import numpy as np
+
     from detcli.evaluation.coco import FIGURE_NAMES
 
-    kinds = [kind for kind in ("bbox", "segm") if kind in figures]
+    kinds = [evaluation.kind for evaluation in evaluations]
     print_table(
         [["", *FIGURE_NAMES], *([kind, *map(figures[kind].get, FIGURE_NAMES)] for kind in kinds)]
     )
-    for kind in kinds:
+    for kind, spans in figures["intervals"].items():
+        if spans["AP"]:
+            text = (f"{name} {low:.3f} to {high:.3f}" for name, (low, high) in spans.items())
+            click.echo(f"95% intervals of {kind}: {', '.join(text)}")
+    for evaluation in evaluations:
         click.echo()
-        rows = (
-            [name, *map(row.get, _PER_CLASS)] for name, row in figures[kind]["per_class"].items()
+        per_class, truth = figures[evaluation.kind]["per_class"], evaluation.truth
+        counts = np.bincount(truth.objects.labels[evaluation.is_scored], minlength=len(per_class))
+        rows: Iterable[list[object]] = (
+            [name, *map(row.get, _PER_CLASS), count]
+            for (name, row), count in zip(per_class.items(), counts.tolist(), strict=True)
         )
-        print_table([[f"{kind} by class", *_PER_CLASS], *rows])
+        print_table([[f"{evaluation.kind} by class", *_PER_CLASS, "objects"], *rows])
     if voc := figures.get("voc"):
         click.echo()
         rows = (
@@ -161,7 +199,10 @@ def _parse_minimum(minimum: str) -> tuple[str, float]:
 def _enforce(gates: list[tuple[str, float]], figures: dict[str, Any]) -> None:
     from detcli.config.section import flattened
 
-    flat, missed = flattened(figures), []
+    flat = {
+        key: value for key, value in flattened(figures).items() if not key.startswith("intervals")
+    }
+    missed = []
     for key, least in gates:
         if key not in flat:
             raise UsageError(f"--min: there is no figure {key!r}; {suggestion(key, flat)}")

@@ -8,7 +8,20 @@ import warnings
 
 import click
 
-from detcli.cli import compare, config, data, doctor, eval, export, import_, outline, predict, train
+from detcli.cli import (
+    audit,
+    compare,
+    config,
+    data,
+    doctor,
+    eval,
+    export,
+    import_,
+    merge,
+    outline,
+    predict,
+    train,
+)
 from detcli.cli.console import outlive_readers, show_logs
 from detcli.cli.options import debug
 from detcli.errors import DetcliError
@@ -36,7 +49,8 @@ for command in (
     doctor.doctor,
 ):
     detcli.add_command(command)
-data.data.add_command(outline.outline)
+for command in (merge.merge, audit.audit, outline.outline):
+    data.data.add_command(command)
 
 
 def main() -> None:

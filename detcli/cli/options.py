@@ -54,8 +54,8 @@ def dataset(flag: str, help: str) -> Callable[[Command], Command]:
     def only_one(_: click.Context, __: click.Parameter, paths: tuple[Path, ...]) -> Path | None:
         if len(set(paths)) > 1:
             raise click.UsageError(
-                f"{flag} was given more than once ({listing(paths)}), and takes one dataset. Put "
-                "them in one folder, and name that."
+                f"{flag} was given more than once ({listing(paths)}), and takes one dataset. Join "
+                "them with `detcli data merge`, and name the result."
             )
         return paths[0] if paths else None
 

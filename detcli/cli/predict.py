@@ -43,6 +43,7 @@ from detcli.signals import stop_requests
 @click.option(
     "--dataset", type=options.WRITABLE_FORMATS, help="Also write the results as a dataset."
 )
+@click.option("--polygons", is_flag=True, help="In --dataset, write masks as polygons to edit.")
 @click.option(
     "--coco-results",
     type=options.PATH,
@@ -64,12 +65,15 @@ def predict(
     no_draw: bool,
     crops: int | None,
     dataset: str | None,
+    polygons: bool,
     coco_results: Path | None,
     assignments: tuple[str, ...],
     device: str,
     force: bool,
 ) -> None:
     """Find objects. A SOURCE is an image, a video, a folder, a glob, or - for paths on stdin."""
+    if polygons and not dataset:
+        raise click.UsageError("--polygons is for --dataset. Add that, as in --dataset labelme.")
     from detcli.config.loader import data_settings
     from detcli.inference.locate import locate_model
     from detcli.inference.sources import find_sources, frames_of
@@ -93,6 +97,7 @@ def predict(
     from detcli.inference.crops import Crops
     from detcli.inference.job import run_job
     from detcli.inference.loading import open_pipeline
+    from detcli.labelling.review import Review
     from detcli.results.coco_results import CocoIds, CocoResults
     from detcli.results.spreadsheets import Spreadsheets
     from detcli.results.writers import AsDataset, Output, Pictures, PredictionLines
@@ -101,6 +106,7 @@ def predict(
     writes = [
         PredictionLines.FILE,
         *Spreadsheets.FILES,
+        Review.FILE,
         *([] if no_draw else [Pictures.file_for(s.name, s.is_video) for s in files]),
         *([Crops.FILES] if crops else []),
         *(AsDataset.files_for(dataset) if dataset else []),
@@ -123,9 +129,10 @@ def predict(
         outputs: list[Output] = [
             PredictionLines(folder, names),
             Spreadsheets(folder, names),
+            Review(folder, pipeline.card.predict.thresholds(names)),
             *([] if no_draw else [Pictures(folder, names)]),
             *([Crops(folder, names, crops)] if crops else []),
-            *([AsDataset(folder, names, dataset)] if dataset else []),
+            *([AsDataset(folder, names, dataset, polygons)] if dataset else []),
             *([CocoResults(folder, names, ids)] if ids else []),
         ]
         for output in outputs:

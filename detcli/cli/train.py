@@ -20,7 +20,12 @@ from detcli.cores import usable_cores
     metavar="FILE|PRESET",
     help="See `detcli config list`. Default: one that suits --init.",
 )
-@options.dataset("--data", help="The dataset: a folder or an annotation file.")
+@click.option(
+    "--data",
+    type=options.PATH,
+    multiple=True,
+    help="The dataset: a folder, a .zip or an annotation file. Repeat it to join several.",
+)
 @options.dataset("--val", help="A separate dataset to validate on.")
 @options.images
 @click.option("--init", metavar="MODEL", help="Fine-tune this model, which sets the architecture.")
@@ -45,7 +50,7 @@ from detcli.cores import usable_cores
 def train(
     shared: dict[str, Any],
     config: Path | None,
-    data: Path | None,
+    data: tuple[Path, ...],
     val: Path | None,
     images: Path | None,
     init: str | None,
@@ -59,8 +64,10 @@ def train(
     """Train a model, and print the folder that holds it."""
     if resume and (config or out):
         raise click.UsageError("--resume takes its config and its folder from the run.")
-    flags = {"data.path": data, "data.val_path": val, "data.images": images, "train.init": init}
-    settings = options.settings_of(assignments, flags)
+    from detcli.config.loader import path_settings
+
+    flags = {"data.val_path": val, "data.images": images, "train.init": init}
+    settings = options.settings_of(assignments, flags | path_settings(data))
     if not (resume or config or settings.get("train.init")):
         raise click.UsageError(
             "Pass --config, such as yolov2-resnet18, or --init MODEL, or --resume RUN_DIR."

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from detcli.config.section import Auto, Count, Name, Section, one_of
+from detcli.config.section import Auto, Count, Name, OneOrMore, Section, one_of
 
 MAX_PIXELS = 250_000_000
 
@@ -30,6 +30,7 @@ class DataConfig(Section):
     """Where a dataset is and how it is read. docs/config.md explains every key."""
 
     path: Path | None = None
+    more_paths: OneOrMore[Path] = ()
     val_path: Path | None = None
     images: Path | None = None
     format: FormatName | Auto = "auto"
@@ -51,6 +52,11 @@ class DataConfig(Section):
     cache_megabytes: NonNegativeInt = 2000
 
     @property
+    def paths(self) -> list[Path]:
+        """The datasets to join, in their order."""
+        return list(dict.fromkeys([self.path, *self.more_paths])) if self.path else []
+
+    @property
     def reads_as_at_first(self) -> bool:
-        """A run of the first release keeps that release's rules, and so its very labels."""
+        """A run of the first release keeps that release's rules, and so its labels and split."""
         return self.reading == 1

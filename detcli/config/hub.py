@@ -61,7 +61,11 @@ class HubConfig(ModelSection):
         return "hub-finetune"
 
     def for_fine_tuning(self) -> Self:
-        """The data and the device decide the size, as a checkpoint's own is meant for a GPU."""
-        return self.replace(
-            input=self.input.replace(size=AUTO), checkpoint=self.checkpoint.replace(spare_labels=())
-        )
+        """The data and the device decide the size, as a checkpoint's own is meant for a GPU.
+
+        Dropout is turned off: a run of minutes is too short to gain from it.
+        """
+        architecture = self.checkpoint.parsed
+        architecture |= {"dropout": 0.0} if "dropout" in architecture else {}
+        checkpoint = self.checkpoint.replace(architecture=json.dumps(architecture), spare_labels=())
+        return self.replace(input=self.input.replace(size=AUTO), checkpoint=checkpoint)

@@ -1,6 +1,6 @@
 """Configs in and out: presets, files, and settings laid over them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +16,10 @@ from detcli.parsing import parse_yaml, read_yaml
 Settings = Mapping[str, Any]
 
 FORMAT_VERSION = 1
+_KEYED_BY_CLASS = ("data.class_map.", "predict.class_scores.")
 _PATH_KEYS = [
     ("data", "path"),
+    ("data", "more_paths"),
     ("data", "val_path"),
     ("data", "images"),
     ("train", "init"),
@@ -56,7 +58,7 @@ def load_config(name: str | Path) -> Config:
         prefix = PREFIX if key == "init" and holder[key].startswith(PREFIX) else ""
         path = file.parent / Path(holder[key].removeprefix(prefix)).expanduser()
         # Weights may also be given by a name, which is no path.
-        if holder is raw.get("data") or path.exists():
+        if key not in ("init", "weights") or path.exists():
             holder[key] = prefix + str(path)
     return validate(raw, file)
 
@@ -82,13 +84,17 @@ class _Dumper(yaml.SafeDumper):
         return node
 
 
-def _paths_in(raw: dict[str, Any]) -> Iterable[tuple[dict[str, Any], str]]:
+def _paths_in(raw: dict[str, Any]) -> Iterable[tuple[Any, str | int]]:
+    """Where each path is: a section and a key, or a list and an index."""
     for *sections, key in _PATH_KEYS:
         holder: Any = raw
         for section in sections:
             holder = holder.get(section) if isinstance(holder, dict) else None
-        if isinstance(holder, dict) and isinstance(holder.get(key), str):
+        value = holder.get(key) if isinstance(holder, dict) else None
+        if isinstance(value, str):
             yield holder, key
+        elif isinstance(value, list):
+            yield from ((value, i) for i, each in enumerate(value) if isinstance(each, str))
 
 
 def parse_settings(assignments: Iterable[str]) -> dict[str, Any]:
@@ -107,9 +113,13 @@ def with_settings(config: Config, settings: Settings, sections: Iterable[str] = 
     raw, allowed = config.model_dump(mode="json"), list(sections)
     if any(f"train.{length}" in settings for length in LENGTHS):
         raw["train"] |= dict.fromkeys(LENGTHS)
+    if "data.path" in settings:
+        raw["data"]["more_paths"] = []
+    if "predict.score" in settings:
+        raw["predict"]["class_scores"] = {}
     for key, value in settings.items():
         # Class names may hold dots.
-        *parents, name = key.split(".", 2 if key.startswith("data.class_map.") else -1)
+        *parents, name = key.split(".", 2 if key.startswith(_KEYED_BY_CLASS) else -1)
         if allowed and (section := key.partition(".")[0]) in raw and section not in allowed:
             raise UsageError(f"{key} has no effect here. Set keys of {' or '.join(allowed)}.")
         holder = raw
@@ -119,6 +129,11 @@ def with_settings(config: Config, settings: Settings, sections: Iterable[str] = 
                 raise UsageError(f"There is no setting {key!r}: set {parent} as a whole.")
         holder[name] = value
     return validate(raw, "--set")
+
+
+def path_settings(paths: Sequence[Path]) -> dict[str, Any]:
+    """The settings for the datasets of `--data`, which may be several or none."""
+    return {"data.path": paths[0], "data.more_paths": list(paths[1:])} if paths else {}
 
 
 def data_settings(settings: Settings, base: Config | None = None) -> DataConfig:

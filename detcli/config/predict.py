@@ -17,6 +17,7 @@ from detcli.config.section import (
     Precision,
     Section,
 )
+from detcli.errors import UsageError, suggestion
 
 EVALUATION_SCORE = 0.001
 DEFAULT_MAX_DETECTIONS = 100
@@ -34,6 +35,7 @@ class PredictConfig(Section):
     """
 
     score: Fraction | Auto = "auto"
+    class_scores: dict[Name, Fraction] = Field(default_factory=dict)
     nms_iou: Fraction = 0.5
     class_agnostic: bool = False
     pre_nms_top_k: Count | None = None
@@ -55,6 +57,17 @@ class PredictConfig(Section):
     def wanted(self, classes: Sequence[str]) -> list[bool]:
         """For each of a model's classes, whether its detections are kept."""
         return [name in self.classes or not self.classes for name in classes]
+
+    def check_classes(self, classes: Sequence[str]) -> None:
+        """Refuse a threshold for a class that a model with these `classes` lacks."""
+        for name in self.class_scores.keys() - set(classes):
+            raise UsageError(
+                f"predict.class_scores: there is no class {name!r}; {suggestion(name, classes)}"
+            )
+
+    def thresholds(self, classes: Sequence[str]) -> list[float]:
+        """For each of a model's classes, the score that its detections must exceed."""
+        return [self.class_scores.get(name, self.threshold) for name in classes]
 
     @property
     def threshold(self) -> float:

@@ -12,8 +12,10 @@ from detcli.datasets.dataset import ANY_CLASS, Dataset
 from detcli.datasets.problems import Problems
 from detcli.datasets.splits import role_of
 from detcli.errors import listing, suggestion
+from detcli.structures.box_overlap import paired_iou
 
 MANY_EMPTY = 0.3
+NEARLY_ONE_BOX = 0.85  # Two drawings of one object reach this IoU, and two objects seldom do.
 MANY_CROWDS, NEARLY_ALL_CROWDS = 0.2, 0.9  # COCO itself has one in a hundred.
 
 
@@ -47,6 +49,37 @@ def check_split(
     if dataset.has_masks and (bare := int((~objects.has_mask & ~objects.crowd).sum())):
         message = f"{bare} objects have no usable mask. They keep their boxes and train no mask."
         problems.warn("objects-without-mask", place, message)
+
+
+def check_near_duplicates(dataset: Dataset, problems: Problems) -> None:
+    """Report objects that seem to be labelled twice."""
+    objects, owners = dataset.objects, dataset.owners
+    for first, second in near_duplicates(dataset):
+        names = dict.fromkeys(dataset.classes[objects.labels[row]] for row in (first, second))
+        x1, y1, x2, y2 = objects.boxes[first].round().astype(int).tolist()
+        message = (
+            f"has two boxes ({' and '.join(names)}) at nearly {x1}, {y1}, {x2}, {y2}. If they are "
+            "one object, delete one."
+        )
+        problems.warn("near-duplicate-boxes", dataset.path(owners[first]), message)
+
+
+def near_duplicates(dataset: Dataset, least_iou: float = NEARLY_ONE_BOX) -> list[tuple[int, int]]:
+    """The pairs of rows whose boxes overlap that much in one image, the earlier row first."""
+    boxes, owners = dataset.objects.boxes, dataset.owners
+    order = np.lexsort([boxes[:, 0], owners])
+    order = order[~dataset.objects.crowd[order]]
+    # A box can only overlap that much with those that start close to its left edge. So each is
+    # compared with its next neighbour in that order, then the one after, until none is close.
+    reach = boxes[:, 0] + (1 - least_iou) * (boxes[:, 2] - boxes[:, 0])
+    pairs, places, gap = [], np.arange(len(order)), 1
+    while len(places := places[places + gap < len(order)]):
+        left, right = order[places], order[places + gap]
+        is_close = (owners[left] == owners[right]) & (boxes[right, 0] <= reach[left])
+        is_pair = is_close & (paired_iou(boxes[left], boxes[right]) >= least_iou)
+        pairs += np.sort(np.column_stack([left, right])[is_pair]).tolist()
+        places, gap = places[is_close], gap + 1
+    return [(first, second) for first, second in sorted(pairs)]
 
 
 def check_class_map(

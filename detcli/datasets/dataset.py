@@ -1,5 +1,6 @@
 """The one dataset type, which every format reads into."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any, Self
@@ -26,6 +27,17 @@ class _Table:
     def take(self, rows: NDArray[np.int64]) -> Self:
         columns = (getattr(self, field.name) for field in fields(self))  # type: ignore[arg-type]
         return type(self)(*(column.take(rows, axis=0) for column in columns))
+
+    @classmethod
+    def joined(cls, tables: Sequence[Self]) -> Self:
+        names = [field.name for field in fields(cls)]  # type: ignore[arg-type]
+        columns = ([getattr(table, name) for table in tables] for name in names)
+        return cls(
+            *(
+                Ragged.joined(parts) if isinstance(parts[0], Ragged) else np.concatenate(parts)
+                for parts in columns
+            )
+        )
 
 
 @dataclass(frozen=True)
@@ -143,3 +155,22 @@ class Dataset:
             objects=self.objects.take(ranges(self.starts[images], counts)),
             starts=starts_of(counts),
         )
+
+
+def concatenated(parts: Sequence[Dataset]) -> Dataset:
+    """One dataset of all the images, with classes matched by name. The files' own ids are lost."""
+    classes = tuple(dict.fromkeys(name for part in parts for name in part.classes))
+
+    def relabelled(part: Dataset) -> ObjectTable:
+        # ANY_CLASS is -1, so it looks up the last entry.
+        new_labels = np.array([*map(classes.index, part.classes), ANY_CLASS])
+        return replace(part.objects, labels=new_labels[part.objects.labels])
+
+    images = ImageTable.joined([part.images for part in parts])
+    return Dataset(
+        classes,
+        category_labels={},
+        images=replace(images, ids=Ragged.of_text([""] * len(images.sizes))),
+        objects=ObjectTable.joined(list(map(relabelled, parts))),
+        starts=starts_of(np.concatenate([np.diff(part.starts) for part in parts])),
+    )

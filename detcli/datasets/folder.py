@@ -27,6 +27,7 @@ _RESULT_MARKERS = {
     "metrics.jsonl",
     record_name("predict"),
     record_name("train"),
+    record_name("audit"),
 }
 _SINGLE_PICTURES = {record_name("compare"): "comparison.png", record_name("preview"): "preview.png"}
 
@@ -34,7 +35,7 @@ log = logging.getLogger(__name__)
 
 
 def holds_results(names: Iterable[str]) -> bool:
-    """Whether a folder with these files is the output of `train` or `predict`."""
+    """Whether a folder with these files is the output of `train`, `predict` or `data audit`."""
     return not _RESULT_MARKERS.isdisjoint(names)
 
 

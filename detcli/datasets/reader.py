@@ -21,6 +21,7 @@ class DatasetReader:
 
     def __init__(self, path: Path, config: DataConfig, problems: Problems) -> None:
         self.path, self._config, self._problems = path, config, problems
+        self.title = str(path)
         self._folder = Folder(unpacked(path), config.images and unpacked(config.images))
         self.format, files = detect(self._folder, config, problems)
         self._readers = format_named(self.format, config).splits(

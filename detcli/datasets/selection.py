@@ -1,22 +1,22 @@
 """Which images a command trains on, and which it scores."""
 
-import hashlib
 import logging
-from pathlib import Path
 from typing import NamedTuple
-
-import numpy as np
 
 from detcli.config.data import DataConfig
 from detcli.datasets import splits
 from detcli.datasets.checks import check_across, check_class_map
-from detcli.datasets.dataset import Dataset
+from detcli.datasets.dataset import Dataset, concatenated
+from detcli.datasets.holding_out import hold_out
 from detcli.datasets.inspection import ImageUse
+from detcli.datasets.merging import JoinedReader
 from detcli.datasets.problems import Problems
 from detcli.datasets.reader import DatasetReader
 from detcli.errors import UsageError
 
 log = logging.getLogger(__name__)
+
+Reader = DatasetReader | JoinedReader
 
 
 class TrainingSets(NamedTuple):
@@ -29,7 +29,7 @@ class TrainingSets(NamedTuple):
 def training_sets(config: DataConfig) -> TrainingSets:
     """The checked training and validation sets."""
     problems = Problems()
-    source = DatasetReader(_path(config), config, problems)
+    source = _reader(config, problems)
     train_split = training_split(source, config)
     train = source.read(train_split)
     val_source, val_split = _validation_split(source, config, problems)
@@ -41,7 +41,7 @@ def training_sets(config: DataConfig) -> TrainingSets:
             check_across({names[0]: train, str(names[1]): val}, source.path, problems)
     problems.report()
     if val is None:
-        train, val = _hold_out(train, config.val_share, source.path)
+        train, val = hold_out(train, config, source.path)
     for dataset, purpose in ((train, "train"), (val, "validate")):
         if not dataset.class_counts().any():
             raise UsageError(
@@ -50,7 +50,7 @@ def training_sets(config: DataConfig) -> TrainingSets:
             )
     log.info(
         "Data: %s (%s), %d classes. Training on %s, and validating on %s",
-        *(source.path, source.format, len(train.classes)),
+        *(source.title, source.format, len(train.classes)),
         *(_described(train, train_split), _described(val, val_split)),
     )
     return TrainingSets(train, val)
@@ -62,7 +62,7 @@ def evaluation_set(
     """The split of that name. With no name: the one that training validates on, if
     `as_in_training`, and otherwise the validation split, the test split or the only one."""
     problems = Problems()
-    source = DatasetReader(_path(config), config, problems)
+    source = _reader(config, problems)
     chosen: str | None
     if split:
         chosen = splits.named(split, source.splits, "--split")
@@ -73,15 +73,15 @@ def evaluation_set(
     dataset = source.read(chosen or training_split(source, config), images if chosen else "check")
     problems.report()
     if not chosen:
-        _, dataset = _hold_out(dataset, config.val_share, source.path)
-    log.info("Data: %s, %s", source.path, _described(dataset, chosen))
+        _, dataset = hold_out(dataset, config, source.path)
+    log.info("Data: %s, %s", source.title, _described(dataset, chosen))
     return dataset
 
 
 def one_split(config: DataConfig) -> Dataset:
     """The whole training split, with nothing held out."""
     problems = Problems()
-    source = DatasetReader(_path(config), config, problems)
+    source = _reader(config, problems)
     dataset = source.read(training_split(source, config))
     problems.report()
     if not len(dataset):
@@ -89,7 +89,18 @@ def one_split(config: DataConfig) -> Dataset:
     return dataset
 
 
-def training_split(source: DatasetReader, config: DataConfig) -> str:
+def whole_set(config: DataConfig, split: str | None) -> Dataset:
+    """The split of that name, or else the images of every split."""
+    source = _reader(config, problems := Problems())
+    names = (
+        [splits.named(split, source.splits, "--split")] if split else splits.distinct(source.splits)
+    )
+    parts = [source.read(name) for name in names]
+    problems.report()
+    return concatenated(parts)
+
+
+def training_split(source: Reader, config: DataConfig) -> str:
     if config.train_split:
         return splits.named(config.train_split, source.splits, "data.train_split")
     others = [name for name in source.splits if splits.role_of(name) not in ("val", "test")]
@@ -108,13 +119,15 @@ def _described(dataset: Dataset, split: str | None) -> str:
     )
 
 
-def _path(config: DataConfig) -> Path:
+def _reader(config: DataConfig, problems: Problems) -> Reader:
     if config.path is None:
         raise UsageError("No dataset was given. Pass --data with its folder or annotation file.")
-    return config.path
+    if len(config.paths) == 1:
+        return DatasetReader(config.path, config, problems)
+    return JoinedReader(config, problems, to_validate=not (config.val_path or config.val_split))
 
 
-def _default_split(source: DatasetReader, roles: tuple[str, ...], option: str) -> str:
+def _default_split(source: Reader, roles: tuple[str, ...], option: str) -> str:
     for role in roles:
         if split := splits.with_role(role, source.splits, option):
             return split
@@ -126,8 +139,8 @@ def _default_split(source: DatasetReader, roles: tuple[str, ...], option: str) -
 
 
 def _validation_split(
-    source: DatasetReader, config: DataConfig, problems: Problems
-) -> tuple[DatasetReader, str | None]:
+    source: Reader, config: DataConfig, problems: Problems
+) -> tuple[Reader, str | None]:
     """Where the validation images are. No split means that they are to be held out."""
     option = "--set data.val_split=NAME"
     if config.val_path:
@@ -141,21 +154,3 @@ def _validation_split(
     if splits.role_of(train_split) in ("trainval", "val"):
         return source, None
     return source, splits.with_role("val", source.splits, option)
-
-
-def _hold_out(dataset: Dataset, share: float, place: Path) -> tuple[Dataset, Dataset]:
-    """Split by a hash of the file names, so that no seed and no move of the folder changes it."""
-    names = [dataset.path(image).name.encode(errors="replace") for image in range(len(dataset))]
-    order = np.argsort([hashlib.sha256(name).hexdigest() for name in names], kind="stable")
-    # Images with objects and without are shared out apart, so that both sides get objects.
-    has_objects = np.diff(dataset.starts)[order] > 0
-    labelled, empty = order[has_objects], order[~has_objects]
-    if len(labelled) < 2:
-        raise UsageError(
-            f"{place} has fewer than two images with objects, so none can be held out for "
-            "validation. Label more, or name a validation set with --val."
-        )
-    count = min(max(round(share * len(labelled)), 1), len(labelled) - 1)
-    held = np.sort(np.concatenate([labelled[:count], empty[: round(share * len(empty))]]))
-    log.info("No validation split: holding out %d of %d images", len(held), len(dataset))
-    return dataset.subset(np.setdiff1d(order, held)), dataset.subset(held)

@@ -27,6 +27,12 @@ def role_of(split: str | None) -> str | None:
     return match.lastgroup if match else None
 
 
+def distinct(splits: Collection[str]) -> list[str]:
+    """Without VOC's `trainval`, where that only repeats two other splits."""
+    repeats = {"train", "val"} <= set(map(role_of, splits))
+    return [split for split in splits if not (repeats and role_of(split) == "trainval")]
+
+
 def with_role(role: str, splits: Collection[str], option: str) -> str | None:
     found = [split for split in splits if role_of(split) == role]
     if len(found) > 1:

@@ -1,4 +1,4 @@
-"""Where a model fails: the best threshold, and what goes wrong at it. Matches are at IoU 0.5."""
+"""Where a model fails: what goes wrong at its threshold, and which would be best."""
 
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from detcli.config.predict import PredictConfig
 from detcli.evaluation.coco import Evaluation
 from detcli.results.predictions import Predictions
 
@@ -47,57 +48,78 @@ def error_costs(evaluation: Evaluation) -> list[ErrorCost]:
     return sorted(costs, key=lambda error: (-error.cost, -error.cases))
 
 
-class Analysis:
-    """Of an evaluation of boxes, whose scores are the ones that a threshold applies to."""
+class Curve(NamedTuple):
+    """The scores, falling, and the figures of keeping the detections down to each."""
 
-    def __init__(self, evaluation: Evaluation) -> None:
-        self.evaluation = evaluation
-        status = evaluation.matched.image_diagnostics(iou_thr=0.5, score_thr=1)["dt_status"]
-        # A detection in a crowd, or past the cap, has no status, and counts neither way.
-        self._rows = np.fromiter(status, np.int64, len(status)) - 1
-        self._is_correct = np.array([verdict == "tp" for verdict in status.values()], np.bool_)
-        self._scores = evaluation.scores[self._rows]
+    scores: NDArray[Any]
+    precision: NDArray[Any]
+    recall: NDArray[Any]
+    f1: NDArray[Any]
 
-    @cached_property
-    def f1_curve(self) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any], NDArray[Any]]:
-        """The scores, falling, and the precision, recall and F1 of keeping down to each."""
-        scores, groups = np.unique(-self._scores, return_inverse=True)
-        found, correct = (
-            np.bincount(groups, weights).cumsum() for weights in (None, self._is_correct)
-        )
-        true = max(self.evaluation.truth.class_counts().sum(), 1)
-        return -scores, correct / found, correct / true, 2 * correct / (found + true)
-
-    @cached_property
-    def threshold(self) -> float | None:
+    @property
+    def best_threshold(self) -> float | None:
         """The score with the best F1, halfway to the next lower. None if nothing was found."""
-        scores, _, _, f1 = self.f1_curve
-        if not f1.any():
+        if not self.f1.any():
             return None
-        best = f1.argmax()
-        next_lower = np.append(scores, min(scores[-1], 0))[best + 1]
-        return float(np.clip((scores[best] + next_lower) / 2, 0, 1))
+        best = self.f1.argmax()
+        next_lower = np.append(self.scores, min(self.scores[-1], 0))[best + 1]
+        return float(np.clip((self.scores[best] + next_lower) / 2, 0, 1))
 
-    def counts(self, threshold: float) -> Counts:
+
+class Analysis:
+    """Of an evaluation of boxes, at IoU 0.5 and at the thresholds of `predict`.
+
+    With no `predict`, the threshold is the one with the best F1 on these very images.
+    """
+
+    def __init__(self, evaluation: Evaluation, predict: PredictConfig | None = None) -> None:
+        self.evaluation, self.is_tuned_here = evaluation, predict is None
+        self._is_counted, self._objects = evaluation.verdicts(0.5)
+        self.is_correct = self._objects >= 0  # (D,)
+        self.curve = self.curve_of(self._is_counted, evaluation.is_scored.sum())
+        self.score = predict.threshold if predict else self.curve.best_threshold
+        classes = evaluation.truth.classes
+        self.thresholds = (
+            predict.thresholds(classes) if predict else [self.score or 0] * len(classes)
+        )
+        own_thresholds = np.array(self.thresholds)[evaluation.predictions.found.labels]
+        self.is_kept = self._is_counted & (evaluation.scores > own_thresholds)  # (D,)
+
+    def curve_of(self, detections: NDArray[np.bool_], object_count: int) -> Curve:
+        rows, true = self._is_counted & detections, max(object_count, 1)
+        scores, groups = np.unique(-self.evaluation.scores[rows], return_inverse=True)
+        found, correct = (
+            np.bincount(groups, weights).cumsum() for weights in (None, self.is_correct[rows])
+        )
+        return Curve(-scores, correct / found, correct / true, 2 * correct / (found + true))
+
+    @cached_property
+    def is_missed(self) -> NDArray[np.bool_]:
+        """(M,), for the true objects."""
+        is_missed = self.evaluation.is_scored.copy()
+        is_missed[self._objects[self.is_kept & self.is_correct]] = False
+        return is_missed
+
+    @cached_property
+    def counts(self) -> Counts:
         truth, (images, found, _) = self.evaluation.truth, self.evaluation.predictions
-        real, above = ~truth.objects.crowd, self._scores > threshold
+        real, kept, correct = ~truth.objects.crowd, self.is_kept, self.is_kept & self.is_correct
 
         def table(images: NDArray[Any], labels: NDArray[Any]) -> NDArray[np.int64]:
             counts = np.zeros((len(truth), len(truth.classes)), np.int64)
             np.add.at(counts, (images, labels), 1)
             return counts
 
-        kept, correct = self._rows[above], self._rows[above & self._is_correct]
         return Counts(
             table(truth.owners[real], truth.objects.labels[real]),
             table(images[kept], found.labels[kept]),
             table(images[correct], found.labels[correct]),
         )
 
-    def confusion(self, threshold: float) -> NDArray[np.int64]:
+    def confusion(self) -> NDArray[np.int64]:
         """(K + 1, K + 1): true classes by predicted ones, with the background last."""
         # hotcoco's matrix would count a detection in a crowd as false, so those are taken out.
-        rows, whole = np.sort(self._rows[self._scores > threshold]), self.evaluation
+        rows, whole = self.is_kept, self.evaluation
         images, found, classes = whole.predictions
         kept = Evaluation(
             whole.truth, Predictions(images[rows], found[rows], classes), "bbox", whole.cap
@@ -106,7 +128,7 @@ class Analysis:
 
     def figures(self) -> dict[str, Any]:
         """The threshold, and for each class its precision, recall and the error in counts there."""
-        true, found, correct = self.counts(self.threshold or 0)
+        true, found, correct = self.counts
         per_class = {
             name: {
                 "objects": int(true[:, label].sum()),
@@ -117,11 +139,8 @@ class Analysis:
             }
             for label, name in enumerate(self.evaluation.truth.classes)
         }
-        return {
-            "score": self.threshold,
-            "F1": float(self.f1_curve[3].max(initial=0)),
-            "per_class": per_class,
-        }
+        f1 = _share(2 * correct.sum(), true.sum() + found.sum()) or 0.0
+        return {"score": self.score, "F1": f1, "per_class": per_class}
 
 
 def _share(part: int, whole: int) -> float | None:

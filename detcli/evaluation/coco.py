@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import hotcoco
 import numpy as np
@@ -34,6 +34,13 @@ _FIGURES = {
 FIGURE_NAMES = tuple(_FIGURES)
 
 
+class Verdicts(NamedTuple):
+    """Each is (D,). A detection in a crowd, or past the cap, counts neither way."""
+
+    is_counted: NDArray[np.bool_]
+    objects: NDArray[np.int64]  # the row of the true object that it found, or -1
+
+
 class Evaluation:
     """Predictions matched to the truth, by boxes or by masks. Classes are matched by name."""
 
@@ -41,6 +48,9 @@ class Evaluation:
         self.truth, self.kind, self.cap = truth, kind, cap
         self.predictions = _in_classes_of(truth, predictions, kind)
         self.image_ids = _image_ids(truth)
+        # A region that is ignored whatever the class becomes a crowd of every class.
+        copies = np.where(truth.objects.labels == ANY_CLASS, len(truth.classes), 1)
+        self._true_rows = np.repeat(np.arange(len(copies)), copies)
         self.matched = hotcoco.COCOeval(self._true_objects(), self._detections(), kind)
         self.matched.params.max_dets = [min(1, cap), min(10, cap), cap]
         self.matched.evaluate()
@@ -55,6 +65,25 @@ class Evaluation:
     def tide(self) -> dict[str, Any]:
         """The errors by kind, at IoU 0.5."""
         return self.matched.tide_errors(pos_thr=0.5, bg_thr=0.1)
+
+    def verdicts(self, iou: float) -> Verdicts:
+        """How the matching at one of the ten IoUs went."""
+        diagnosis = self.matched.image_diagnostics(iou_thr=iou, score_thr=1)
+        statuses, matches = diagnosis["dt_status"], diagnosis["dt_match"]
+        is_counted = np.zeros(len(self.scores), np.bool_)
+        is_counted[np.fromiter(statuses, np.int64, len(statuses)) - 1] = True
+        objects = np.full(len(self.scores), -1)
+        detections, found = (
+            np.fromiter(ids, np.int64, len(matches)) - 1 for ids in (matches, matches.values())
+        )
+        objects[detections] = self._true_rows[found]
+        return Verdicts(is_counted, np.where(is_counted, objects, -1))
+
+    @property
+    def is_scored(self) -> NDArray[np.bool_]:
+        """(M,): the true objects that are there to be found."""
+        objects = self.truth.objects
+        return ~objects.crowd & (objects.has_mask if self.kind == "segm" else True)
 
     def figures(self) -> Figures:
         """Fractions from 0 to 1, and None where there is no object to score."""
@@ -71,9 +100,7 @@ class Evaluation:
 
     def _true_objects(self) -> hotcoco.COCO:
         truth, objects = self.truth, self.truth.objects
-        # A region that is ignored whatever the class becomes a crowd of every class.
-        copies = np.where(objects.labels == ANY_CLASS, len(truth.classes), 1)
-        rows = np.repeat(np.arange(len(copies)), copies)
+        rows = self._true_rows
         labels, owners = objects.labels[rows], truth.owners[rows]
         labels[labels == ANY_CLASS] = np.arange((labels == ANY_CLASS).sum()) % len(truth.classes)
         crowd, masks = objects.crowd[rows], None

@@ -2,19 +2,29 @@
 
 import os
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from detcli.config.data import DataConfig
 from detcli.config.loader import Settings, data_settings, load_config, with_settings
+from detcli.config.predict import PredictConfig
 from detcli.config.schema import Config
+from detcli.datasets.dataset import Dataset
 from detcli.datasets.inspection import ImageUse
 from detcli.datasets.selection import evaluation_set
 from detcli.errors import UsageError
 from detcli.evaluation.coco import Evaluation, Figures
-from detcli.evaluation.scoring import check_comparable, figures_of, match
+from detcli.evaluation.scoring import (
+    check_comparable,
+    figures_with_intervals,
+    match,
+    warn_if_trained_on,
+)
 from detcli.parsing import collector_paused
 from detcli.results.predictions import Predictions, read_predictions
 from detcli.runs.folder import RunFolder
+
+if TYPE_CHECKING:
+    from detcli.inference.pipeline import Pipeline
 
 
 def evaluate(
@@ -33,7 +43,15 @@ def evaluate(
 
     settings = {**(settings or {}), **({} if data is None else {"data.path": Path(data)})}
     file = locate_model(model)
-    return figures_of(match_model(file, choose_data(file, settings), split, device, settings))
+    scored = match_model(file, choose_data(file, settings), split, device, settings)
+    return figures_with_intervals(scored.evaluations)
+
+
+class Scored(NamedTuple):
+    """Detections matched to the labels, and the thresholds that they would be used with."""
+
+    evaluations: list[Evaluation]
+    predict: PredictConfig | None  # None: a file of predictions, with no threshold given
 
 
 class DataChoice(NamedTuple):
@@ -57,16 +75,22 @@ def choose_data(model: Path | None, settings: Settings) -> DataChoice:
 
 def match_model(
     file: Path, data: DataChoice, split: str | None, device: str, settings: Settings
-) -> list[Evaluation]:
+) -> Scored:
     """Run a model on a split, and match its detections to the labels."""
     # Imported here, so that scoring a file of predictions does without PyTorch.
-    from detcli.inference.datasets import cap_on, predict_dataset
     from detcli.inference.loading import open_pipeline
 
     pipeline = open_pipeline(file, device, settings)
     if data.config.path is None:
         raise UsageError(f"{file} is not in a run folder. Pass --data with a dataset to score on.")
     truth = evaluation_set(data.config, split, data.as_in_training)
+    warn_if_trained_on(truth, pipeline.card.trained_on, file)
+    return Scored(match_pipeline(pipeline, truth), pipeline.card.predict)
+
+
+def match_pipeline(pipeline: "Pipeline", truth: Dataset) -> list[Evaluation]:
+    from detcli.inference.datasets import cap_on, predict_dataset
+
     classes, cap = pipeline.card.classes, cap_on(truth, pipeline)
     check_comparable(truth, classes, cap, complete=True)
     found = predict_dataset(pipeline, truth, range(len(truth)))
@@ -74,15 +98,15 @@ def match_model(
 
 
 @collector_paused()
-def match_file(
-    file: Path, split: str | None, settings: Settings, images: ImageUse
-) -> list[Evaluation]:
+def match_file(file: Path, split: str | None, settings: Settings, images: ImageUse) -> Scored:
     """Match the detections in a file of predictions to the labels."""
     config = with_settings(Config(), settings, ("data", "predict"))
     truth = evaluation_set(config.data, split, as_in_training=False, images=images)
     predictions, cap = read_predictions(file, truth), config.predict.detection_cap
     check_comparable(truth, predictions.classes, cap, complete=False)
-    return match(truth, predictions, cap)
+    config.predict.check_classes(truth.classes)
+    has_threshold = config.predict.score != "auto" or config.predict.class_scores
+    return Scored(match(truth, predictions, cap), config.predict if has_threshold else None)
 
 
 def _same_place(first: DataConfig, second: DataConfig) -> bool:

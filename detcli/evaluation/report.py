@@ -1,50 +1,61 @@
 """One HTML page on where a model fails. It needs no network and no JavaScript."""
 
-import base64
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import numpy as np
 from numpy.typing import NDArray
 
+from detcli.errors import listing
+from detcli.evaluation.advice import next_steps
 from detcli.evaluation.analysis import Analysis, error_costs
 from detcli.evaluation.coco import FIGURE_NAMES, Evaluation, Figures
-from detcli.files import write_atomically
-from detcli.media.images import Pixels, encode_image
+from detcli.evaluation.pages import data_url, write_page
+from detcli.media.images import Pixels
 from detcli.parsing import FileError
-from detcli.results.contact_sheet import thumbnail
-from detcli.results.drawing import class_colour
-from detcli.structures.instances import object_array
-from detcli.structures.masks import Bitmap
+from detcli.results.contact_sheet import shrunk
+from detcli.results.drawing import Colour, class_colour, draw_in
+from detcli.structures.instances import Instances, Objects
 
-_WORST_IMAGES = 8
+_WORST_IMAGES, _PICTURE_SIDE = 8, 640
+_MOST_CAPTIONS = 16  # More would bury the errors that they name.
+_RIGHT, _MISSED, _FALSE = (255, 255, 255), (255, 220, 0), (255, 40, 190)
+# The photo is dimmed, and the right detections show through faintly.
+_PHOTO_LIGHT, _RIGHT_LIGHT = 0.45, 0.25
 _CURVE_POINTS = 200
 _MOST_CONFUSION_CLASSES = 100  # A larger table is no longer legible, and grows with the square.
 
 
 def write_report(
-    path: Path, evaluations: Sequence[Evaluation], analysis: Analysis, figures: Figures, title: str
+    path: Path,
+    evaluations: Sequence[Evaluation],
+    analysis: Analysis,
+    figures: Figures,
+    title: str,
+    history: Sequence[float],
 ) -> None:
-    """`evaluations` are of boxes and then, if there is one, of masks. `analysis` is of boxes."""
-    truth, main, threshold = analysis.evaluation.truth, evaluations[-1], analysis.threshold or 0
-    scores, *curves = analysis.f1_curve
+    """`evaluations` are of boxes and then, if there is one, of masks. `analysis` is of boxes.
+
+    `history` is the AP at each validation of the model's run, if that is known.
+    """
+    truth, main = analysis.evaluation.truth, evaluations[-1]
+    scores, *curves = analysis.curve
     steps = np.unique(np.searchsorted(-scores, -np.linspace(0, 1, _CURVE_POINTS)))
     chosen = steps.clip(max=len(scores) - 1)[: len(scores)]
     precisions = main.curves["precision"][0, :, :, 0, -1].T  # classes by 101 recalls, at IoU 0.5
     scored, recalls = precisions[:, 0] >= 0, np.linspace(0, 1, 101)
-    confusion = analysis.confusion(threshold)
+    confusion = analysis.confusion()
     shown = _most_confused(confusion)
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    page = environment.get_template("report.html").render(
+    thresholds = zip(truth.classes, analysis.thresholds, strict=True)
+    write_page(
+        path,
+        Path(__file__).with_name("report.html"),
+        is_tuned_here=analysis.is_tuned_here,
+        own_thresholds=listing(
+            f"{name} {own:g}" for name, own in thresholds if own != analysis.score
+        ),
         title=title,
         image_count=len(truth),
         classes=truth.classes,
@@ -61,9 +72,9 @@ def write_report(
         score_curves=[_polyline(scores[chosen], curve[chosen]) for curve in curves],
         confusion=confusion[np.ix_(shown, shown)].tolist(),
         confusion_classes=[truth.classes[label] for label in shown[:-1]],
-        worst=list(_worst_images(analysis, threshold)),
+        worst=list(_worst_images(analysis)),
+        steps=next_steps(analysis, figures["bbox"], error_costs(analysis.evaluation), history),
     )
-    write_atomically(path, page.encode(errors="backslashreplace"))
 
 
 def _most_confused(confusion: NDArray[np.int64]) -> list[int]:
@@ -78,30 +89,34 @@ def _polyline(x: NDArray[Any], y: NDArray[Any]) -> str:
     return " ".join(f"{100 * a:.4g},{100 - 100 * b:.4g}" for a, b in zip(x, y, strict=True))
 
 
-def _worst_images(analysis: Analysis, threshold: float) -> Iterator[dict[str, Any]]:
-    truth, (images, found, _) = analysis.evaluation.truth, analysis.evaluation.predictions
-    true, kept, correct = (table.sum(1) for table in analysis.counts(threshold))
+def _worst_images(analysis: Analysis) -> Iterator[dict[str, Any]]:
+    truth = analysis.evaluation.truth
+    true, kept, correct = (table.sum(1) for table in analysis.counts)
     missed, false = true - correct, kept - correct
     order = np.argsort(-(missed + false), kind="stable")[:_WORST_IMAGES]
     for image in order[(missed + false)[order] > 0].tolist():
         entry = {"name": truth.path(image).name, "missed": missed[image], "false": false[image]}
         try:
-            pixels = truth.pixels(image)
+            yield entry | {"picture": data_url(_errors_drawn(analysis, image)), "problem": ""}
         except FileError as error:  # A file of predictions can be scored without the images.
-            yield entry | {"pictures": [], "problem": f"Not drawn: it {error.cause}"}
-            continue
-        own = found[(images == image) & (analysis.evaluation.scores > threshold)]
-        if own.masks is not None:
-            own = replace(
-                own, masks=object_array([mask and Bitmap.from_rle(mask) for mask in own.masks])
-            )
-        yield entry | {
-            "pictures": [
-                _data_url(thumbnail(pixels, objects, truth.classes, 640))
-                for objects in (truth.instances(image), own)
-            ]
-        }
+            yield entry | {"picture": None, "problem": f"Not drawn: it {error.cause}"}
 
 
-def _data_url(picture: Pixels) -> str:
-    return "data:image/jpeg;base64," + base64.b64encode(encode_image(picture, ".jpg")).decode()
+def _errors_drawn(analysis: Analysis, image: int) -> Pixels:
+    truth, (images, found, classes) = analysis.evaluation.truth, analysis.evaluation.predictions
+    picture, factors = shrunk(truth.pixels(image), _PICTURE_SIDE)
+    is_own = analysis.is_kept & (images == image)
+
+    def drawn(canvas: Pixels, objects: Objects, colour: Colour, has_captions: bool) -> Pixels:
+        boxes = Instances(objects.boxes * np.tile(factors, 2), objects.labels, objects.scores)
+        names = [classes[label] for label in objects.labels] if has_captions else []
+        return draw_in(canvas, boxes, [colour] * len(objects), names)
+
+    right = drawn(picture, found[is_own & analysis.is_correct], _RIGHT, has_captions=False)
+    picture = (_PHOTO_LIGHT * picture + _RIGHT_LIGHT * right).astype(np.uint8)
+    missed = truth.instances(image, with_masks=False)[analysis.is_missed[truth.rows(image)]]
+    false = found[is_own & ~analysis.is_correct]
+    has_captions = len(missed) + len(false) <= _MOST_CAPTIONS
+    # A wrong class is both a miss and a false detection in one place, so the miss is drawn around.
+    missed = replace(missed, boxes=missed.boxes + np.array([-3, -3, 3, 3]) / np.tile(factors, 2))
+    return drawn(drawn(picture, missed, _MISSED, has_captions), false, _FALSE, has_captions)

@@ -1,16 +1,22 @@
 """Scores a table of predictions against a dataset, and says what could mislead."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
 from detcli.datasets.dataset import Dataset
+from detcli.datasets.seen import was_seen
 from detcli.errors import UsageError, listing
 from detcli.evaluation.coco import Evaluation, Figures, kinds_of
+from detcli.evaluation.intervals import intervals
 from detcli.results.predictions import Predictions
 
 log = logging.getLogger(__name__)
+
+# With 50 objects, a recall near 0.8 is known to within about 0.1 either way. The objects of one
+# image tend to share its luck, so images count too.
+FEW_OBJECTS, _FEW_IMAGES, _FEW_OF_ONE = 50, 10, 5
 
 
 def match(truth: Dataset, predictions: Predictions, cap: int) -> list[Evaluation]:
@@ -23,8 +29,40 @@ def figures_of(evaluations: Sequence[Evaluation]) -> Figures:
     return {**figures, "max_detections": evaluations[0].cap}
 
 
-def check_comparable(truth: Dataset, classes: Sequence[str], cap: int, complete: bool) -> None:
-    """`classes` are the predictions'. `complete` says that they are all that could be predicted."""
+def figures_with_intervals(evaluations: Sequence[Evaluation]) -> Figures:
+    """What `eval --json` prints."""
+    by_kind = {evaluation.kind: intervals(evaluation) for evaluation in evaluations}
+    return {**figures_of(evaluations), "intervals": by_kind}
+
+
+def warn_if_trained_on(truth: Dataset, marks: Collection[int], model: object) -> None:
+    if count := was_seen(truth, marks).sum():
+        log.warning(
+            "%s was trained on %d of these %d images, which flatters its figures. Score it on "
+            "images that it has not seen.",
+            *(model, count, len(truth)),
+        )
+
+
+def _warn_if_few(truth: Dataset) -> None:
+    counts = truth.class_counts()
+    if counts.sum() < FEW_OBJECTS or len(truth) < _FEW_IMAGES:
+        log.warning(
+            "Too few to trust the figures: they rest on %d objects in %d images. A validation set "
+            "needs at least %d objects in %d images, and is better with several times that.",
+            *(counts.sum(), len(truth), FEW_OBJECTS, _FEW_IMAGES),
+        )
+    elif rare := [
+        name for name, n in zip(truth.classes, counts, strict=True) if 0 < n < _FEW_OF_ONE
+    ]:
+        log.warning(
+            "These classes have under %d objects to be scored on, so their AP is mostly luck: %s",
+            *(_FEW_OF_ONE, listing(rare)),
+        )
+
+
+def check_classes(truth: Dataset, classes: Sequence[str]) -> None:
+    """Refuse predictions of these `classes` if there is nothing to compare them with."""
     if not len(truth) or not truth.classes:
         raise UsageError("The dataset has no labelled images to score. Check --data and --split.")
     if classes and not set(classes) & set(truth.classes):
@@ -33,10 +71,16 @@ def check_comparable(truth: Dataset, classes: Sequence[str], cap: int, complete:
             f"({listing(truth.classes)}) share no name. Rename the dataset's with "
             "--set 'data.class_map={old: new}'."
         )
+
+
+def check_comparable(truth: Dataset, classes: Sequence[str], cap: int, complete: bool) -> None:
+    """`classes` are the predictions'. `complete` says that they are all that could be predicted."""
+    check_classes(truth, classes)
     if unscored := [name for name in classes if name not in truth.classes]:
         log.warning("The dataset lacks these classes, which are not scored: %s", listing(unscored))
     if complete and (unknown := [name for name in truth.classes if name not in classes]):
         log.warning("The model lacks these classes, which score 0: %s", listing(unknown))
+    _warn_if_few(truth)
     counts = np.bincount(truth.owners[~truth.objects.crowd], minlength=1)
     if counts.max() > cap:
         log.warning(

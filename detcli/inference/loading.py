@@ -43,4 +43,5 @@ def with_card_settings(card: ModelCard, settings: Settings) -> ModelCard:
     for name in config.predict.classes:
         if name not in card.classes:
             raise UsageError(f"The model has no class {name!r}; {suggestion(name, card.classes)}")
+    config.predict.check_classes(card.classes)
     return replace(card, model=config.model, predict=config.predict)

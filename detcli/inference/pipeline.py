@@ -104,13 +104,17 @@ class Pipeline:
         score: float | None,
         threads: int,
     ) -> Iterator[tuple[Item, ImageResult | ImageFault]]:
-        options = self.card.predict if score is None else self.card.predict.replace(score=score)
+        options = self.card.predict
+        if score is not None:
+            options = options.replace(score=score, class_scores={})
+        # The network takes one threshold, and each class's own is applied afterwards.
+        lowest = options.replace(score=min(options.thresholds(self.card.classes)))
         images = (self._image(item, pixels_of(item)) for item in items)
         parts = ((image, tile) for image in images for tile in image.views)
         # A queue on each side lets the other stages go on for as long as a whole batch takes.
         depth = self.backend.queue_depth if threads else 0
         views = read_ahead(prefetched(self._preprocess, parts, threads), depth, _View.held_bytes)
-        outputs = read_ahead(self._network(views, options), depth, lambda out: out[0].pixels.nbytes)
+        outputs = read_ahead(self._network(views, lowest), depth, lambda out: out[0].pixels.nbytes)
         return prefetched(partial(self._postprocess, options), outputs, min(threads, 1))
 
     def _image(self, item: Item, pixels: Pixels) -> _Image[Item]:
@@ -182,6 +186,8 @@ class Pipeline:
         is_kept = (found.boxes[:, 2:] > found.boxes[:, :2]).all(1)
         if options.classes:  # An ONNX file from the first release cannot leave out a class itself.
             is_kept &= np.array(options.wanted(self.card.classes))[found.labels]
+        if options.class_scores:
+            is_kept &= found.scores > np.array(options.thresholds(self.card.classes))[found.labels]
         reached_cap = max(map(len, by_view)) >= options.detection_cap
         if self.outliner:
             return image.item, ImageResult(

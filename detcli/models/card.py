@@ -26,6 +26,7 @@ class ModelCard:
     classes: tuple[str, ...]
     predict: PredictConfig
     step: int = 0
+    trained_on: tuple[int, ...] = ()  # see `detcli.datasets.seen`
 
     def to_metadata(self) -> dict[str, str]:
         # Where the first weights came from may be a path, which is no business of a reader.
@@ -35,6 +36,7 @@ class ModelCard:
             "model": self.model.model_dump_json(exclude={"backbone": {"weights"}}),
             "classes": json.dumps(self.classes, ensure_ascii=False),
             "predict": self.predict.model_dump_json(exclude=JOB_KEYS),
+            "trained_on": " ".join(f"{mark:x}" for mark in self.trained_on),
         }
 
     @classmethod
@@ -47,8 +49,9 @@ class ModelCard:
         try:
             sections = {name: from_json(metadata[name]) for name in ("model", "predict")}
             classes, step = _CLASSES.validate_json(metadata["classes"]), int(metadata["step"])
+            trained_on = tuple(int(mark, 16) for mark in metadata.get("trained_on", "").split())
         except (KeyError, ValueError) as error:
             problem = error.errors()[0]["msg"] if isinstance(error, ValidationError) else error
             raise FileError(source, f"has damaged metadata ({problem}). Copy it again.") from error
         config = validate(sections, source)
-        return cls(config.model, classes, config.predict, step)
+        return cls(config.model, classes, config.predict, step, trained_on)

@@ -30,9 +30,9 @@ class Inputs(NamedTuple):
     @classmethod
     def of_data(cls, data: DataConfig, *files: Path | None) -> "Inputs":
         """The datasets that `data` names, and some other files."""
-        given = [path for path in (data.path, data.val_path, data.images, *files) if path]
-        folders = [path for path in (data.path, data.val_path, data.images) if path]
-        folders = [path for path in folders if not is_archive(path)]
+        datasets = [path for path in (*data.paths, data.val_path, data.images) if path]
+        given = [*datasets, *filter(None, files)]
+        folders = [path for path in datasets if not is_archive(path)]
         if data.images is None:  # The images of an annotation file are looked for beside it.
             folders = [path.parent if os.path.isfile(path) else path for path in folders]
         return cls(list(filter(os.path.isfile, given)), list(filter(os.path.isdir, folders)))

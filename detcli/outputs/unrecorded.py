@@ -37,7 +37,7 @@ def unrecorded_files(folder: Path, kind: Kind, sources: Sequence[Path]) -> list[
         "dataset": [_shapes, _coco, _voc, _labelme, lambda folder: _yolo(folder, sources)],
     }
     names = []
-    for rule in rules[kind]:
+    for rule in rules.get(kind, ()):
         try:
             names += [file.relative_to(folder).as_posix() for file in rule(folder)]
         except (OSError, UsageError, *MALFORMED):

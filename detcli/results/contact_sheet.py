@@ -20,16 +20,18 @@ _THUMBNAIL_SIDE = 480
 _GAP, _GREY = 6, 32
 
 
-def thumbnail(
-    pixels: Pixels, objects: Objects, classes: Sequence[str], side: int = _THUMBNAIL_SIDE
-) -> Pixels:
-    """The image is resized first, so that lines and captions stay legible."""
+def shrunk(pixels: Pixels, side: int) -> tuple[Pixels, tuple[float, float]]:
+    """The image with that long side, and the factors by which x and y change."""
     original = np.array(pixels.shape[:2])
     height, width = (original * side / original.max()).round().clip(1).astype(int).tolist()
-    matrix = scaling(width / original[1], height / original[0])
-    return draw(
-        resize(pixels, height, width), move_objects(objects, matrix, (0, 0, width, height)), classes
-    )
+    return resize(pixels, height, width), (width / original[1], height / original[0])
+
+
+def thumbnail(pixels: Pixels, objects: Objects, classes: Sequence[str]) -> Pixels:
+    """The image is resized first, so that lines and captions stay legible."""
+    small, factors = shrunk(pixels, _THUMBNAIL_SIDE)
+    window = (0, 0, small.shape[1], small.shape[0])
+    return draw(small, move_objects(objects, scaling(*factors), window), classes)
 
 
 def labelled_images(dataset: Dataset, count: int) -> Iterator[Pixels]:

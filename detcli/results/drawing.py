@@ -18,7 +18,8 @@ from detcli.structures.masks import Bitmap, Mask
 Colour = tuple[int, int, int]
 
 _MASK_OPACITY = 0.4
-_IGNORED: Colour = (170, 170, 170)
+_OUTLINE: Colour = (255, 255, 255)
+IGNORED: Colour = (170, 170, 170)
 # Captions stop once they hide this share of the image.
 _CAPTION_BUDGET = 0.15
 
@@ -31,25 +32,54 @@ def class_colour(label: int) -> Colour:
 
 
 def draw(pixels: Pixels, objects: Objects, classes: Sequence[str]) -> Pixels:
-    """Draw true or predicted objects on a copy of the image. Crowds are grey."""
-    canvas = pixels.copy()
-    scale = float(np.sqrt(canvas.shape[0] * canvas.shape[1]))
-    line = max(1, round(scale / 350))
+    """Draw true or predicted objects on a copy of the image, coloured by class. Crowds are grey."""
     crowd = np.zeros(len(objects), bool) if objects.crowd is None else objects.crowd
     labels = objects.labels.tolist()
-    colours = [_IGNORED if c else class_colour(k) for k, c in zip(labels, crowd, strict=True)]
+    colours = [IGNORED if c else class_colour(k) for k, c in zip(labels, crowd, strict=True)]
+    names = ["ignored" if c else classes[k] for k, c in zip(labels, crowd, strict=True)]
+    return draw_in(pixels, objects, colours, names)
+
+
+def draw_in(
+    pixels: Pixels,
+    objects: Objects,
+    colours: Sequence[Colour],
+    names: Sequence[str] = (),
+    line: int = 0,
+) -> Pixels:
+    """Draw each object in its colour on a copy of the image, with a caption if there are names."""
+    canvas, line = pixels.copy(), line or line_width(pixels)
     runs = _mask_runs(objects, canvas.shape[0], canvas.shape[1])
     # Large objects go first, so that small ones lie on top.
     for row in np.argsort(-(objects.boxes[:, 2:] - objects.boxes[:, :2]).prod(1), kind="stable"):
         x1, y1, x2, y2 = objects.boxes[row].round().astype(int).tolist()
         if row in runs:
-            # In a mosaic a mask goes on beyond its image's part, where its box ends.
             bitmap = Bitmap.from_runs(runs[row], height=len(canvas))
-            _tint(canvas, bitmap.clipped(y2 + 1, x2 + 1, top=y1 - 1, left=x1 - 1), colours[row])
+            if objects.scores is None:  # In a mosaic, a mask goes on beyond its image's part.
+                bitmap = bitmap.clipped(y2 + 1, x2 + 1, top=y1 - 1, left=x1 - 1)
+            _tint(canvas, bitmap, colours[row], line)
         cv2.rectangle(canvas, (x1, y1), (max(x2 - 1, x1), max(y2 - 1, y1)), colours[row], line)
-    names = ["ignored" if c else classes[k] for k, c in zip(labels, crowd, strict=True)]
-    _write_captions(canvas, objects, names, colours, size=max(10, round(scale / 45)))
+    _write_captions(canvas, objects, names, colours)
     return canvas
+
+
+def line_width(canvas: Pixels) -> int:
+    return max(1, round(_scale(canvas) / 350))
+
+
+def caption_patch(canvas: Pixels, text: str, colour: Colour) -> Pixels:
+    """A line of text on a colour, of a size that suits the canvas and fits in it."""
+    size = max(10, round(_scale(canvas) / 45))
+    font, (height, width) = font_for(text, size), canvas.shape[:2]
+    sides = (min(round(font.getlength(text) + size / 3), width), min(size * 5 // 4, height))
+    patch = Image.new("RGB", sides, colour)
+    ink = "black" if np.dot(colour, (0.3, 0.59, 0.11)) > 120 else "white"
+    ImageDraw.Draw(patch).text((size / 6, sides[1] / 2), text, ink, font, "lm")
+    return np.asarray(patch)
+
+
+def _scale(canvas: Pixels) -> float:
+    return float(np.sqrt(canvas.shape[0] * canvas.shape[1]))
 
 
 def _mask_runs(objects: Objects, height: int, width: int) -> dict[int, NDArray[np.int64]]:
@@ -62,7 +92,8 @@ def _mask_runs(objects: Objects, height: int, width: int) -> dict[int, NDArray[n
     return dict(zip(encoded, rle.runs_of(list(encoded.values())), strict=True))
 
 
-def _tint(canvas: Pixels, bitmap: Bitmap, colour: Colour) -> None:
+def _tint(canvas: Pixels, bitmap: Bitmap, colour: Colour, line: int) -> None:
+    """With a white outline, which keeps touching masks of one colour apart."""
     rows, columns = bitmap.pixels.shape
     if rows and columns:
         window = canvas[bitmap.top : bitmap.top + rows, bitmap.left : bitmap.left + columns]
@@ -72,27 +103,31 @@ def _tint(canvas: Pixels, bitmap: Bitmap, colour: Colour) -> None:
         window[:] = cv2.copyTo(
             cv2.transform(window, blend), bitmap.pixels.view(np.uint8), window.copy()
         )
+        rings, _ = cv2.findContours(
+            bitmap.pixels.astype(np.uint8),
+            cv2.RETR_LIST,
+            cv2.CHAIN_APPROX_SIMPLE,
+            offset=(bitmap.left, bitmap.top),
+        )
+        cv2.drawContours(canvas, rings, -1, _OUTLINE, max(line // 2, 1))
 
 
 def _write_captions(
-    canvas: Pixels, objects: Objects, names: list[str], colours: list[Colour], size: int
+    canvas: Pixels, objects: Objects, names: Sequence[str], colours: Sequence[Colour]
 ) -> None:
     """Best first, each where it hides no other. In a crowded scene the rest go by colour alone."""
     height, width = canvas.shape[:2]
     taken: NDArray[Any] = np.zeros((0, 4), int)
     for row, name in enumerate(names):
         score = "" if objects.scores is None else f" {objects.scores[row]:.2f}"
-        caption, font = " ".join(name.split())[:40] + score, font_for(name, size)
-        sides = (min(round(font.getlength(caption) + size / 3), width), min(size * 5 // 4, height))
+        patch = caption_patch(canvas, " ".join(name.split())[:40] + score, colours[row])
+        sides = patch.shape[1::-1]
         x1, y1, _, y2 = objects.boxes[row].round().astype(int).tolist()
         for top in (y1 - sides[1], y1, y2 - sides[1]):
             corner = np.clip((x1, top), 0, np.subtract((width, height), sides))
             place = np.concatenate([corner, corner + sides])
             if not ((taken[:, :2] < place[2:]) & (taken[:, 2:] > place[:2])).all(1).any():
-                patch = Image.new("RGB", sides, colours[row])
-                ink = "black" if np.dot(colours[row], (0.3, 0.59, 0.11)) > 120 else "white"
-                ImageDraw.Draw(patch).text((size / 6, sides[1] / 2), caption, ink, font, "lm")
-                canvas[place[1] : place[3], place[0] : place[2]] = np.asarray(patch)
+                canvas[place[1] : place[3], place[0] : place[2]] = patch
                 taken = np.vstack([taken, place])
                 break
         if (taken[:, 2:] - taken[:, :2]).prod(1).sum() > _CAPTION_BUDGET * height * width:

@@ -1,12 +1,14 @@
 """The files that `predict` writes. They grow frame by frame, so an interruption loses little."""
 
 import json
+import logging
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from detcli.datasets.convert import WRITERS, finish
+from detcli.datasets.formats.voc import VocWriter
 from detcli.datasets.formats.writing import Labelled
 from detcli.datasets.splits import UNSPLIT
 from detcli.files import OutputFolder
@@ -16,7 +18,10 @@ from detcli.results.drawing import draw
 from detcli.results.predictions import detections_json
 from detcli.structures import rle
 from detcli.structures.instances import Objects
-from detcli.structures.masks import Bitmap
+from detcli.structures.masks import Bitmap, Polygons
+from detcli.structures.simplify import simplified
+
+log = logging.getLogger(__name__)
 
 
 class Frame(NamedTuple):
@@ -103,23 +108,22 @@ class Pictures(Output):
 class AsDataset(Output):
     """dataset/, to correct in a labelling tool and train on again."""
 
-    def __init__(self, folder: OutputFolder, classes: Sequence[str], format: str) -> None:
-        self._writer = WRITERS[format](folder, classes, "dataset")
+    def __init__(
+        self, folder: OutputFolder, classes: Sequence[str], format: str, as_polygons: bool
+    ) -> None:
+        self._writer, self._as_polygons = WRITERS[format](folder, classes, "dataset"), as_polygons
+        self._has_bitmaps = False
+        self._empty_count, self._first_empty = 0, ""
 
     @staticmethod
     def files_for(format: str) -> list[str]:
         return [f"dataset/{name}" for name in WRITERS[format].FILES]
 
     def add(self, frame: Frame, found: Objects) -> None:
-        objects = []
-        for row, (label, box) in enumerate(
-            zip(found.labels.tolist(), found.boxes.tolist(), strict=True)
-        ):
-            area = 0 if found.masks is None else rle.area(found.masks[row])
-            mask = Bitmap.from_rle(found.masks[row]) if found.masks is not None and area else None
-            objects.append(
-                Labelled(label, mask.box().tolist() if mask else box, mask, area=area or None)
-            )
+        objects = [self._labelled(found, row) for row in range(len(found))]
+        if not objects:
+            self._empty_count += 1
+            self._first_empty = self._first_empty or frame.origin
         size = (frame.pixels.shape[0], frame.pixels.shape[1])
         if frame.number is None:
             self._writer.add(UNSPLIT, Path(frame.origin), size, objects)
@@ -127,5 +131,26 @@ class AsDataset(Output):
             name = Path(f"{frame.name.name}-{frame.number:06}.png")
             self._writer.add(UNSPLIT, name, size, objects, frame.pixels)
 
+    def _labelled(self, found: Objects, row: int) -> Labelled:
+        label = int(found.labels[row])
+        if found.masks is None or not (area := rle.area(found.masks[row])):
+            return Labelled(label, found.boxes[row].tolist())
+        bitmap = Bitmap.from_rle(found.masks[row])
+        if self._as_polygons:
+            polygons = Polygons(simplified(bitmap))
+            return Labelled(label, polygons.box().tolist(), polygons, area=area)
+        self._has_bitmaps = True
+        return Labelled(label, bitmap.box().tolist(), bitmap, area=area)
+
     def close(self) -> None:
         finish(self._writer)
+        if self._has_bitmaps and not isinstance(self._writer, VocWriter):
+            log.info(
+                "The dataset's masks follow every pixel. To drag their corners, pass --polygons."
+            )
+        if self._empty_count:
+            log.warning(
+                "%d images have no detections, such as %s, and would train as background. Label "
+                "their objects, or delete them from the dataset.",
+                *(self._empty_count, self._first_empty),
+            )

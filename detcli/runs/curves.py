@@ -11,6 +11,8 @@ from detcli.runs.folder import headline
 
 Metrics = list[dict[str, Any]]
 
+_SUBSET_STYLE = {"marker": ".", "linestyle": "--"}
+
 
 def plot_run(metrics: Metrics, path: Path) -> None:
     """One run's losses and validation figures, by step."""
@@ -21,6 +23,8 @@ def plot_run(metrics: Metrics, path: Path) -> None:
     for kind in ("bbox", "segm"):
         for name in ("AP", "AP50"):
             _line(scores, metrics, "step", (kind, name), f"{kind} {name}", marker="o")
+    for name in ("AP", "AP50"):
+        _line(scores, metrics, "step", ("subset", name), f"{name} on a subset", **_SUBSET_STYLE)
     losses.set(
         title="Training losses", xlabel="step", yscale="symlog" if not losses.lines else "log"
     )
@@ -40,12 +44,15 @@ def plot_runs(runs: dict[str, Metrics], path: Path) -> None:
                 "y": {
                     "loss": row.get("loss"),
                     "AP": headline(row) if "bbox" in row else None,
+                    "subset": row.get("subset", {}).get("AP"),
                 },
             }
             for row in metrics
         ]
         _line(losses, rows, "minutes", ("y", "loss"), name, color=f"C{index}")
         _line(scores, rows, "minutes", ("y", "AP"), name, color=f"C{index}", marker="o")
+        style = {"color": f"C{index}", **_SUBSET_STYLE}
+        _line(scores, rows, "minutes", ("y", "subset"), f"{name}, on a subset", **style)
     losses.set(title="Training loss", xlabel="minutes of training")
     scores.set(title="Validation AP, of masks where there are any", xlabel="minutes of training")
     _save(figure, path)

@@ -70,6 +70,12 @@ class RunFolder:
             raise FileError(self.metrics, "has a line with no step or seconds. Remove that line.")
         return rows
 
+    def validation_curve(self) -> list[float]:
+        """The AP over the run: of its validations, or of those on a subset if they are more."""
+        rows = self.read_metrics() if self.record.is_file() else []
+        whole = [headline(row) for row in rows if "bbox" in row]
+        return max(whole, [row["subset"]["AP"] for row in rows if "subset" in row], key=len)
+
     def read_starts(self) -> list[dict[str, Any]]:
         """What `run.json` says of each time that the run was started or resumed."""
         if not self.record.exists():

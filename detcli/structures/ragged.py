@@ -20,6 +20,13 @@ class Ragged:
         encoded = [text.encode(errors="surrogateescape") for text in texts]
         return cls(np.frombuffer(b"".join(encoded), np.uint8), starts_of(lengths_of(encoded)))
 
+    @classmethod
+    def joined(cls, parts: Sequence["Ragged"]) -> "Ragged":
+        """The rows of all the parts, one after another."""
+        values: list[Any] = [part.values for part in parts]
+        join: Any = cls.joined if isinstance(values[0], Ragged) else np.concatenate
+        return cls(join(values), starts_of(np.concatenate([part.lengths for part in parts])))
+
     def __len__(self) -> int:
         return len(self.starts) - 1
 

@@ -13,12 +13,15 @@ from detcli.autoconfig.resolve import resolve
 from detcli.config.loader import Settings, find_config, load_config, with_settings
 from detcli.config.schema import Config
 from detcli.config.train import LENGTHS
+from detcli.datasets.seen import with_marks_of
 from detcli.datasets.selection import TrainingSets, training_sets
 from detcli.datasets.synth import shape_files, write_shapes
 from detcli.errors import is_out_of_memory
 from detcli.evaluation.scoring import check_comparable
 from detcli.files import OutputFolder
+from detcli.inference.locate import locate_model
 from detcli.models.empty import empty_model
+from detcli.models.file import read_card
 from detcli.outputs.claims import Inputs, claim_folder, own_files
 from detcli.runs.folder import GENERATED_DATA, RUN_FILES, RunFolder
 from detcli.training import faults, resuming
@@ -123,6 +126,9 @@ class Launcher:
                 state.renew_patience(config.train.patience)
         else:
             learner = Learner(initial_model(config, datasets.train), on_device.train, world)
+            if config.train.init:
+                state.trained_on = list(read_card(locate_model(config.train.init)).trained_on)
+        state.trained_on = with_marks_of(datasets.train, state.trained_on)
         with_masks = learner.model.predicts_masks
         batches = Batches(
             datasets.train, config.model.input_spec, config.augment, config.train, with_masks
@@ -184,6 +190,7 @@ def _plan(config: Config, datasets: TrainingSets, world: World) -> tuple[Config,
     """The config with its `auto` settings worked out, and the state of a run at its start."""
     config = resolve(config, datasets.train, Hardware.of(world.device, world.world_size))
     classes = datasets.train.classes
+    config.predict.check_classes(classes)
     check_comparable(datasets.val, classes, config.predict.detection_cap, complete=True)
     return config, State(classes=list(classes), images=fingerprints(datasets.train, datasets.val))
 

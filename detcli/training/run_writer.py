@@ -125,7 +125,9 @@ class RunWriter:
         predict, state = self.card.predict, self._state
         if predict.score == "auto" and state.score is not None:
             predict = predict.replace(score=state.score)
-        card = replace(self.card, predict=predict, step=state.step)
+        card = replace(
+            self.card, predict=predict, step=state.step, trained_on=tuple(state.trained_on)
+        )
         write_model(path, self._learner.ema.model, card)
 
 

@@ -37,6 +37,7 @@ class State:
     scaler: dict[str, Any] = field(default_factory=dict)
     classes: list[str] = field(default_factory=list)
     images: dict[str, str] = field(default_factory=dict)  # see `fingerprints`
+    trained_on: list[int] = field(default_factory=list)  # see `detcli.datasets.seen`
 
     def add_step(self, losses: dict[str, float], seconds: float) -> None:
         self.step += 1

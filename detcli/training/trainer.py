@@ -6,6 +6,8 @@ import time
 from threading import Event
 from typing import Any
 
+import numpy as np
+
 from detcli.config.train import TrainConfig
 from detcli.datasets.dataset import Dataset
 from detcli.errors import DetcliError, Interrupted
@@ -54,6 +56,7 @@ class Trainer:
         self._batches, self._validation_set = loader.batches, validation_set
         validation_size = len(validation_set) * self._batches.examples_per_input
         self._schedule = ValidationSchedule(config, state, world, validation_size, started)
+        self._subset: Dataset | None = None
         self._seconds_at_start = state.seconds
         self._seconds_waiting = self._smoothed_loss = self._rate_factor = 0.0
 
@@ -86,6 +89,10 @@ class Trainer:
                     self._writer.save_checkpoint()
                 if validating:
                     self.validate()
+                # The curve on a subset goes on to the run's end, once it has begun.
+                ends_curve = self._subset is not None and self.progress >= 1
+                if ends_curve or self._schedule.is_subset_due(self.progress):
+                    self._score_on_subset()
         if self.is_out_of_patience:
             log.info("Stopped early: no better in %d validations", state.validations_since_best)
 
@@ -119,6 +126,22 @@ class Trainer:
         writer.save_checkpoint()
         writer.save_plot()
         self._schedule.last_duration = time.monotonic() - began
+
+    def _score_on_subset(self) -> None:
+        """Add a point to the curve. It has no say in which model is the best."""
+        whole, model = self._validation_set, self._learner.ema.model
+        if self._subset is None:
+            spread = np.linspace(0, len(whole) - 1, self._schedule.subset_size(len(whole)))
+            self._subset = whole.subset(spread.round().astype(np.int64))
+        figures, _ = validate(model, self._writer.card, self._subset, self._world)
+        main = figures["segm" if "segm" in figures else "bbox"]
+        scores = {name: main[name] or 0.0 for name in ("AP", "AP50")}
+        log.info("Step %d: AP %.3f on %d images", self._state.step, scores["AP"], len(self._subset))
+        self._log({"subset": {"images": len(self._subset), **scores}})
+        self._schedule.subset_progress = self.progress
+        if self.progress >= 1:
+            self._writer.save_checkpoint()  # Resuming keeps only the lines that a checkpoint has.
+            self._writer.save_plot()
 
     def _step(self, stop: Event) -> None:
         state, began = self._state, time.monotonic()

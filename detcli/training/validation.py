@@ -29,6 +29,6 @@ def validate(
         found = [shares[i % len(shares)][i // len(shares)] for i in range(len(dataset))]
         predictions = Predictions.of_images(found, card.classes)
         evaluations = match(dataset, predictions, cap_on(dataset, pipeline))
-        return figures_of(evaluations), Analysis(evaluations[0]).threshold
+        return figures_of(evaluations), Analysis(evaluations[0]).score
 
     return world.run_on_main(score)

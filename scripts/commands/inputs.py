@@ -102,7 +102,7 @@ def darknet(image_count: str) -> None:
     write_photos(int(image_count))
     Path("one").mkdir()
     shutil.copy("photos/000.jpg", "one")
-    body = load_config("yolov2").model.backbone
+    body = dict(load_config("yolov2").model)["backbone"]
     assert isinstance(body, DarknetConfig)
     sections, values, channels = ["[net] width=416 height=416 channels=3"], [], [3]
     for layer in body.layers:

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from safetensors import safe_open
 
+import detcli
 from tests.datasets.files import photo, write
 
 
@@ -234,3 +235,51 @@ def test_with_very_many_classes_the_confusion_table_keeps_those_with_errors(cli)
     rows = {name: cells for name, *cells in table(page, "confusion")}
     assert len(rows) == 101
     assert rows["class 250"][list(rows).index("class 299")] == "1"
+
+
+def steps(page):
+    return html.unescape(re.search(r'<ol id="next">(.*)</ol>', page, re.DOTALL)[1])
+
+
+def test_the_report_is_at_the_given_thresholds_and_names_a_starved_class(cli):
+    objects = [(slot // 5, box(slot)) for slot in range(10)]
+    detections = [(label, b, 0.2 if label else 0.9) for label, b in objects]
+    figures, page, printed = evaluate(cli, objects, detections, "--score", 0.5)
+    assert [row["recall"] for row in figures["threshold"]["per_class"].values()] == [1, 0]
+    assert (figures["threshold"]["score"], figures["threshold"]["F1"]) == (0.5, 2 / 3)
+    assert "predict.class_scores.dog=0.1" in printed and "class_scores.dog=0.1" in steps(page)
+    more = ("--score", 0.5, "--set", "predict.class_scores.dog=0.1", "--force")
+    figures, page, _ = evaluate(cli, objects, detections, *more)
+    assert figures["threshold"]["F1"] == 1 and "class_scores" not in steps(page)
+
+
+def test_a_class_threshold_applies_in_predict_unless_a_score_is_given(yolo_run, shapes):
+    photo = shapes / "val/val-0001.png"
+    plain = detcli.load(yolo_run)
+    everything = plain.predict(photo, 0.01)
+    name = plain.classes[label := everything.labels[-1]]
+    settings = {"predict.score": 0.6, "predict.class_scores": {name: 0.01}}
+    detector = detcli.load(yolo_run, settings=settings)
+    wanted = everything[(everything.scores > 0.6) | (everything.labels == label)]
+    assert detector.predict(photo).scores.tolist() == wanted.scores.tolist()
+    assert (detector.predict(photo, 0.6).scores > 0.6).all() and wanted.scores[-1] < 0.6
+    with pytest.raises(detcli.DetcliError, match="no class 'circel'; did you mean"):
+        detcli.load(yolo_run, settings={"predict.class_scores.circel": 0.1})
+
+
+SMALL, LARGE = ([[16 * slot, y, side, side] for slot in range(60)] for y, side in [(0, 8), (9, 40)])
+LARGE = LARGE[::3]
+
+
+@pytest.mark.parametrize(
+    ("objects", "detections", "advice"),
+    [
+        ([(0, b) for b in SMALL + LARGE], [(0, b, 0.9) for b in LARGE + SMALL[:9]], "larger input"),
+        ([(0, b) for b in SMALL[9:]], [(0, b, 0.9) for b in SMALL], "Audit the labels"),
+        ([(i % 2, b) for i, b in enumerate(SMALL)], [(0, b, 0.9) for b in SMALL[::2]], "of dog"),
+        ([(0, b) for b in LARGE], [(0, [x + 16, *b], 0.9) for x, *b in LARGE], "for longer"),
+    ],
+)
+def test_the_next_step_follows_from_the_figures(cli, objects, detections, advice):
+    _, page, _ = evaluate(cli, objects, detections, "--score", 0.5)
+    assert advice in steps(page)

@@ -20,6 +20,7 @@ from detcli.datasets.splits import role_of
 from detcli.files import OutputFolder
 from detcli.parsing import FileError, read_text
 from detcli.progress import tracked
+from detcli.structures import rle
 from detcli.structures.masks import Bitmap, Polygons
 
 
@@ -137,7 +138,10 @@ class YoloWriter(Writer):
         mask = entry.mask
         if isinstance(mask, Polygons) and len(mask.rings) == 1:
             return mask.rings[0]
-        rings = Bitmap.from_rle(mask.to_rle(*size)).outlines() if mask else []
+        if isinstance(mask, Polygons) and _lie_apart(mask, size):
+            rings = mask.rings
+        else:  # In one ring, an overlap would be a hole.
+            rings = Bitmap.from_rle(mask.to_rle(*size)).outlines() if mask else []
         if not rings:
             near, far = np.reshape(entry.box, (2, 2))
             return np.array([(near + far) / 2, far - near])
@@ -159,3 +163,8 @@ class YoloWriter(Writer):
             self.folder / "data.yaml",
             yaml.safe_dump(description, sort_keys=False, allow_unicode=True),
         )
+
+
+def _lie_apart(mask: Polygons, size: tuple[int, int]) -> bool:
+    areas = (rle.area(Polygons([ring]).to_rle(*size)) for ring in mask.rings)
+    return sum(areas) == rle.area(mask.to_rle(*size))

@@ -1,0 +1,133 @@
+"""Several datasets as one. Classes match by name, and for a photo in two the later labels win."""
+
+import logging
+from collections import defaultdict
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from detcli.config.data import DataConfig
+from detcli.datasets.dataset import Dataset, concatenated
+from detcli.datasets.holding_out import held_out, is_drawn
+from detcli.datasets.problems import Problems
+from detcli.datasets.reader import DatasetReader
+from detcli.datasets.splits import UNSPLIT, distinct, role_of
+from detcli.errors import listing
+from detcli.media.likeness import are_one_photo
+
+log = logging.getLogger(__name__)
+
+Splits = dict[str, Dataset]
+
+
+class JoinedReader:
+    """Reads `config.paths`, and offers their splits as a `DatasetReader` offers those of one.
+
+    With `to_validate`, the result has a validation split even if no dataset has one.
+    """
+
+    def __init__(self, config: DataConfig, problems: Problems, to_validate: bool) -> None:
+        readers = [DatasetReader(path, config, problems) for path in config.paths]
+        self.path = config.paths[0]
+        self.title = " and ".join(str(reader.path) for reader in readers)
+        self.format = ", ".join(dict.fromkeys(reader.format for reader in readers))
+        sets = [{name: reader.read(name) for name in distinct(reader.splits)} for reader in readers]
+        if problems.has_errors:
+            problems.report()
+        self.written_names = {name for reader in readers for name in reader.written_names}
+        self.joined = _joined(_named_alike(_split_up(sets, config.val_share, to_validate)))
+        self.splits = list(self.joined)
+
+    def read(self, split: str, images: str = "check") -> Dataset:
+        return self.joined[split]
+
+
+def _split_up(sets: list[Splits], share: float, to_validate: bool) -> list[Splits]:
+    """Hold out of the first sets what training on those alone would, until one has its own split.
+
+    Were their photos all to go to training, a later round would learn from an earlier one's test.
+    """
+    has_val = ["val" in map(role_of, splits) for splits in sets]
+    if not (any(has_val) or to_validate):
+        return sets
+    result = [dict(splits) for splits in sets]
+    for index, splits in enumerate(result[: has_val.index(True) if any(has_val) else None]):
+        for name in [name for name in splits if _purpose(name) == "train"][:1]:
+            dataset = splits[name]
+            is_held = (is_drawn if index else held_out)(dataset, share)
+            splits[name] = dataset.subset(np.flatnonzero(~is_held))
+            if is_held.any():
+                splits["val"] = dataset.subset(np.flatnonzero(is_held))
+    return result
+
+
+def _purpose(split: str) -> str:
+    role = role_of(split)
+    return "train" if split == UNSPLIT or role == "trainval" else role or split
+
+
+def _named_alike(sets: list[Splits]) -> list[list[tuple[str, Dataset]]]:
+    """Splits with one purpose, such as `val` and `valid`, get the name that comes first."""
+    names = [name for splits in sets for name in splits]
+    if set(names) != {UNSPLIT}:
+        names = ["train" if name == UNSPLIT else name for name in names]
+    first = {_purpose(name): name for name in reversed(names)}
+    return [[(first[_purpose(name)], part) for name, part in splits.items()] for splits in sets]
+
+
+class _Entry(NamedTuple):
+    """An image of the result. Its photo and its labels are each a row among all the images."""
+
+    split: str
+    photo: int
+    labels: int
+
+
+def _joined(sets: list[list[tuple[str, Dataset]]]) -> Splits:
+    whole = concatenated([part for splits in sets for _, part in splits])
+    entries: list[_Entry] = []
+    start = 0
+    for splits in sets:
+        names = [name for name, part in splits for _ in range(len(part))]
+        later = [_Entry(name, row, row) for row, name in enumerate(names, start)]
+        entries, start = _overlaid(entries, later, whole), start + len(later)
+
+    def split(name: str) -> Dataset:
+        own = [entry for entry in entries if entry.split == name]
+        photos = whole.images.take(np.array([entry.photo for entry in own]))
+        return replace(whole.subset(np.array([entry.labels for entry in own])), images=photos)
+
+    return {name: split(name) for name in dict.fromkeys(entry.split for entry in entries)}
+
+
+def _overlaid(earlier: list[_Entry], later: list[_Entry], whole: Dataset) -> list[_Entry]:
+    """A photo in both keeps its file and its split, unless only the later set holds it out."""
+    by_key = defaultdict(list)
+    for entry in earlier:
+        by_key[whole.images.digests[entry.photo]].append(entry)
+        by_key[whole.path(entry.photo).stem].append(entry)
+    replaced, added = set[_Entry](), []
+    for entry in later:
+        row = entry.photo
+        # A labelling tool may save a photo again, under its name but with other bytes.
+        twins = by_key[whole.images.digests[row]] or [
+            other for other in by_key[whole.path(row).stem] if _look_alike(whole, other.photo, row)
+        ]
+        replaced.update(twins)
+        split = next(
+            (e.split for e in (*twins, entry) if _purpose(e.split) != "train"), entry.split
+        )
+        photo = next((e.photo for e in twins if whole.size(e.photo) == whole.size(row)), row)
+        added.append(_Entry(split, photo, labels=row))
+    if names := sorted(whole.path(entry.photo).name for entry in replaced):
+        log.info(
+            "%d photos are in two datasets, and get the later one's labels: %s",
+            *(len(names), listing(names, 3)),
+        )
+    return [entry for entry in earlier if entry not in replaced] + added
+
+
+def _look_alike(dataset: Dataset, first: int, second: int) -> bool:
+    is_same_size = dataset.size(first) == dataset.size(second)
+    return is_same_size and are_one_photo(dataset.pixels(first), dataset.pixels(second))

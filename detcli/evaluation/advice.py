@@ -1,0 +1,105 @@
+"""What to do next, as far as an evaluation's own figures show it. The limits are judgements."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from detcli.errors import listing
+from detcli.evaluation.analysis import Analysis, ErrorCost
+from detcli.evaluation.coco import Figures
+from detcli.evaluation.scoring import FEW_OBJECTS
+
+# A part lags if it has less than this share of the rest's AP.
+_LAGGING = 0.75
+# Fewer objects than this are no evidence.
+_ENOUGH = 10
+_WORTHWHILE_F1, _WORTHWHILE_AP = 0.15, 0.02
+_SMALL_AREA, _MANY_SMALL = 32**2, 0.2
+# Of a model's surest third of detections, hardly any are wrong unless the labels are.
+_SUREST_SHARE, _MOST_SURE_ERRORS = 1 / 3, 0.08
+
+
+def next_steps(
+    analysis: Analysis, boxes: Figures, errors: Sequence[ErrorCost], history: Sequence[float]
+) -> list[str]:
+    """At least one, the cheapest first. `history` is the AP at each of its run's validations."""
+    steps = [
+        *class_thresholds(analysis),
+        *_audit(analysis),
+        *_larger_input(analysis, boxes),
+        *_longer_training(errors, history),
+        *_more_labels(analysis, boxes),
+    ]
+    return steps or [
+        "Label more photos. No class, size or kind of error stands out. Those at the top of "
+        "review.csv, which `detcli predict` writes, teach the most."
+    ]
+
+
+def class_thresholds(analysis: Analysis) -> Iterator[str]:
+    """For the classes that are ranked well, but that their threshold serves badly."""
+    true, found, correct = (table.sum(0) for table in analysis.counts)
+    labels, settings = analysis.evaluation.predictions.found.labels, {}
+    for label in np.flatnonzero(true >= _ENOUGH / 2).tolist():
+        curve = analysis.curve_of(labels == label, true[label])
+        f1 = 2 * correct[label] / (true[label] + found[label])
+        if curve.f1.max(initial=0) >= f1 + _WORTHWHILE_F1:
+            name = analysis.evaluation.truth.classes[label]
+            settings[name] = shlex.quote(f"predict.class_scores.{name}={curve.best_threshold:.2g}")
+    if settings:
+        yield (
+            f"Give {listing(settings)} a threshold of its own. On these images, F1 is far higher "
+            f"with `--set {' --set '.join(list(settings.values())[:5])}`."
+        )
+
+
+def _audit(analysis: Analysis) -> Iterator[str]:
+    kept = np.flatnonzero(analysis.is_kept)
+    ranked = kept[np.argsort(-analysis.evaluation.scores[kept], kind="stable")]
+    surest = ranked[: round(_SUREST_SHARE * len(ranked))]
+    wrong = (~analysis.is_correct[surest]).sum()
+    if wrong >= max(_MOST_SURE_ERRORS * len(surest), _ENOUGH / 2):
+        yield (
+            f"Audit the labels. {wrong} of the model's {len(surest)} surest detections count as "
+            "false, which often means that labels are missing or wrong. `detcli data audit` lists "
+            "them."
+        )
+
+
+def _larger_input(analysis: Analysis, boxes: Figures) -> Iterator[str]:
+    evaluation = analysis.evaluation
+    is_small = evaluation.truth.objects.areas[evaluation.is_scored] < _SMALL_AREA
+    larger = max(boxes["APm"] or 0, boxes["APl"] or 0)
+    has_many = is_small.sum() >= max(_MANY_SMALL * len(is_small), _ENOUGH)
+    if has_many and boxes["APs"] < _LAGGING * larger:
+        yield (
+            f"Train with a larger input (`model.input.size`). {is_small.mean():.0%} of the objects "
+            f"are small, and their AP is {boxes['APs']:.2f} where larger ones reach {larger:.2f}."
+        )
+
+
+def _longer_training(errors: Sequence[ErrorCost], history: Sequence[float]) -> Iterator[str]:
+    rise = history[-1] - max(history[:-1]) if len(history) > 1 else None
+    if rise is not None and rise >= _WORTHWHILE_AP:
+        yield f"Train for longer (`train.minutes`). AP still rose by {rise:.2f} at the run's end."
+    elif rise is None and errors[0].name == "location" and errors[0].cost >= _WORTHWHILE_AP:
+        yield (
+            f"Train for longer (`train.minutes`). Loose boxes cost the most ({errors[0].cost:.2f} "
+            "of AP50), and boxes tighten late in a training."
+        )
+
+
+def _more_labels(analysis: Analysis, boxes: Figures) -> Iterator[str]:
+    counts = analysis.counts.true.sum(0)
+    scores = {
+        name: row["AP50"] for name, row in boxes["per_class"].items() if row["AP50"] is not None
+    }
+    ranked = sorted(scores, key=scores.__getitem__)
+    if counts.sum() < FEW_OBJECTS:
+        yield f"Label more photos. On {counts.sum()} objects, these figures are mostly noise."
+    elif weak := [name for name in ranked if scores[name] < _LAGGING * boxes["AP50"]]:
+        yield (
+            f"Label more of {listing(weak, 3)}. The AP50 of {weak[0]} is {scores[weak[0]]:.2f}, "
+            f"where the mean of the classes is {boxes['AP50']:.2f}."
+        )

@@ -1,0 +1,162 @@
+"""Finding wrong labels: the places where a model firmly disagrees with them.
+
+A model that was trained briefly on the labels learns what most of them agree on, and not the odd
+mistake. So it can audit its own training set.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from detcli.datasets.checks import near_duplicates
+from detcli.datasets.dataset import Dataset
+from detcli.structures.box_overlap import box_areas, intersection, pairwise_iou
+from detcli.structures.instances import Objects
+
+Kind = Literal["wrong class", "missing", "spurious", "loose box", "duplicate"]
+
+# From the first IoU a detection is of a label's object, and below the second it is of another.
+_SAME_OBJECT, _OTHER_OBJECT = 0.5, 0.15
+_DUPLICATE = 0.7
+# A model's scores are on a scale of its own. It counts as sure at this percentile of those that it
+# gives to labelled objects.
+_SURE_PERCENTILE = 75
+# A model misses objects and misjudges edges far more often than it is sure of what is not there.
+_WEIGHT_OF_SPURIOUS, _WEIGHT_OF_LOOSE = 0.6, 0.8
+_LEAST_SCORE = 0.1
+
+
+class Finding(NamedTuple):
+    """A label that may be wrong. `score` runs from 0 to 1, and ranks the findings."""
+
+    image: int
+    kind: Kind
+    box: NDArray[Any]
+    label: str | None  # None where it is missing
+    suggested: str | None
+    score: float
+    other_box: NDArray[Any] | None = None  # the model's box, or a duplicate's twin
+
+
+def audit(dataset: Dataset, detections: Sequence[Objects], classes: Sequence[str]) -> list[Finding]:
+    """The likeliest first. `detections` are each image's, best first, and index `classes`."""
+    positions = {name: label for label, name in enumerate(classes)}
+    # The model has no opinion on a class that it lacks. The last entry is for ignored regions.
+    in_model = np.array([*(positions.get(name, -1) for name in dataset.classes), -1])
+    images = [
+        _Image(index, dataset.instances(index, with_masks=False), found, in_model, classes)
+        for index, found in enumerate(detections)
+    ]
+    scale = _Scale.of(images, len(classes))
+    findings = [finding for image in images for finding in image.findings(scale)]
+    findings += _duplicates(dataset)
+    return sorted((f for f in findings if f.score >= _LEAST_SCORE), key=lambda f: -f.score)
+
+
+class _Scale(NamedTuple):
+    """What the model usually makes of labelled objects."""
+
+    sure_score: float
+    recalls: NDArray[Any]  # (K,): the share of each class's labels for which it sees something
+
+    @classmethod
+    def of(cls, images: Sequence["_Image"], class_count: int) -> "_Scale":
+        labels = np.concatenate([image.labels for image in images])
+        support = np.concatenate([image.support for image in images])
+        sure = max(float(np.percentile(support, _SURE_PERCENTILE)) if len(support) else 1, 1e-3)
+        # Two more labels, which it misses, keep a class with few from looking reliable.
+        totals = np.bincount(labels, minlength=class_count) + 2
+        return cls(sure, np.bincount(labels, support > sure / 2, class_count) / totals)
+
+    def belief(self, score: Any) -> Any:
+        """From 0 to 1. It still rises past the sure score, so that findings do not tie."""
+        return np.tanh(1.5 * score / self.sure_score)
+
+
+class _Image:
+    """One image's labels against its detections. `support` is the model's score for each label."""
+
+    def __init__(
+        self,
+        index: int,
+        truth: Objects,
+        found: Objects,
+        in_model: NDArray[np.int64],
+        classes: Sequence[str],
+    ) -> None:
+        assert found.scores is not None and truth.crowd is not None
+        self._index, self._classes = index, classes
+        self._found, self._scores = found, found.scores.astype(np.float64)
+        self._all_boxes, self._crowds = truth.boxes, truth.boxes[truth.crowd]
+        is_judged = ~truth.crowd & (in_model[truth.labels] >= 0)
+        self._boxes, self.labels = truth.boxes[is_judged], in_model[truth.labels[is_judged]]
+        self._ious = pairwise_iou(self._boxes, found.boxes)  # (M, D)
+        self._is_same_class = self.labels[:, None] == found.labels
+        self._agrees = (self._ious >= _SAME_OBJECT) & self._is_same_class
+        self.support = (self._agrees * self._scores).max(1, initial=0)
+
+    def findings(self, scale: _Scale) -> Iterator[Finding]:
+        for row in range(len(self.labels)):
+            yield max(self._doubts_of_label(row, scale), key=lambda finding: finding.score)
+        yield from self._missing(scale)
+
+    def _doubts_of_label(self, row: int, scale: _Scale) -> Iterator[Finding]:
+        ious, support, name = self._ious[row], self.support[row], self._classes[self.labels[row]]
+
+        def finding(kind: Kind, score: float, detection: int | None = None) -> Finding:
+            if detection is None:
+                return Finding(self._index, kind, self._boxes[row], name, None, score)
+            suggested, box = (
+                self._classes[self._found.labels[detection]],
+                self._found.boxes[detection],
+            )
+            return Finding(self._index, kind, self._boxes[row], name, suggested, score, box)
+
+        is_near = ious >= _OTHER_OBJECT
+        anything = scale.belief((is_near * self._scores).max(initial=0))
+        reliability = scale.recalls[self.labels[row]]
+        yield finding("spurious", _WEIGHT_OF_SPURIOUS * reliability * (1 - anything) ** 2)
+
+        # A detection that fits some label is no evidence against its neighbours.
+        is_unexplained = ~self._agrees.any(0)
+        is_same_class = self._is_same_class[row]
+        for kind, weight, is_evidence in (
+            ("wrong class", 1, (ious >= _SAME_OBJECT) & ~is_same_class),
+            ("loose box", _WEIGHT_OF_LOOSE, is_near & is_same_class),
+        ):
+            evidence = self._scores * (is_evidence & is_unexplained)
+            if evidence.any():
+                best = int(evidence.argmax())
+                lead = evidence[best] / (evidence[best] + support)
+                misfit = 1 - ious[best] if kind == "loose box" else 1
+                score = weight * misfit * lead**2 * scale.belief(evidence[best])
+                yield finding(kind, score, best)  # type: ignore[arg-type]
+
+    def _missing(self, scale: _Scale) -> Iterator[Finding]:
+        boxes, beliefs = self._found.boxes, scale.belief(self._scores)
+        ious = pairwise_iou(self._all_boxes, boxes)
+        nearest = ious.max(0, initial=0)
+        is_ignored = (intersection(self._crowds[:, None], boxes) > box_areas(boxes) / 2).any(0)
+        # Beside a label that has its own detection, another may well be a neighbour. Beside one
+        # that has none, it is that label's box or class that is in doubt.
+        is_bare = self.support[:, None] < self._scores / 2
+        explains = (is_bare & self._is_same_class & (self._ious >= _OTHER_OBJECT)).any(0)
+        is_free = (nearest < _SAME_OBJECT) & ~explains & ~is_ignored & (beliefs >= _LEAST_SCORE)
+        named: list[int] = []
+        for row in np.flatnonzero(is_free).tolist():
+            # One object may be detected as several classes, and is named once.
+            if not (pairwise_iou(boxes[named], boxes[row : row + 1]) >= _SAME_OBJECT).any():
+                named.append(row)
+                suggested = self._classes[self._found.labels[row]]
+                score = beliefs[row] * (1 - nearest[row] / _SAME_OBJECT)
+                yield Finding(self._index, "missing", boxes[row], None, suggested, score)
+
+
+def _duplicates(dataset: Dataset) -> Iterator[Finding]:
+    boxes, owners = dataset.objects.boxes, dataset.owners
+    for first, second in near_duplicates(dataset, _DUPLICATE):
+        name = dataset.classes[dataset.objects.labels[second]]
+        iou = pairwise_iou(boxes[[first]], boxes[[second]]).item()
+        yield Finding(int(owners[first]), "duplicate", boxes[second], name, None, iou, boxes[first])

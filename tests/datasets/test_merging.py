@@ -1,0 +1,100 @@
+"""Joining datasets, and holding images out of a set that grows."""
+
+import hashlib
+import shutil
+
+import numpy as np
+from PIL import Image
+
+from detcli.config.data import DataConfig
+from detcli.config.loader import load_config
+from detcli.datasets.checks import near_duplicates
+from detcli.datasets.selection import training_sets
+from detcli.structures.box_overlap import pairwise_iou
+from tests.datasets.files import OBJECTS, YOLO, Read, coco, lay_out, voc, write
+
+BIRD = [("bird", [1, 2, 30, 20])]
+
+
+def voc_set(root, names, objects=OBJECTS):
+    for name in names:
+        lay_out(root, {f"{name}.jpg": None, f"{name}.xml": voc(f"{name}.jpg", objects)})
+    return root
+
+
+def contents(dataset):
+    return {dataset.path(image).read_bytes() for image in range(len(dataset))}
+
+
+def held_out(*paths, **settings):
+    return contents(training_sets(DataConfig(path=paths[0], more_paths=paths[1:], **settings)).val)
+
+
+def test_classes_match_by_name_and_splits_are_kept(cli, tmp_path):
+    voc_set(tmp_path / "a", ["train/1", "valid/2", "test/3"])
+    lay_out(tmp_path / "b", {"val/4.jpg": None, "val/4.txt": YOLO, "classes.txt": "dög\nbird"})
+    voc_set(tmp_path / "c", ["1"], BIRD)  # It is another photo than the first of that name.
+    cli("data", "merge", "a", "b", "c", "--out", "all")
+    merged = Read(tmp_path / "all")
+    assert {name: merged.objects(name) for name in merged.splits} == {
+        "train": OBJECTS + BIRD,
+        "valid": [*OBJECTS, ("dög", OBJECTS[0][1]), ("bird", OBJECTS[1][1])],
+        "test": OBJECTS,
+    }
+
+
+def test_the_later_labels_win_and_a_held_out_photo_stays_so(cli, tmp_path):
+    voc_set(tmp_path / "a", ["train/1", "val/2"])
+    voc_set(tmp_path / "b", ["new name"], BIRD)
+    shutil.copy("a/val/2.jpg", "b/new name.jpg")
+    assert "the later one's labels: 2.jpg" in cli("data", "merge", "a", "b", "--out", "all").err
+    merged = Read(tmp_path / "all")
+    assert (merged.objects("train"), merged.objects("val")) == (OBJECTS, BIRD)
+
+
+def test_a_photo_that_was_saved_again_is_the_same_and_repeats_in_one_set_stay(cli, tmp_path):
+    voc_set(tmp_path / "a", "123"), voc_set(tmp_path / "b", "1", BIRD)
+    shutil.copy("a/2.jpg", "a/3.jpg")
+    Image.open("a/1.jpg").save("b/1.jpg", quality=90)
+    cli("data", "merge", "a", "b", "--out", "all", "--to", "voc")
+    merged = Read(tmp_path / "all")
+    assert merged.objects() == BIRD + OBJECTS * 2
+    assert merged.only.path(0).read_bytes() == (tmp_path / "a/1.jpg").read_bytes()
+
+
+def test_held_out_photos_stay_held_out_however_the_set_grows(cli, tmp_path):
+    first, second = (voc_set(tmp_path / name, range(40)) for name in "ab")  # Their names collide.
+    with_splits = voc_set(tmp_path / "c", ["train/x", "val/y"])
+    before, after = held_out(first), held_out(first, second)
+    assert 0 < len(before) < 15 and before < after
+    cli("data", "merge", second, first, "--out", "ba")
+    cli("data", "merge", first, with_splits, "--out", "ac")
+    assert held_out(tmp_path / "ba") == after
+    assert held_out(tmp_path / "ac") == before | {(with_splits / "val/y.jpg").read_bytes()}
+
+
+def test_the_first_releases_split_goes_by_the_rank_of_the_name(tmp_path):
+    root = voc_set(tmp_path, range(20))
+    ranked = sorted(root.glob("*.jpg"), key=lambda f: hashlib.sha256(f.name.encode()).digest())
+    assert held_out(root, reading=1) == {file.read_bytes() for file in ranked[:3]}
+
+
+def test_a_run_on_two_sets_resumes_and_is_scored_from_anywhere(cli, tmp_path, monkeypatch):
+    voc_set(tmp_path / "a", range(5)), voc_set(tmp_path / "b", range(5), BIRD)
+    start = ("train", "--config", "smoke-yolov2", "--set", "train.steps=1", "--out", "run")
+    assert "3 classes" in cli(*start, "--data", "a", "--data", "b").err
+    assert "inside the dataset b" in cli(*start[:-1], "b", "--data", "a", "--data", "b", code=2).err
+    monkeypatch.chdir("run")
+    assert load_config("config.yaml").data.paths == [tmp_path / "a", tmp_path / "b"]
+    cli("train", "--resume", ".", "--set", "train.steps=2")
+    scored = cli("eval", "--model", ".", "--json")
+    assert "bird" in scored.json["bbox"]["per_class"] and "was trained on" not in scored.err
+
+
+def test_data_check_finds_every_pair_of_near_duplicate_boxes(cli, tmp_path):
+    corners = np.random.default_rng(0).uniform(0, 6, (150, 4)) + np.array([0, 0, 30, 30])
+    lay_out(tmp_path / "set", {"a.jpg": None})
+    write("set/l.json", coco(objects=[("cat", box) for box in corners.tolist()]))
+    wanted = np.argwhere(np.triu(pairwise_iou(corners, corners) >= 0.85, 1))
+    assert near_duplicates(Read(tmp_path / "set").only) == list(map(tuple, wanted)) != []
+    assert "near-duplicate-boxes" in cli("data", "check", "set").out

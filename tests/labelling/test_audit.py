@@ -1,0 +1,59 @@
+"""Finding wrong labels."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+
+from detcli.labelling.audit import audit
+from detcli.structures.instances import Instances
+from tests.datasets.files import Read, lay_out, photo, voc
+
+
+def box(slot, width=40):
+    return [100 * slot, 0, 100 * slot + width, 40]
+
+
+def test_each_kind_of_error_is_named_once_and_right_labels_are_not(tmp_path):
+    right = [("cat", box(slot)) for slot in range(10, 20)]
+    wrong = [("cat", box(0)), ("cat", box(2)), ("cat", box(3, 95)), ("cat", box(10, 41))]
+    labels = [*right, *wrong, ("__ignore__", box(4, 90)), ("unknown to the model", box(5))]
+    photo(tmp_path / "a.jpg", (2000, 40))
+    dataset = Read(lay_out(tmp_path, {"a.xml": voc(objects=labels, size=(2000, 40))})).only
+    seen = [(1, slot) for slot in (*range(10, 20), 3, 4, 5)] + [(0, 0), (0, 1), (1, 1)]
+    found = Instances(
+        np.array([box(slot) for _, slot in seen], float),
+        np.array([label for label, _ in seen]),
+        np.linspace(0.9, 0.8, len(seen)),
+    )
+    findings = audit(dataset, [found], ["dog", "cat"])
+    assert sorted((f.box.tolist(), f.kind, f.label, f.suggested) for f in findings) == [
+        (box(0), "wrong class", "cat", "dog"),
+        (box(1), "missing", None, "dog"),
+        (box(2), "spurious", "cat", None),
+        (box(3, 95), "loose box", "cat", "cat"),
+        (box(10, 41), "duplicate", "cat", None),
+    ]
+
+
+def test_the_command_ranks_planted_errors_first_and_changes_no_label(cli, yolo_run, shapes):
+    file = Path(shutil.copytree(shapes / "val", "set")) / "annotations.json"
+    document = json.loads(file.read_text())
+    by_size = sorted(document["annotations"], key=lambda entry: -entry["area"])
+    for entry in by_size[:3]:
+        document["annotations"].remove(entry)
+    for entry in by_size[3:6]:
+        entry["category_id"] = entry["category_id"] % 3 + 1
+    file.write_text(text := json.dumps(document))
+    cli("data", "audit", "set", "--model", yolo_run, "--out", "audit")
+    lines = [json.loads(line) for line in Path("audit/findings.jsonl").read_text().splitlines()]
+    assert list(lines[0]) == ["image", "kind", "box", "label", "suggested", "score"]
+    assert [line["score"] for line in lines] == sorted((e["score"] for e in lines), reverse=True)
+    names = {image["id"]: f"set/{image['file_name']}" for image in document["images"]}
+    planted = {(names[e["image_id"]], "missing") for e in by_size[:3]}
+    planted |= {(names[e["image_id"]], "wrong class") for e in by_size[3:6]}
+    first = {(Path(line["image"]).as_posix(), line["kind"]) for line in lines[:10]}
+    assert len(planted - first) <= 1
+    assert Path("audit/findings.html").read_text().count("<img") == len(lines)
+    assert file.read_text() == text
