@@ -11,7 +11,7 @@ log = logging.getLogger(__name__)
 _NEEDED_OBJECT_SCALE = 24
 # The smallest and the largest scale of the input. A CPU's smallest is tuned, on raccoon photos held
 # out of the training split. A GPU's are what RT-DETR and DETR were trained at.
-_CPU_SCALES, _GPU_SCALES = (288, 512), (640, 1024)
+_CPU_SCALES, _GPU_SCALES = (384, 512), (640, 1024)
 
 
 def input_scale(input_per_object: float, has_gpu: bool) -> float:
