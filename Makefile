@@ -3,6 +3,8 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # Every run of the demo gets a folder of its own, since detcli overwrites nothing.
 DEMO := runs/demo-$(shell date +%Y%m%d-%H%M%S)
+# The folder of MOT15's sequences, for the tracking benchmark.
+MOT ?= ../shared/data/mot
 
 CXX_SOURCES := $(shell find detcli/ops/csrc tests/ops/emulation -type f)
 BUILD_INPUTS := pyproject.toml CMakeLists.txt $(wildcard cmake/*) $(CXX_SOURCES)
@@ -73,6 +75,7 @@ check-install:
 bench: setup
 	CUDA_VISIBLE_DEVICES=-1 $(BIN)/python scripts/bench_ops.py
 	$(BIN)/python scripts/bench_commands.py
+	$(BIN)/python scripts/bench_tracking.py $(MOT)
 	$(BIN)/python scripts/bench_growth.py
 	$(BIN)/python scripts/bench_data.py
 	$(BIN)/python scripts/bench_memory.py

@@ -21,7 +21,7 @@ RUNS = Path("runs")
 RECORD_VERSION = 1
 
 # The command whose output a folder holds. All commands that write datasets are one kind.
-Kind = Literal["train", "predict", "eval", "compare", "preview", "dataset", "audit"]
+Kind = Literal["train", "predict", "eval", "compare", "preview", "dataset", "audit", "track"]
 
 # People correct labels and add to spreadsheets. A checksum tells when one has become their work.
 _EDITED_BY_HAND = (".json", ".xml", ".txt", ".yaml", ".csv")

@@ -1,11 +1,8 @@
 """Names for output files, made from the names of input files."""
 
-import os
 import re
-import tempfile
 from collections import Counter
-from collections.abc import Hashable, Iterator
-from contextlib import contextmanager
+from collections.abc import Hashable
 from pathlib import Path
 
 # File systems take names of 255 bytes. This leaves room for a number or two, and a suffix.
@@ -40,16 +37,3 @@ class UniqueNames:
         if owner is not None:
             self._by_owner[owner] = path
         return path
-
-
-@contextmanager
-def as_utf8(path: Path) -> Iterator[str]:
-    """An absolute path to the file for OpenCV, which crashes on a name that is not UTF-8."""
-    absolute = str(path.absolute())
-    if not re.search(r"[\ud800-\udfff]", absolute):
-        yield absolute
-        return
-    with tempfile.TemporaryDirectory() as folder:
-        link = Path(folder, "link" + safe_stem(path.suffix))
-        link.symlink_to(absolute)
-        yield os.fspath(link)

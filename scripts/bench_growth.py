@@ -19,8 +19,9 @@ from PIL import Image
 from detcli.cli.main import run
 from detcli.files import OutputFolder
 from detcli.naming import UniqueNames
+from detcli.results.pictures import Pictures
 from detcli.results.spreadsheets import Spreadsheets
-from detcli.results.writers import Frame, Pictures
+from detcli.results.writers import Frame
 from detcli.structures.instances import Instances, object_array
 from detcli.structures.masks import Polygons
 

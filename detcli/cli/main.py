@@ -20,6 +20,7 @@ from detcli.cli import (
     merge,
     outline,
     predict,
+    track,
     train,
 )
 from detcli.cli.console import outlive_readers, show_logs
@@ -41,6 +42,7 @@ for command in (
     train.train,
     eval.evaluate,
     predict.predict,
+    track.track,
     compare.compare,
     data.data,
     import_.import_,

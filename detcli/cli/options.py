@@ -39,6 +39,20 @@ tile = click.option(
 refine = click.option(
     "--refine", is_flag=True, help="Give each detection a full-resolution mask, with SAM 2."
 )
+lines = click.option(
+    "--line",
+    "lines",
+    multiple=True,
+    metavar="X1,Y1,X2,Y2",
+    help="Count the objects that cross this line, each way. May be repeated.",
+)
+zones = click.option(
+    "--zone",
+    "zones",
+    multiple=True,
+    metavar="X1,Y1,X2,Y2,X3,Y3,...",
+    help="Count the objects that enter this polygon, and time them. May be repeated.",
+)
 assignments = click.option(
     "--set",
     "assignments",

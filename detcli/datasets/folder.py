@@ -28,6 +28,7 @@ _RESULT_MARKERS = {
     record_name("predict"),
     record_name("train"),
     record_name("audit"),
+    record_name("track"),
 }
 _SINGLE_PICTURES = {record_name("compare"): "comparison.png", record_name("preview"): "preview.png"}
 

@@ -17,6 +17,7 @@ from detcli.parsing import FileError
 from detcli.progress import Progress
 from detcli.results.writers import Frame, Output
 from detcli.structures.instances import Objects
+from detcli.tracking.as_it_plays import Tracking
 
 log = logging.getLogger(__name__)
 
@@ -29,9 +30,18 @@ class Summary:
     """What a job did. `capped` counts the images that reached the cap on detections."""
 
     images: int = 0
+    frames: int = 0
     capped: int = 0
     objects: Counter[str] = field(default_factory=Counter)
     failed: set[str] = field(default_factory=set)
+
+    @property
+    def inputs(self) -> str:
+        """Such as "3 images and 120 frames"."""
+        images, frames = f"{self.images} images", f"{self.frames} frames"
+        if self.images and self.frames:
+            return f"{images} and {frames}"
+        return frames if self.frames else images
 
     def note_failure(self, origin: str, fault: Exception) -> None:
         if origin not in self.failed:
@@ -40,11 +50,17 @@ class Summary:
 
 
 def run_job(
-    pipeline: Pipeline, frames: Iterable[Frame | FileError], outputs: Sequence[Output], stop: Event
+    pipeline: Pipeline,
+    frames: Iterable[Frame | FileError],
+    outputs: Sequence[Output],
+    stop: Event,
+    tracking: Tracking | None = None,
+    is_live: bool = False,
 ) -> Summary:
     """Predict on each frame, until `stop` is set. A fault of one input does not end the job.
 
-    While the network runs, a thread of its own writes the last results.
+    While the network runs, a thread of its own writes the last results. A live source's frames
+    go through one by one, since a frame that waited for a batch would be out of date.
     """
     summary, card = Summary(), pipeline.card
 
@@ -57,6 +73,8 @@ def run_job(
                 yield frame
 
     def write(frame: Frame, found: Objects) -> None:
+        if tracking:
+            frame = frame._replace(tracks=tracking.add(frame, found))
         for output in outputs:
             try:
                 output.add(frame, found)
@@ -67,23 +85,26 @@ def run_job(
 
     with ThreadPoolExecutor(1) as writer, Progress("Predicting") as progress:
         writing = writer.submit(lambda: None)
-        for frame, result in pipeline.detect_many(readable(), lambda frame: frame.pixels):
+        detect = pipeline.detect_in_turn if is_live else pipeline.detect_many
+        for frame, result in detect(readable(), lambda frame: frame.pixels):
             if stop.is_set():
                 break
             if isinstance(result, ImageFault):
                 summary.note_failure(frame.origin, result)
                 continue
             writing.result()
+            frame = frame._replace(first_id=summary.objects.total() + 1)
             writing = writer.submit(write, frame, result.found)
             if result.reached_cap and not summary.capped:
                 log.warning(
                     "%s reached the cap of %d detections. Raise predict.max_detections.",
                     *(frame.origin, card.predict.detection_cap),
                 )
-            summary.images += 1
+            summary.images += frame.number is None
+            summary.frames += frame.number is not None
             summary.capped += result.reached_cap
             summary.objects.update(card.classes[label] for label in result.found.labels)
-            progress.show(frame.progress, f"{summary.images} images")
+            progress.show(frame.progress, summary.inputs)
         writing.result()
     if summary.capped > 1:
         log.warning("In all, %d images reached the cap.", summary.capped)

@@ -92,6 +92,13 @@ class Pipeline:
         """Each item with its result, in order. There may be no end to `items`."""
         return self._stages(items, pixels_of, score, self.backend.feeding_threads)
 
+    def detect_in_turn(
+        self, items: Iterable[Item], pixels_of: Callable[[Item], Pixels]
+    ) -> Iterator[tuple[Item, ImageResult | ImageFault]]:
+        """As `detect_many`, but an item is taken only once the last one's result has been."""
+        for item in items:
+            yield from self._stages([item], pixels_of, None, threads=0)
+
     def detection_cap(self, sizes: list[tuple[int, int]]) -> int:
         """The most detections that an image of one of these sizes can have: the cap is by tile."""
         counts = [len(self._tiles(size)) for size in set(sizes)]

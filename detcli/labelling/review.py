@@ -1,6 +1,6 @@
 """review.csv: which pre-labelled images to correct first."""
 
-import csv
+from contextlib import closing
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from detcli.files import OutputFolder
 from detcli.media.likeness import are_near_duplicates, signature
-from detcli.results.spreadsheets import as_text
+from detcli.results.spreadsheets import Table
 from detcli.results.writers import Frame, Output
 from detcli.structures.box_overlap import pairwise_iou
 from detcli.structures.instances import Objects
@@ -68,12 +68,11 @@ class Review(Output):
         # others are full.
         usual = float(np.mean([entry.detections for entry in entries])) if entries else 0
         entries = [entry if entry.detections else entry._replace(doubt=usual) for entry in entries]
-        with self._folder.open_text(self.FILE, "utf-8-sig") as file:
-            table = csv.writer(file)
-            table.writerow(["image", "frame", "doubt", "detections", "near duplicate"])
+        columns = ["image", "frame", "doubt", "detections", "near duplicate"]
+        with closing(Table(self._folder, self.FILE, columns)) as table:
             for entry, is_duplicate in _duplicates_last(_by_doubt(entries)):
                 figures = [round(entry.doubt, 3), entry.detections, int(is_duplicate)]
-                table.writerow([as_text(entry.origin), entry.frame, *figures])
+                table.add(entry.origin, entry.frame, *figures)
 
 
 def _by_doubt(entries: list[_Entry]) -> list[_Entry]:

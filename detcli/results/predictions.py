@@ -98,11 +98,7 @@ def _read_coco(text: str, file: Path, truth: Dataset) -> Iterator[_Detection]:
 
 def _read_lines(text: str, file: Path, truth: Dataset) -> Iterator[_Detection]:
     """Lines for images outside the split are passed over: a folder often holds all splits."""
-    rows = [
-        _parse_line(line, f"{file}, line {number}")
-        for number, line in enumerate(text.split("\n"), start=1)
-        if line.strip()
-    ]
+    rows = parse_lines(text, file)
     by_image, index = {row["image"]: row for row in rows}, PathsByEnding(r["image"] for r in rows)
     paths = truth.images.paths.texts()
     matched = [by_image.get(_line_for(path, index, file)) for path in paths]
@@ -124,6 +120,15 @@ def _read_lines(text: str, file: Path, truth: Dataset) -> Iterator[_Detection]:
             yield _Detection(
                 image, name, entry["score"], entry["box"], mask, entry.get("mask_score")
             )
+
+
+def parse_lines(text: str, file: Path) -> list[Any]:
+    """The lines of a `predictions.jsonl`."""
+    return [
+        _parse_line(line, f"{file}, line {number}")
+        for number, line in enumerate(text.split("\n"), start=1)
+        if line.strip()
+    ]
 
 
 def _parse_line(line: str, source: str) -> Any:

@@ -1,4 +1,4 @@
-"""Counts and areas, for a spreadsheet."""
+"""Counts and measurements, for a spreadsheet."""
 
 import csv
 from collections.abc import Sequence
@@ -9,11 +9,29 @@ import numpy as np
 from numpy.typing import NDArray
 
 from detcli.files import OutputFolder
+from detcli.results.crops import Crops
+from detcli.results.measurements import PixelSize, measure
 from detcli.results.writers import Frame, Output
-from detcli.structures import rle
 from detcli.structures.instances import Objects
 
-_OBJECT_COLUMNS = ("class", "score", "x1", "y1", "x2", "y2", "area", "centroid_x", "centroid_y")
+_GEOMETRY = ("x1", "y1", "x2", "y2", "area", "centroid_x", "centroid_y")
+_LENGTHS = ("perimeter", "length", "width")
+
+
+class Table:
+    """A CSV file that grows. Programs may read columns by position, so new ones go last."""
+
+    def __init__(self, folder: OutputFolder, name: str, columns: Sequence[str]) -> None:
+        # Excel takes a file for UTF-8 only if it has a byte-order mark.
+        self._file = folder.open_text(name, "utf-8-sig")
+        self._writer = csv.writer(self._file)
+        self._writer.writerow(columns)
+
+    def add(self, *cells: object) -> None:
+        self._writer.writerow([as_text(cell) if isinstance(cell, str) else cell for cell in cells])
+
+    def close(self) -> None:
+        self._file.close()
 
 
 class Spreadsheets(Output):
@@ -21,46 +39,60 @@ class Spreadsheets(Output):
 
     FILES = ("objects.csv", "images.csv")
 
-    def __init__(self, folder: OutputFolder, classes: Sequence[str]) -> None:
-        self._classes = classes
-        # Excel takes a file for UTF-8 only if it has a byte-order mark.
-        self._files = [folder.open_text(name, "utf-8-sig") for name in self.FILES]
-        self._objects, self._images = map(csv.writer, self._files)
-        self._objects.writerow(["image", "frame", *_OBJECT_COLUMNS])
+    def __init__(
+        self,
+        folder: OutputFolder,
+        classes: Sequence[str],
+        pixel_size: PixelSize | None = None,
+        crops: Crops | None = None,
+    ) -> None:
+        self._classes, self._pixel_size, self._crops = classes, pixel_size, crops
         by_class = [f"{figure} {name}" for name in classes for figure in ("count", "area")]
-        self._images.writerow(["image", "frame", "width", "height", "objects", *by_class])
+        of_objects = ["class", "score", *_GEOMETRY, *_LENGTHS, "id", "time", "track", "crop"]
+        of_images = ["width", "height", "objects", *by_class, "time"]
+        if pixel_size:
+            unit = pixel_size.unit
+            of_objects += [f"area_{unit}2", *(f"{name}_{unit}" for name in _LENGTHS)]
+            of_images += [f"area_{unit}2 {name}" for name in classes]
+        self._objects = Table(folder, self.FILES[0], ["image", "frame", *of_objects])
+        self._images = Table(folder, self.FILES[1], ["image", "frame", *of_images])
 
     def add(self, frame: Frame, found: Objects) -> None:
         assert found.scores is not None
-        place = [as_text(frame.origin), frame.number]
-        areas, centroids = areas_and_centroids(found)
-        geometry = np.column_stack([found.boxes, areas, centroids]).round(2).tolist()
-        for label, score, figures in zip(
-            found.labels, found.scores.tolist(), geometry, strict=True
-        ):
-            self._objects.writerow(
-                [*place, as_text(self._classes[label]), round(score, 4), *figures]
+        areas, centroids, lengths = measure(found)
+        geometry = np.column_stack([found.boxes, areas, centroids, lengths]).round(2).tolist()
+        for row, label in enumerate(found.labels.tolist()):
+            self._objects.add(
+                *(frame.origin, frame.number, self._classes[label]),
+                round(float(found.scores[row]), 4),
+                *geometry[row],
+                frame.first_id + row,
+                frame.seconds,
+                frame.tracks[row] if frame.tracks else None,
+                self._crops.file_for(frame, row, label).as_posix() if self._crops else None,
+                *self._in_units(areas[row : row + 1], dimensions=2),
+                *self._in_units(lengths[row], dimensions=1),
             )
         counts = np.bincount(found.labels, None, len(self._classes)).tolist()
-        totals = np.bincount(found.labels, areas, len(self._classes)).round(2).tolist()
-        by_class = chain.from_iterable(zip(counts, totals, strict=True))
-        self._images.writerow([*place, *frame.pixels.shape[1::-1], len(found), *by_class])
+        totals = np.bincount(found.labels, areas, len(self._classes))
+        self._images.add(
+            *(frame.origin, frame.number, *frame.pixels.shape[1::-1], len(found)),
+            *chain.from_iterable(zip(counts, totals.round(2).tolist(), strict=True)),
+            frame.seconds,
+            *self._in_units(totals, dimensions=2),
+        )
 
     def close(self) -> None:
         try:
-            self._files[0].close()
+            self._objects.close()
         finally:
-            self._files[1].close()
+            self._images.close()
 
-
-def areas_and_centroids(found: Objects) -> tuple[NDArray[Any], NDArray[Any]]:
-    """(N,) in pixels and (N, 2) of x, y: of the masks if there are any, and else of the boxes."""
-    boxes = found.boxes.astype(np.float64)
-    areas, centroids = (boxes[:, 2:] - boxes[:, :2]).prod(1), (boxes[:, :2] + boxes[:, 2:]) / 2
-    if found.masks is not None:
-        areas, of_masks = rle.areas_and_centroids(found.masks.tolist())
-        centroids = np.where(areas[:, None] > 0, of_masks, centroids)
-    return areas, centroids
+    def _in_units(self, values: NDArray[Any], dimensions: int) -> list[float]:
+        """To six digits, since a unit may make a figure tiny. With no pixel size there are none."""
+        if self._pixel_size is None:
+            return []
+        return [float(f"{value:.6g}") for value in values * self._pixel_size.length**dimensions]
 
 
 def as_text(text: str) -> str:

@@ -12,9 +12,8 @@ from detcli.datasets.formats.voc import VocWriter
 from detcli.datasets.formats.writing import Labelled
 from detcli.datasets.splits import UNSPLIT
 from detcli.files import OutputFolder
-from detcli.media.images import LONGEST_JPEG_SIDE, Pixels, encode_image
-from detcli.media.video import VideoWriter
-from detcli.results.drawing import draw
+from detcli.media.images import Pixels
+from detcli.media.video import Playback
 from detcli.results.predictions import detections_json
 from detcli.structures import rle
 from detcli.structures.instances import Objects
@@ -32,8 +31,11 @@ class Frame(NamedTuple):
     pixels: Pixels
     number: int | None = None  # in its video, from 0
     seconds: float | None = None
-    rate: float | None = None
+    playback: Playback | None = None
     progress: float | None = None  # the share of the whole job up to here, if the job has an end
+    # The job adds these two once the frame has its detections.
+    first_id: int = 1  # A job's detections are numbered on from one frame to the next.
+    tracks: Sequence[int | None] | None = None  # each detection's, if the job tracks
 
     @property
     def stem(self) -> str:
@@ -59,50 +61,20 @@ class PredictionLines(Output):
         self._file, self._classes = folder.open_text(self.FILE), classes
 
     def add(self, frame: Frame, found: Objects) -> None:
+        detections = detections_json(found, self._classes)
+        for detection, track in zip(detections, frame.tracks or (), strict=False):
+            detection["track"] = track
         line = {
             "image": frame.origin,
             **({} if frame.number is None else {"frame": frame.number, "time": frame.seconds}),
             "width": frame.pixels.shape[1],
             "height": frame.pixels.shape[0],
-            "detections": detections_json(found, self._classes),
+            "detections": detections,
         }
         self._file.write(json.dumps(line) + "\n")
 
     def close(self) -> None:
         self._file.close()
-
-
-class Pictures(Output):
-    """images/NAME.jpg, and videos/NAME.mp4 at the source's rate."""
-
-    def __init__(self, folder: OutputFolder, classes: Sequence[str]) -> None:
-        self._folder, self._classes = folder, classes
-        self._video: VideoWriter | None = None
-        self._video_name: Path | None = None
-
-    @staticmethod
-    def file_for(name: Path, is_video: bool) -> str:
-        return f"videos/{name.as_posix()}.mp4" if is_video else f"images/{name.as_posix()}.jpg"
-
-    def add(self, frame: Frame, found: Objects) -> None:
-        picture = draw(frame.pixels, found, self._classes)
-        file = Path(self.file_for(frame.name, is_video=frame.rate is not None))
-        if frame.rate is None:
-            if max(picture.shape) > LONGEST_JPEG_SIDE:
-                file = file.with_suffix(".png")
-            self._folder.write(file, encode_image(picture, file.suffix))
-            return
-        if frame.name != self._video_name:
-            self.close()
-            self._video_name = frame.name
-            self._video = VideoWriter(self._folder.file(file), frame.rate, picture.shape[:2])
-        if self._video:
-            self._video.write(picture)
-
-    def close(self) -> None:
-        video, self._video = self._video, None
-        if video:
-            video.close()
 
 
 class AsDataset(Output):

@@ -10,7 +10,6 @@ from safetensors import SafetensorError, safe_open
 
 from detcli.config.loader import load_config
 from detcli.errors import UsageError, listing
-from detcli.naming import as_utf8
 from detcli.runs.folder import RunFolder, headline
 
 log = logging.getLogger(__name__)
@@ -47,7 +46,7 @@ def _validation_images(run: RunFolder) -> dict[str, str]:
     if not run.state.is_file():
         return {}
     try:
-        with as_utf8(run.state) as name, safe_open(name, "numpy") as file:
+        with safe_open(run.state, "numpy") as file:
             images = json.loads(file.get_tensor("state").tobytes())["images"]
     except (SafetensorError, ValueError, KeyError) as error:
         log.warning("%s is damaged (%s).", run.state, error)

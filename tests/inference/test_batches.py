@@ -93,8 +93,8 @@ def test_a_job_needs_no_files_and_no_end():
 
     frames = (Frame("a camera", "camera", photo(i), number=i) for i in itertools.count())
     summary = run_job(pipeline_of(WhiteBlobs()), frames, [Stopping()], stop)
-    assert 5 <= summary.images <= 7
-    assert seen == list(range(summary.images))
+    assert 5 <= summary.frames <= 7
+    assert seen == list(range(summary.frames))
 
 
 @pytest.mark.parametrize("run", ["yolo_run", "mask_run"])

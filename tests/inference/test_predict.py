@@ -14,7 +14,6 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 from detcli.datasets.convert import WRITERS
-from detcli.inference.crops import crop
 from detcli.media.images import read_image
 from detcli.results.drawing import class_colour, draw
 from detcli.results.writers import PredictionLines
@@ -123,13 +122,6 @@ def test_the_spreadsheets_hold_the_masks_areas_and_names_stay_text(cli, mask_run
     assert sum(float(row["area ../a"]) for row in images) == sum(areas)
     crops = list(Path("p/crops").glob("*/*.png"))
     assert (len(crops), read_image(crops[0]).shape) == (len(detections), (16, 16, 3))
-
-
-def test_a_crop_of_a_boxs_own_size_is_its_pixels_and_a_smaller_one_their_means():
-    pixels = np.random.default_rng(0).integers(0, 256, (30, 40, 3), np.uint8)
-    box, window = np.float32([32, 0, 40, 8]), pixels[:8, 32:]
-    assert np.array_equal(crop(pixels, box, 8), window)
-    assert np.abs(crop(pixels, box, 4) - window.reshape(4, 2, 4, 2, 3).mean((1, 3))).max() <= 0.51
 
 
 def test_filtering_by_class_and_the_cap(cli, yolo_run, shapes):

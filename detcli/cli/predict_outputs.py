@@ -1,0 +1,61 @@
+"""The files that the options of `predict` ask for."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from detcli.files import OutputFolder
+from detcli.inference.sources import LiveSource, Source
+from detcli.labelling.review import Review
+from detcli.media.images import Pixels
+from detcli.models.card import ModelCard
+from detcli.results.coco_results import CocoIds, CocoResults
+from detcli.results.crops import Crops, CropShape
+from detcli.results.measurements import PixelSize
+from detcli.results.pictures import Pictures, Style
+from detcli.results.spreadsheets import Spreadsheets
+from detcli.results.writers import AsDataset, Output, PredictionLines
+
+
+@dataclass(frozen=True)
+class WantedOutputs:
+    """Each field that is None leaves its files or columns out."""
+
+    pictures: Style | None
+    crops: CropShape | None
+    pixel_size: PixelSize | None
+    dataset: str | None  # a format
+    polygons: bool
+    coco_results: bool
+
+    def files(self, sources: Sequence[Source | LiveSource]) -> Iterator[str]:
+        """What may be written, for `claim_folder`."""
+        yield from (PredictionLines.FILE, *Spreadsheets.FILES, Review.FILE)
+        if self.pictures:
+            yield from (Pictures.file_for(source.name, source.is_video) for source in sources)
+        if self.crops:
+            yield Crops.FILES
+        if self.dataset:
+            yield from AsDataset.files_for(self.dataset)
+        if self.coco_results:
+            yield CocoResults.FILE
+
+    def open(
+        self,
+        folder: OutputFolder,
+        card: ModelCard,
+        ids: CocoIds | None,
+        overlay: Callable[[Pixels], None] | None,
+    ) -> Iterator[Output]:
+        names = card.classes
+        crops = Crops(folder, names, self.crops) if self.crops else None
+        yield PredictionLines(folder, names)
+        yield Spreadsheets(folder, names, self.pixel_size, crops)
+        yield Review(folder, card.predict.thresholds(names))
+        if self.pictures:
+            yield Pictures(folder, names, self.pictures, overlay)
+        if crops:
+            yield crops
+        if self.dataset:
+            yield AsDataset(folder, names, self.dataset, self.polygons)
+        if ids:
+            yield CocoResults(folder, names, ids)

@@ -1,0 +1,79 @@
+"""How large each detection is: by its mask if it has one, and else by its box."""
+
+import math
+import re
+from typing import Any, NamedTuple, Self
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from detcli.errors import UsageError
+from detcli.structures import rle
+from detcli.structures.instances import Objects
+from detcli.structures.masks import Bitmap
+
+UNITS = ("nm", "um", "mm", "cm", "m", "km", "in", "ft")
+# A slanted edge is a staircase of pixels, which is up to 41% longer. A polygon that may stray this
+# many pixels from the outline follows the edge and not its steps.
+_STAIRCASE = 1.0
+
+
+class PixelSize(NamedTuple):
+    """The length that the side of one pixel stands for."""
+
+    length: float
+    unit: str
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        # Case folding turns the micro sign into the Greek letter.
+        plain = text.casefold().replace("\N{GREEK SMALL LETTER MU}", "u")
+        parts = re.fullmatch(rf"\s*(\d*\.?\d+(?:e[-+]?\d\d?)?)\s*({'|'.join(UNITS)})\s*", plain)
+        if not parts or not float(parts[1]):
+            raise UsageError(
+                f"--pixel-size {text}: give a length above 0 with its unit, such as 0.5um. The "
+                f"units are {', '.join(UNITS)}."
+            )
+        return cls(float(parts[1]), parts[2])
+
+
+class Measurements(NamedTuple):
+    """Of N detections, in pixels."""
+
+    areas: NDArray[Any]  # (N,)
+    centroids: NDArray[Any]  # (N, 2) of x and y
+    lengths: NDArray[Any]  # (N, 3) of the perimeter, the length and the width
+
+
+def measure(found: Objects) -> Measurements:
+    boxes = found.boxes.astype(np.float64)
+    sides, centres = boxes[:, 2:] - boxes[:, :2], (boxes[:, :2] + boxes[:, 2:]) / 2
+    if found.masks is None:
+        lengths = np.column_stack([2 * sides.sum(1), sides.max(1), sides.min(1)])
+        return Measurements(sides.prod(1), centres, lengths)
+    masks = found.masks.tolist()
+    areas, centroids = rle.areas_and_centroids(masks)
+    by_mask = [
+        _lengths(Bitmap.from_runs(runs, height=mask["size"][0]).pixels, area) if area else (0, 0, 0)
+        for mask, runs, area in zip(masks, rle.runs_of(masks), areas, strict=True)
+    ]
+    centroids = np.where(areas[:, None] > 0, centroids, centres)
+    return Measurements(areas, centroids, np.array(by_mask, np.float64).reshape(-1, 3))
+
+
+def _lengths(pixels: NDArray[np.bool_], area: float) -> tuple[float, float, float]:
+    """The perimeter around a mask's pieces, and the sides of the smallest rectangle that holds it.
+
+    The rectangle may lie at any angle. Holes add nothing to the perimeter.
+    """
+    outlines, _ = cv2.findContours(pixels.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
+    hull = cv2.convexHull(np.concatenate(outlines))
+    # Outlines go through the centres of pixels, and the true edge is up to half a pixel further
+    # out. A band of that width around the hull holds the rest of the mask's area.
+    margin = (area - cv2.contourArea(hull)) / max(cv2.arcLength(hull, closed=True), 1)
+    margin = min(margin, 0.5) if margin > 0 else 0.25
+    polygons = (cv2.approxPolyDP(outline, _STAIRCASE, closed=True) for outline in outlines)
+    perimeter = sum(cv2.arcLength(polygon, True) + math.pi for polygon in polygons)
+    width, length = sorted(cv2.minAreaRect(hull)[1])
+    return perimeter, length + 2 * margin, width + 2 * margin
