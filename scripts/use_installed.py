@@ -33,6 +33,8 @@ def main(ops: str, *extras: str) -> None:
             run(f"predict runs/{preset}/data/val --out {preset}-found")
             assert Path(folder, f"{preset}-report/report.html").is_file()
             assert len(Path(folder, f"{preset}-found/objects.csv").read_bytes().splitlines()) > 20
+        run("data audit runs/smoke-maskrcnn/data --split val --out audit")
+        assert Path(folder, "audit/findings.html").is_file()
         if "hub" in extras:
             shapes, brief = (
                 "runs/smoke-yolov2/data",

@@ -10,6 +10,7 @@ import click
 
 from detcli.cli import (
     audit,
+    bench,
     compare,
     config,
     data,
@@ -47,6 +48,7 @@ for command in (
     data.data,
     import_.import_,
     export.export,
+    bench.bench,
     config.config,
     doctor.doctor,
 ):

@@ -50,6 +50,8 @@ class InputSpec(InputConfig):
     pad_colour: Colour
     # The image is resized as `transformers` does it: with Pillow's filter, and its rounding.
     like_transformers: bool = False
+    # The height and width that every image must fit into, for a file of `export --static`.
+    fixed_canvas: tuple[int, int] | None = None
 
 
 class BackboneConfig(Section):
@@ -102,6 +104,11 @@ class ModelSection(Section, ABC):
     def has_aligned_masks(self) -> bool:
         """Whether masks are pasted at the centres of pixels, and not by torchvision's rule."""
         return True
+
+    @property
+    def voting_iou(self) -> float | None:
+        """If the candidates around a detection vote on its box, the overlap that lets them."""
+        return None
 
     def for_fine_tuning(self) -> Self:
         """This section of a trained model, without what held only for that model's own data."""

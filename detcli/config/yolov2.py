@@ -23,6 +23,11 @@ Anchors = Annotated[
     tuple[tuple[PositiveFloat, PositiveFloat], ...], Field(min_length=1, max_length=256)
 ]
 
+# In box voting only the best slots vote, which bounds the memory. The score threshold plays no
+# part, so that a detection has the same box at any threshold.
+VOTERS = 4096
+OWN_VOTE = 1e-9  # for a detection that no voter is near
+
 
 class ConvLayer(Section):
     """Darknet's `[convolutional]`."""
@@ -119,6 +124,10 @@ class YoloConfig(BackboneSection):
     neighbours: bool = False
     vote_iou: Fraction | None = None
     loss: RegionLossConfig = RegionLossConfig()
+
+    @property
+    def voting_iou(self) -> float | None:
+        return self.vote_iou
 
     @property
     def fine_tuning_preset(self) -> str:

@@ -78,6 +78,19 @@ def evaluation_set(
     return dataset
 
 
+def calibration_sets(config: DataConfig, as_in_training: bool) -> TrainingSets:
+    """Images to calibrate a model on, and images to score it on. One split may serve as both."""
+    scored = evaluation_set(config, None, as_in_training)
+    source = _reader(config, problems := Problems())
+    others = [name for name in source.splits if splits.role_of(name) not in ("val", "test")]
+    if not others:
+        return TrainingSets(scored, scored)
+    calibration = source.read(training_split(source, config))
+    if problems.has_errors:
+        problems.report()
+    return TrainingSets(calibration, scored)
+
+
 def one_split(config: DataConfig) -> Dataset:
     """The whole training split, with nothing held out."""
     problems = Problems()

@@ -5,89 +5,97 @@ import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import onnx
 import torch
 from google.protobuf.message import DecodeError
 from onnxscript import ir
-from torch import Tensor, nn
+from torch import Tensor
 
-from detcli.config.predict import PredictConfig
 from detcli.errors import DetcliError
-from detcli.export.translations import OPSET, TRANSLATIONS
-from detcli.export.verification import verify
-from detcli.files import replacing
-from detcli.inference.onnx_backend import INPUTS, OUTPUTS, WANTED
+from detcli.export.stages import WholeStage, static_stage
+from detcli.export.translations import OPSET, STATIC_TRANSLATIONS, TRANSLATIONS
+from detcli.inference.onnx_backend import INPUTS, WANTED
 from detcli.models.card import ModelCard
-from detcli.models.interface import Images, Model
-from detcli.models.optimize import fold_batch_norm
-from detcli.transforms.geometry import place
+from detcli.models.interface import Model
+from detcli.transforms.geometry import place, square_input
+
+# The exporter takes a side of one cell for a constant. From this many size divisors on, even the
+# coarsest level has more.
+_SMALLEST_TRACED_SIDE = 4
 
 
-class _Stage(nn.Module):
-    """A model's `detect` for one image, with plain tensors in and out, as the exporter needs."""
-
-    def __init__(self, model: Model, options: PredictConfig) -> None:
-        super().__init__()
-        self.model, self.options = model, options
-
-    def forward(
-        self, image: Tensor, extent: Tensor, score_threshold: Tensor, wanted_classes: Tensor
-    ) -> tuple[Tensor, ...]:
-        options = self.options.replace(score=score_threshold)
-        (found,) = self.model.detect(Images(image, extent[None]), options, wanted_classes)
-        return tuple(values for name in OUTPUTS if (values := getattr(found, name)) is not None)
-
-
-def export_onnx(model: Model, card: ModelCard, path: Path) -> None:
-    """Write `path` only if ONNX Runtime gives PyTorch's detections from it. Takes `model` over."""
-    model = fold_batch_norm(model)
-    card = replace(card, predict=card.predict.replace(precision="float32"))
-    width, height = card.model.input.size
-    canvas = place((height, width), card.model.input_spec).canvas
-    all_classes = torch.ones(len(card.classes), dtype=torch.bool)
-    example = (torch.rand(1, 3, *canvas), torch.tensor(canvas), torch.tensor(0.0), all_classes)
-    free = torch.export.Dim.DYNAMIC
-    with _quiet(), _explaining_failure():
-        program = torch.onnx.export(
-            _Stage(model, card.predict).eval(),
-            example,
-            input_names=[*INPUTS, WANTED],
-            output_names=OUTPUTS[: 5 if model.predicts_masks else 3],
-            dynamic_shapes=({2: free, 3: free}, None, None, None),
-            custom_translation_table=TRANSLATIONS,
-            opset_version=OPSET,
-            verbose=False,
-        )
-    assert program is not None
-    graph = program.model.graph
-    graph.inputs[-1].const_value = ir.tensor(all_classes.numpy(), name=WANTED)
-    graph.register_initializer(graph.inputs[-1])
-    for node in graph.all_nodes():
+def write_graph(model: Model, card: ModelCard, path: Path, is_static: bool) -> None:
+    """`model` has its batch norm folded."""
+    graph = (_static_graph if is_static else _whole_graph)(model, card)
+    for node in graph.graph.all_nodes():
         node.metadata_props.clear()  # They hold stack traces, with the paths of this machine.
-    for value, axes in [
-        (graph.inputs[0], {2: "height", 3: "width"}),
-        *((v, {0: "detections"}) for v in graph.outputs),
-    ]:
-        assert value.shape is not None
-        value.shape = type(value.shape)(
-            [axes.get(axis, side) for axis, side in enumerate(value.shape)]
-        )
     preprocessing = {
         **card.model.input.model_dump(),
         "pad_value": card.model.input_spec.pad_colour,
         "pad_multiple": card.model.input_spec.size_divisor,
     }
-    program.model.metadata_props.update(
+    graph.metadata_props.update(
         card.to_metadata(),
         preprocessing=json.dumps(preprocessing),
         score_threshold=str(card.predict.threshold),
     )
-    with replacing(path) as scratch:
-        program.save(scratch, external_data=False)
-        verify(scratch, model, card)
+    ir.save(graph, path)
+
+
+def _usual_canvas(card: ModelCard) -> tuple[int, int]:
+    input = card.model.input_spec
+    input = square_input(input) if card.predict.tile_side else input
+    return place((input.size[1], input.size[0]), input).canvas
+
+
+def _whole_graph(model: Model, card: ModelCard) -> ir.Model:
+    canvas, free = _usual_canvas(card), torch.export.Dim.DYNAMIC
+    if min(canvas) < (least := _SMALLEST_TRACED_SIDE * card.model.input_spec.size_divisor):
+        canvas = (canvas[0] + least, canvas[1] + least)
+    all_classes = torch.ones(len(card.classes), dtype=torch.bool)
+    traced = _traced(
+        WholeStage(model, card.predict),
+        (torch.rand(1, 3, *canvas), torch.tensor(canvas), torch.tensor(0.0), all_classes),
+        input_names=[*INPUTS, WANTED],
+        dynamic_shapes=({2: free, 3: free}, None, None, None),
+        custom_translation_table=TRANSLATIONS,
+    )
+    graph = traced.graph
+    graph.inputs[-1].const_value = ir.tensor(all_classes.numpy(), name=WANTED)
+    graph.register_initializer(graph.inputs[-1])
+    for value, axes in [
+        (graph.inputs[0], {2: "height", 3: "width"}),
+        *((v, {0: "detections"}) for v in graph.outputs),
+    ]:
+        assert value.shape is not None
+        value.shape = ir.Shape([axes.get(axis, side) for axis, side in enumerate(value.shape)])
+    return traced
+
+
+def _static_graph(model: Model, card: ModelCard) -> ir.Model:
+    return _traced(
+        static_stage(model, card.predict),
+        (torch.rand(1, 3, *_usual_canvas(card)),),
+        input_names=INPUTS[:1],
+        custom_translation_table=STATIC_TRANSLATIONS,
+    )
+
+
+def _traced(stage: Any, example: tuple[Tensor, ...], **options: Any) -> ir.Model:
+    with _quiet(), _explaining_failure():
+        program = torch.onnx.export(
+            stage.eval(),
+            example,
+            output_names=stage.output_names,
+            opset_version=OPSET,
+            verbose=False,
+            **options,
+        )
+    assert program is not None
+    return program.model
 
 
 def is_exported(path: Path) -> bool:

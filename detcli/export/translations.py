@@ -84,22 +84,47 @@ def sample_regions(
     rows, pooled = [], []
     for index, (level, scale) in enumerate(zip(levels, scales, strict=True)):
         rows.append(op.Squeeze(op.NonZero(op.Equal(level_of, _ints(index))), _ints(0)))
-        own = op.Gather(rois, rows[-1], axis=0)
-        aligned = op.RoiAlign(
-            level,
-            op.Gather(own, _ints(1, 2, 3, 4), axis=1),
-            op.Cast(op.Gather(own, op.Constant(value_int=0), axis=1), to=TensorProto.INT64),
-            coordinate_transformation_mode="half_pixel"
-            if rule == Rule.ALIGNED
-            else "output_half_pixel",
-            output_height=size[0],
-            output_width=size[1],
-            sampling_ratio=max(ratio, 0),
-            spatial_scale=scale,
-        )
-        pooled.append(aligned)
+        pooled.append(_roi_align(level, op.Gather(rois, rows[-1]), scale, rule, ratio, size))
     _, order = op.TopK(op.Concat(*rows, axis=0), op.Shape(level_of), largest=0)
     return op.Gather(op.Concat(*pooled, axis=0), order, axis=0)
+
+
+def sample_all_regions(
+    levels: Sequence[Any],
+    rois: Any,
+    level_of: Any,
+    scales: Sequence[float],
+    rule: int,
+    ratio: int,
+    size: Sequence[int],
+    fill: float,
+    channels_last: bool,
+) -> Any:
+    """With fixed shapes, each level reads every box. Those of other levels shrink to a pixel."""
+    result = _float(0)
+    for index, (level, scale) in enumerate(zip(levels, scales, strict=True)):
+        is_own = op.Unsqueeze(op.Equal(level_of, _ints(index)), _ints(1))
+        own = op.Where(is_own, rois, op.Constant(value_floats=[0.0, 0.0, 0.0, 1.0, 1.0]))
+        pooled = _roi_align(level, own, scale, rule, ratio, size)
+        result = op.Where(op.Unsqueeze(is_own, _ints(2, 3)), pooled, result)
+    return result
+
+
+def _roi_align(
+    level: Any, rois: Any, scale: float, rule: int, ratio: int, size: Sequence[int]
+) -> Any:
+    """A row of `rois` is an image's index and a box."""
+    mode = "half_pixel" if rule == Rule.ALIGNED else "output_half_pixel"
+    return op.RoiAlign(
+        level,
+        op.Gather(rois, _ints(1, 2, 3, 4), axis=1),
+        op.Cast(op.Gather(rois, op.Constant(value_int=0), axis=1), to=TensorProto.INT64),
+        coordinate_transformation_mode=mode,
+        output_height=size[0],
+        output_width=size[1],
+        sampling_ratio=max(ratio, 0),
+        spatial_scale=scale,
+    )
 
 
 TRANSLATIONS: dict[Callable[..., Any], Callable[..., Any]] = {
@@ -109,3 +134,4 @@ TRANSLATIONS: dict[Callable[..., Any], Callable[..., Any]] = {
     torch.ops.aten._is_all_true.default: is_all_true,
     torch.ops.aten.sort.stable: stable_sort,
 }
+STATIC_TRANSLATIONS = TRANSLATIONS | {torch.ops.detcli.sample_regions.default: sample_all_regions}

@@ -2,14 +2,13 @@
 
 from pathlib import Path
 
-import cv2
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from detcli.errors import DetcliError
-from detcli.inference.onnx_backend import OnnxBackend
+from detcli.inference.onnx_backend import open_onnx
 from detcli.inference.torch_backend import TorchBackend
+from detcli.media.patches import patches
 from detcli.models.card import ModelCard
 from detcli.models.interface import Model
 from detcli.structures.instances import Objects
@@ -20,30 +19,24 @@ _AGREEING_SHARE = 0.8
 
 
 def verify(file: Path, model: Model, card: ModelCard) -> None:
-    """On images of two sizes with every detection let through, and on one with none."""
-    exported, original = OnnxBackend(file, "cpu"), TorchBackend(model, card, torch.device("cpu"))
-    width, height = card.model.input.size
+    """On images of each size that it takes, with every detection let through and with none."""
+    exported, original = open_onnx(file, "cpu"), TorchBackend(model, card, torch.device("cpu"))
     usual = card.model.input_spec
+    width, height = usual.size
     larger = usual.replace(size=(width + 2 * usual.size_divisor, height + 4 * usual.size_divisor))
-    for input, score in ((usual, 0.0), (larger, 0.0), (usual, 1.0)):
-        image = preprocess(_patches(*input.size[::-1]), input)
+    if exported.fixed_canvas:
+        usual = larger = usual.replace(size=exported.fixed_canvas[::-1])
+    for input, score in dict.fromkeys([(usual, 0.0), (larger, 0.0), (usual, 1.0)]):
+        image = preprocess(patches(*input.size[::-1]), input)
         options = card.predict.replace(score=score)
-        if not _agree(*exported.detect([image], options), *original.detect([image], options)):
+        (found,), (wanted,) = exported.detect([image], options), original.detect([image], options)
+        # A static R-CNN's NMS is given only its best candidates, so its list may end early.
+        if not _agree(found, wanted[: max(len(found), 1)] if exported.fixed_canvas else wanted):
             raise DetcliError(
                 f"ONNX Runtime's detections differ from PyTorch's at {input.size[0]}x"
                 f"{input.size[1]}, so no file was written. Upgrade onnxscript and onnxruntime, and "
                 "try again."
             )
-
-
-def _patches(height: int, width: int) -> NDArray[np.uint8]:
-    """Noise at several scales, so that no two places score alike."""
-    random = np.random.default_rng(0)
-    layers = [
-        cv2.resize(random.random((n, n, 3)), (width, height), interpolation=cv2.INTER_NEAREST)
-        for n in (3, 7, 23, 200)
-    ]
-    return (255 * np.average(layers, axis=0, weights=(4, 3, 2, 1))).astype(np.uint8)
 
 
 def _agree(found: Objects, wanted: Objects) -> bool:

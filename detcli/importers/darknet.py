@@ -16,7 +16,7 @@ from detcli.importers.names import read_names
 from detcli.models.card import ModelCard
 from detcli.models.conv_unit import ConvUnit
 from detcli.models.empty import empty_model
-from detcli.models.weights import refuse_impostor
+from detcli.models.impostors import refuse_impostor
 from detcli.parsing import FileError, read_bytes
 
 log = logging.getLogger(__name__)

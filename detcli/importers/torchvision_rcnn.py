@@ -25,7 +25,8 @@ from detcli.importers.names import COCO_NAMES, UNUSED, read_names
 from detcli.models.backbones.resnet import our_name
 from detcli.models.card import ModelCard
 from detcli.models.file import restore_model
-from detcli.models.weights import is_safetensors, read_tensors, refuse_impostor
+from detcli.models.impostors import is_safetensors, refuse_impostor
+from detcli.models.weights import read_tensors
 from detcli.parsing import FileError
 
 log = logging.getLogger(__name__)

@@ -6,32 +6,45 @@ from pathlib import Path
 from detcli.config.loader import Settings, with_settings
 from detcli.config.schema import Config
 from detcli.errors import UsageError, suggestion
-from detcli.inference.backend import Backend
-from detcli.inference.onnx_backend import FIXED_SETTINGS, OnnxBackend
+from detcli.inference.onnx_backend import open_onnx
 from detcli.inference.pipeline import Pipeline
-from detcli.inference.torch_backend import TorchBackend
 from detcli.models.card import ModelCard
-from detcli.models.devices import choose_device
-from detcli.models.file import read_model, restore_model
-from detcli.models.hub.outliner import Outliner
 
 
 def open_pipeline(file: Path, device: str, settings: Settings) -> Pipeline:
-    """Load a model file, with the `model` and `predict` keys of `settings` laid over its own."""
-    backend: Backend
-    if file.suffix.lower() == ".onnx":
-        if fixed := [key for key in settings if key.startswith(FIXED_SETTINGS)]:
-            raise UsageError(f"{fixed[0]} is fixed in {file}. Export it again with that --set.")
-        exported = OnnxBackend(file, device)
-        backend, card = exported, with_card_settings(exported.card, settings)
-    else:
-        chosen = choose_device(device)
-        tensors, card = read_model(file)
-        card = with_card_settings(card, settings)
-        backend = TorchBackend(restore_model(tensors, card, file), card, chosen)
-    if not card.predict.refine:
-        return Pipeline(backend, card)
-    return Pipeline(backend, card, Outliner(card.predict.outline_model, choose_device(device)))
+    """Load a model file, with the `model` and `predict` keys of `settings` laid over its own.
+
+    PyTorch takes seconds to import, so it is imported only where a model needs it.
+    """
+    pipeline = (_exported if is_onnx(file) else _native)(file, device, settings)
+    if not (options := pipeline.card.predict).refine:
+        return pipeline
+    from detcli.models.devices import choose_device
+    from detcli.models.hub.outliner import Outliner
+
+    return replace(pipeline, outliner=Outliner(options.outline_model, choose_device(device)))
+
+
+def is_onnx(file: Path) -> bool:
+    return file.suffix.lower() == ".onnx"
+
+
+def _exported(file: Path, device: str, settings: Settings) -> Pipeline:
+    backend = open_onnx(file, device)
+    if fixed := [key for key in settings if key.startswith(backend.FIXED_SETTINGS)]:
+        raise UsageError(f"{fixed[0]} is fixed in {file}. Export it again with that --set.")
+    return Pipeline(backend, with_card_settings(backend.card, settings))
+
+
+def _native(file: Path, device: str, settings: Settings) -> Pipeline:
+    from detcli.inference.torch_backend import TorchBackend
+    from detcli.models.devices import choose_device
+    from detcli.models.file import read_model, restore_model
+
+    chosen = choose_device(device)
+    tensors, card = read_model(file)
+    card = with_card_settings(card, settings)
+    return Pipeline(TorchBackend(restore_model(tensors, card, file), card, chosen), card)
 
 
 def with_card_settings(card: ModelCard, settings: Settings) -> ModelCard:

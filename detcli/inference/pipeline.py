@@ -7,11 +7,11 @@ and another thread turns the last batch's outputs into results.
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Generic, NamedTuple, TypeVar
+from time import perf_counter
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 import cv2
 import numpy as np
-import torch
 
 from detcli.config.predict import PredictConfig
 from detcli.inference.backend import Backend
@@ -20,11 +20,12 @@ from detcli.inference.prefetch import prefetched, read_ahead
 from detcli.inference.tiling import Tile, in_image, merge_tiles, tiles_of
 from detcli.media.images import Pixels
 from detcli.models.card import ModelCard
-from detcli.models.hub.outliner import Outliner
-from detcli.ops import paste_masks_to_rle
 from detcli.structures.instances import Objects, object_array
 from detcli.transforms.geometry import square_input
 from detcli.transforms.preprocess import NetworkInput, preprocess, square_of
+
+if TYPE_CHECKING:
+    from detcli.models.hub.outliner import Outliner
 
 Item = TypeVar("Item")
 
@@ -77,7 +78,7 @@ class Pipeline:
 
     backend: Backend
     card: ModelCard
-    outliner: Outliner | None = None  # It gives the masks, in place of the model.
+    outliner: "Outliner | None" = None  # It gives the masks, in place of the model.
 
     def detect(self, pixels: Pixels, score: float | None = None) -> ImageResult:
         """`pixels` is (H, W, 3) of RGB. `score` replaces the model's threshold."""
@@ -99,6 +100,19 @@ class Pipeline:
         for item in items:
             yield from self._stages([item], pixels_of, None, threads=0)
 
+    def stage_seconds(self, pixels: Pixels) -> tuple[float, float, float]:
+        """How long one image takes in preprocessing, in the network and in postprocessing."""
+        (options, lowest), image = self._options(None), self._image(None, pixels)
+        start = perf_counter()
+        views = [self._preprocess((image, tile)) for tile in image.views]
+        prepared = perf_counter()
+        (outputs,) = self._network(views, lowest)
+        detected = perf_counter()
+        _, result = self._postprocess(options, outputs)
+        if isinstance(result, ImageFault):
+            raise result
+        return prepared - start, detected - prepared, perf_counter() - detected
+
     def detection_cap(self, sizes: list[tuple[int, int]]) -> int:
         """The most detections that an image of one of these sizes can have: the cap is by tile."""
         counts = [len(self._tiles(size)) for size in set(sizes)]
@@ -111,11 +125,7 @@ class Pipeline:
         score: float | None,
         threads: int,
     ) -> Iterator[tuple[Item, ImageResult | ImageFault]]:
-        options = self.card.predict
-        if score is not None:
-            options = options.replace(score=score, class_scores={})
-        # The network takes one threshold, and each class's own is applied afterwards.
-        lowest = options.replace(score=min(options.thresholds(self.card.classes)))
+        options, lowest = self._options(score)
         images = (self._image(item, pixels_of(item)) for item in items)
         parts = ((image, tile) for image in images for tile in image.views)
         # A queue on each side lets the other stages go on for as long as a whole batch takes.
@@ -123,6 +133,13 @@ class Pipeline:
         views = read_ahead(prefetched(self._preprocess, parts, threads), depth, _View.held_bytes)
         outputs = read_ahead(self._network(views, lowest), depth, lambda out: out[0].pixels.nbytes)
         return prefetched(partial(self._postprocess, options), outputs, min(threads, 1))
+
+    def _options(self, score: float | None) -> tuple[PredictConfig, PredictConfig]:
+        """Those of the results, and those of the network, which takes only one threshold."""
+        options = self.card.predict
+        if score is not None:
+            options = options.replace(score=score, class_scores={})
+        return options, options.replace(score=min(options.thresholds(self.card.classes)))
 
     def _image(self, item: Item, pixels: Pixels) -> _Image[Item]:
         return _Image(item, pixels, self._tiles((pixels.shape[0], pixels.shape[1])))
@@ -132,7 +149,8 @@ class Pipeline:
         return tiles_of(size, side, overlap) if side else []
 
     def _preprocess(self, part: tuple[_Image[Any], Tile | None]) -> _View:
-        (image, tile), input = part, self.card.model.input_spec
+        image, tile = part
+        input = self.card.model.input_spec.replace(fixed_canvas=self.backend.fixed_canvas)
         try:
             if tile is None:
                 return _View(image, preprocess(image.pixels, input))
@@ -188,7 +206,7 @@ class Pipeline:
             placed = [
                 in_image(*each, image.size) for each in zip(by_view, image.tiles, strict=True)
             ]
-            found = merge_tiles(image.tiles, placed, options)
+            found = merge_tiles(image.tiles, placed, options, self.backend)
 
         is_kept = (found.boxes[:, 2:] > found.boxes[:, :2]).all(1)
         if options.classes:  # An ONNX file from the first release cannot leave out a class itself.
@@ -205,12 +223,13 @@ class Pipeline:
     def _pasted(self, found: Objects, size: tuple[int, int]) -> Objects:
         if found.masks is None:
             return found
-        masks, boxes = torch.from_numpy(found.masks), torch.from_numpy(found.boxes)
-        aligned = self.card.model.has_aligned_masks
-        return replace(found, masks=object_array(paste_masks_to_rle(masks, boxes, size, aligned)))
+        masks = self.backend.paste(
+            found.masks, found.boxes, size, self.card.model.has_aligned_masks
+        )
+        return replace(found, masks=object_array(masks))
 
 
-def _refined(found: Objects, image: _Image[Any], outliner: Outliner) -> Objects:
+def _refined(found: Objects, image: _Image[Any], outliner: "Outliner") -> Objects:
     assert found.scores is not None
     outlines = outliner.outlines(image.pixels, found.boxes, _REFINING_MARGIN)
     masks = object_array([outline.mask.to_rle(*image.size) for outline in outlines])

@@ -78,6 +78,11 @@ def _lines_on_stdin() -> list[str]:
     return text.splitlines()
 
 
+def media_in(folder: Path) -> list[Path]:
+    """The images and videos in a folder and its subfolders."""
+    return list(map(Path, filter(_is_media, walk(folder))))
+
+
 def _is_media(file: str) -> bool:
     return is_image(file) or is_video(file)
 
@@ -86,8 +91,7 @@ def _expand(word: str) -> Iterator[tuple[Path, Path]]:
     """Each file that a word stands for, with its name under the folder that was given."""
     path = Path(word if os.path.exists(word) else word.strip())
     if os.path.isdir(path):
-        files = map(Path, filter(_is_media, walk(path)))
-        yield from ((file, file.relative_to(path)) for file in files)
+        yield from ((file, file.relative_to(path)) for file in media_in(path))
     elif not os.path.lexists(path) and (matches := sorted(glob.glob(word, recursive=True))):  # noqa: PTH207
         for match in matches:
             if _is_media(match) or os.path.isdir(match):

@@ -6,12 +6,11 @@ from itertools import pairwise, product
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from detcli.config.predict import PredictConfig
-from detcli.ops import batched_nms
-from detcli.ops.box_math import box_area, intersection
+from detcli.inference.backend import Backend
+from detcli.structures.box_overlap import box_areas, intersection
 from detcli.structures.instances import Objects, concatenate
 
 # A box that ends within this share of the tile's side from an inner edge may have been cut by it.
@@ -42,7 +41,9 @@ def tiles_of(size: tuple[int, int], side: int, overlap: int) -> list[Tile]:
     ]
 
 
-def merge_tiles(tiles: list[Tile], found: list[Objects], options: PredictConfig) -> Objects:
+def merge_tiles(
+    tiles: list[Tile], found: list[Objects], options: PredictConfig, backend: Backend
+) -> Objects:
     """`found` has each tile's detections, in the image's pixels.
 
     An object no larger than the overlap lies whole in the tile whose core holds its centre, and
@@ -63,10 +64,9 @@ def merge_tiles(tiles: list[Tile], found: list[Objects], options: PredictConfig)
     assert merged.scores is not None
     groups = merged.labels * (not options.class_agnostic)
     ranks = merged.scores.astype(np.float64) + ~is_cut  # Whole boxes win over cut ones.
-    own_boxes, own_ranks, own_groups = (torch.from_numpy(v[rows]) for v in (boxes, ranks, groups))
     # A model that needs no NMS within a tile still finds an object in both tiles that show it.
     iou = options.nms_iou if options.nms_iou < 1 else PredictConfig().nms_iou
-    rows = rows[batched_nms(own_boxes, own_ranks, own_groups, iou).numpy()]
+    rows = rows[backend.nms(boxes[rows], ranks[rows], groups[rows], iou)]
     rows = rows[~_are_pieces(merged[rows], groups[rows], owners[rows], is_cut[rows])]
     return merged[rows[np.argsort(-merged.scores[rows], kind="stable")]]
 
@@ -76,8 +76,8 @@ def _are_pieces(
 ) -> NDArray[np.bool_]:
     """Of an object larger than the overlap, one tile may see a piece and another the whole."""
     assert found.scores is not None
-    boxes, pieces = torch.from_numpy(found.boxes), np.zeros(len(found), np.bool_)
-    areas = box_area(boxes).numpy()
+    boxes, pieces = found.boxes, np.zeros(len(found), np.bool_)
+    areas = box_areas(boxes)
     for row in np.flatnonzero(is_cut):
         rivals = (groups == groups[row]) & (owners != owners[row]) & (areas > areas[row])
         rivals &= found.scores > found.scores[row] / 2

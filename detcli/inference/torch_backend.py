@@ -4,28 +4,34 @@ import logging
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import accumulate, pairwise
+from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves
 
 from detcli.autoconfig import device as by_device
 from detcli.config.predict import PredictConfig
 from detcli.config.section import is_auto
+from detcli.inference.backend import Backend
 from detcli.models.card import ModelCard
 from detcli.models.cuda_settings import ONE_NETWORK_AT_A_TIME, cudnn_benchmark, tensor_float_32
 from detcli.models.devices import selected
 from detcli.models.interface import Images, Model
 from detcli.models.optimize import optimize_for_inference
+from detcli.ops import batched_nms, paste_masks_to_rle
 from detcli.ops.arguments import upload
 from detcli.structures.instances import Instances, Objects, concatenate, to_numpy
+from detcli.structures.rle import Rle
 from detcli.transforms.preprocess import NetworkInput
 
 log = logging.getLogger(__name__)
 
 
-class TorchBackend:
-    """A `Backend`. It takes `model` over, which can then no longer be trained or saved."""
+class TorchBackend(Backend):
+    """It takes `model` over, which can then no longer be trained or saved."""
 
     def __init__(self, model: Model, card: ModelCard, device: torch.device) -> None:
         self._model = optimize_for_inference(model.to(device))
@@ -58,6 +64,17 @@ class TorchBackend:
                 self._dtype = torch.float32
                 detections = self._run(images, options)
             return _downloaded(detections)
+
+    def nms(
+        self, boxes: NDArray[Any], scores: NDArray[Any], groups: NDArray[Any], iou: float
+    ) -> NDArray[np.intp]:
+        tensors = torch.from_numpy(boxes), torch.from_numpy(scores), torch.from_numpy(groups)
+        return batched_nms(*tensors, iou).numpy()
+
+    def paste(
+        self, masks: NDArray[Any], boxes: NDArray[Any], size: tuple[int, int], aligned: bool
+    ) -> list[Rle]:
+        return paste_masks_to_rle(torch.from_numpy(masks), torch.from_numpy(boxes), size, aligned)
 
     def _run(self, images: Images, options: PredictConfig) -> list[Instances[Tensor]]:
         wanted_classes = None

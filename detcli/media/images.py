@@ -66,8 +66,14 @@ def read_image(
     path: Path, max_pixels: int = MAX_PIXELS, value_range: ValueRange = None, upright: bool = True
 ) -> Pixels:
     """(H, W, 3) of RGB. With `upright`, the EXIF rotation is applied."""
-    content = image_bytes(path)
-    with opened(content, path, max_pixels) as image:
+    return decode_image(image_bytes(path), path, max_pixels, value_range, upright)
+
+
+def decode_image(
+    content: bytes, name: Path, max_pixels: int, value_range: ValueRange, upright: bool = True
+) -> Pixels:
+    """`read_image` for a file's content. `name` is what the errors call it."""
+    with opened(content, name, max_pixels) as image:
         if _has_deep_colour(image):
             # Pillow would keep only the high byte, which turns 12-bit data black.
             flags = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION
@@ -142,6 +148,8 @@ def encode_image(pixels: Pixels, suffix: str) -> bytes:
 
 def image_bytes(path: Path) -> bytes:
     """An image file's content. A missing or empty file is an error that says which."""
+    if os.path.isdir(path):
+        raise FileError(path, "is a folder. Name an image in it.", "missing-image")
     if not os.path.isfile(path):
         raise FileError(path, "is missing. Restore it, or check the path.", "missing-image")
     if path.suffix.lower() == ".json":  # LabelMe embeds its image.

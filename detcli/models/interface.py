@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import torch
 from torch import Tensor, nn
 
 from detcli.config.predict import PredictConfig
 from detcli.models.backbones.interface import Backbone
+from detcli.models.selection import select_detections
 from detcli.structures.instances import Instances
 
 # In `class_rows`: a row that serves all classes, and one of imported weights that serves none.
@@ -98,3 +100,36 @@ class Model(nn.Module, ABC):
     def pretrained_parameters(self) -> set[str]:
         """The names of those that learn at `train.backbone_rate`."""
         return {name for name, _ in self.named_parameters() if name.startswith("backbone.")}
+
+
+class OneStageModel(Model):
+    """A detector whose network scores a fixed number of boxes. The rest is selection."""
+
+    @abstractmethod
+    def candidates(self, images: Images) -> tuple[Tensor, Tensor]:
+        """Boxes (N, S, 4) in the input's pixels, and a score for each class, (N, S, K)."""
+
+    def detect(
+        self,
+        images: Images,
+        options: PredictConfig | None = None,
+        wanted_classes: Tensor | None = None,
+    ) -> list[Instances[Tensor]]:
+        boxes, scores = self.candidates(images)
+        image_count, box_count, class_count = scores.shape
+        indices = torch.arange(image_count, device=boxes.device)[:, None]
+        detections = select_detections(
+            boxes.reshape(-1, 1, 4).expand(-1, class_count, 4),  # All classes share a box.
+            scores.flatten(0, 1),
+            indices.expand(-1, box_count).flatten(),
+            image_count,
+            options or PredictConfig(),
+            wanted_classes,
+        ).by_image()
+        return [self.adjusted(found, boxes[i], scores[i]) for i, found in enumerate(detections)]
+
+    def adjusted(
+        self, found: Instances[Tensor], boxes: Tensor, scores: Tensor
+    ) -> Instances[Tensor]:
+        """One image's final detections, from the selected ones and all its candidates."""
+        return found

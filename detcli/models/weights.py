@@ -10,12 +10,8 @@ from torch import Tensor, nn
 
 from detcli.errors import listing
 from detcli.files import write_atomically
+from detcli.models.impostors import is_safetensors, refuse_impostor
 from detcli.parsing import FileError
-
-_IMPOSTORS = {
-    b"version https://git-lfs": "is a Git LFS pointer, not the weights. Run `git lfs pull`.",
-    b"<": "is a web page, not weights. Download the file itself, from its direct link.",
-}
 
 
 def write_tensors(path: Path, tensors: Mapping[str, Tensor], metadata: dict[str, str]) -> None:
@@ -52,26 +48,6 @@ def _opened(path: Path) -> Iterator[safe_open]:
         else:
             cause = "is not a safetensors file. Name a model that detcli trained or imported."
         raise FileError(path, cause) from error
-
-
-def is_safetensors(start: bytes) -> bool:
-    """Such a file starts with the length of its JSON header, in eight bytes."""
-    return start[5:9] == b"\0\0\0{"
-
-
-def refuse_impostor(path: Path) -> bytes:
-    """Stop at what a failed download leaves in place of weights. Gives the file's first bytes."""
-    try:
-        with path.open("rb") as file:
-            start = file.read(64)
-    except OSError as error:
-        raise FileError(path, f"cannot be read ({error.strerror}). Check the path.") from error
-    if not start:
-        raise FileError(path, "is empty. Copy or download it again.")
-    for signature, cause in _IMPOSTORS.items():
-        if b"\0" not in start and start.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(signature):
-            raise FileError(path, cause)
-    return start
 
 
 def fill(model: nn.Module, tensors: Mapping[str, Tensor], source: Path) -> None:

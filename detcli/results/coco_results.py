@@ -4,6 +4,7 @@ import json
 import logging
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +13,6 @@ from detcli.datasets.problems import MALFORMED, malformed
 from detcli.errors import listing
 from detcli.files import OutputFolder
 from detcli.parsing import FileError, class_name, read_json
-from detcli.results.predictions import detections_json
 from detcli.results.writers import Frame, Output
 from detcli.structures.instances import Objects
 
@@ -66,7 +66,7 @@ class CocoResults(Output):
         self._separator = "\n"
 
     def add(self, frame: Frame, found: Objects) -> None:
-        for entry in detections_json(found, self._classes):
+        for entry in replace(found, classes=self._classes).to_dicts():
             if entry["label"] not in self._ids.categories:
                 continue
             x1, y1, x2, y2 = entry["box"]

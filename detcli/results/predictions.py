@@ -36,26 +36,6 @@ class Predictions(NamedTuple):
         return cls(images, concatenate(per_image), classes)
 
 
-def detections_json(found: Objects, classes: Sequence[str]) -> list[dict[str, Any]]:
-    """The `detections` of a line of `predictions.jsonl`."""
-    assert found.scores is not None
-    return [
-        {
-            "label": classes[found.labels[row]],
-            "score": _shortest(found.scores[row]),
-            "box": [_shortest(side) for side in found.boxes[row]],
-            "mask": None if found.masks is None else found.masks[row],
-            "mask_score": None if found.mask_scores is None else _shortest(found.mask_scores[row]),
-        }
-        for row in range(len(found))
-    ]
-
-
-def _shortest(value: np.floating[Any]) -> float:
-    """The fewest digits that still give the same float32."""
-    return float(str(np.float32(value)))
-
-
 class _Detection(NamedTuple):
     """One detection, as either kind of file has it. `image` is its position in the dataset."""
 

@@ -4,6 +4,7 @@ import json
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +15,6 @@ from detcli.datasets.splits import UNSPLIT
 from detcli.files import OutputFolder
 from detcli.media.images import Pixels
 from detcli.media.video import Playback
-from detcli.results.predictions import detections_json
 from detcli.structures import rle
 from detcli.structures.instances import Objects
 from detcli.structures.masks import Bitmap, Polygons
@@ -61,7 +61,7 @@ class PredictionLines(Output):
         self._file, self._classes = folder.open_text(self.FILE), classes
 
     def add(self, frame: Frame, found: Objects) -> None:
-        detections = detections_json(found, self._classes)
+        detections = replace(found, classes=self._classes).to_dicts()
         for detection, track in zip(detections, frame.tracks or (), strict=False):
             detection["track"] = track
         line = {

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -27,3 +28,18 @@ def paired_iou(first: NDArray[Any], second: NDArray[Any]) -> NDArray[Any]:
 def pairwise_iou(first: NDArray[Any], second: NDArray[Any]) -> NDArray[Any]:
     """(N, M), from boxes (N, 4) and (M, 4)."""
     return paired_iou(first[:, None], second)
+
+
+def batched_nms(
+    boxes: NDArray[Any], scores: NDArray[Any], groups: NDArray[Any], iou_threshold: float
+) -> NDArray[np.intp]:
+    """The rows that NMS keeps, best first, as `detcli.ops.batched_nms` gives them."""
+    order, is_kept = np.argsort(-scores, kind="stable"), np.zeros(len(boxes), np.bool_)
+    # OpenCV wants a corner and two sides, and scores above 0 that it would round to float32.
+    rectangles = np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]]).astype(np.float64)
+    for group in np.unique(groups):
+        rows = order[groups[order] == group]
+        falling = list(range(len(rows), 0, -1))
+        kept = cv2.dnn.NMSBoxes(rectangles[rows].tolist(), falling, 0, iou_threshold)
+        is_kept[rows[list(kept)]] = True
+    return order[is_kept[order]]

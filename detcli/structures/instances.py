@@ -1,7 +1,8 @@
 """The objects of one image, true or predicted."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from copy import deepcopy
+from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
@@ -9,11 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from detcli.structures import rle
+from detcli.structures.masks import Bitmap
+from detcli.structures.simplify import Ring, simplified
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 Array = TypeVar("Array", NDArray[Any], "Tensor")
+
+_ROW_FIELDS = ("boxes", "labels", "scores", "masks", "mask_scores", "crowd")
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +35,14 @@ class Instances(Generic[Array]):
             probabilities over each box, and in a dataset `Polygons`, `Bitmap` or None.
         mask_scores: (N,), the score times the predicted quality of the mask.
         crowd: (N,), true for a labelled region that training and evaluation ignore.
+
+    A `Detector` also says what its results are of. Indexing keeps these as they are.
+
+    Attributes:
+        classes: the names that `labels` index.
+        source: the path of the image or video, if it came from a file.
+        frame: the number of a video's frame, from 0.
+        time: that frame's time in seconds.
     """
 
     boxes: Array
@@ -38,6 +51,11 @@ class Instances(Generic[Array]):
     masks: Array | None = None
     mask_scores: Array | None = None
     crowd: Array | None = None
+    _: KW_ONLY
+    classes: Sequence[str] | None = None
+    source: str | None = None
+    frame: int | None = None
+    time: float | None = None
 
     def __len__(self) -> int:
         return len(self.boxes)
@@ -54,9 +72,35 @@ class Instances(Generic[Array]):
             return np.zeros((0, 0, 0), np.bool_)
         return np.stack([rle.decode(mask) for mask in self.masks.tolist()])
 
+    def to_dicts(self) -> list[dict[str, Any]]:
+        """Each detection as `predictions.jsonl` has it, ready for JSON.
+
+        Where `classes` is None, a label is its number.
+        """
+        return [
+            {
+                "label": label if self.classes is None else self.classes[label],
+                "score": _shortest(self.scores, row),
+                "box": [_shortest(self.boxes[row], side) for side in range(4)],
+                "mask": None if self.masks is None else deepcopy(self.masks[row]),
+                "mask_score": _shortest(self.mask_scores, row),
+            }
+            for row, label in enumerate(self.labels.tolist())
+        ]
+
+    def polygons(self) -> list[list[Ring]]:
+        """For each detection, an outline (K, 2) of x and y for each piece of it, largest first.
+
+        An outline stays within about a pixel of the mask. Without masks, it is the box's corners.
+        """
+        if self.masks is None:
+            corners = np.asarray(self.boxes, np.float64)[:, [[0, 1], [2, 1], [2, 3], [0, 3]]]
+            return [[ring] for ring in corners]
+        return [simplified(Bitmap.from_rle(mask)) for mask in self.masks.tolist()]
+
     def _map(self, change: Callable[[Any], Any]) -> "Instances[Any]":
-        values = (getattr(self, field.name) for field in fields(self))
-        return Instances(*(None if value is None else change(value) for value in values))
+        columns = {name: getattr(self, name) for name in _ROW_FIELDS}
+        return replace(self, **{k: change(v) for k, v in columns.items() if v is not None})
 
 
 Objects = Instances[NDArray[Any]]
@@ -70,7 +114,7 @@ def concatenate(
     parts: Sequence[Instances[Array]], join: Callable[[list[Any]], Any] = np.concatenate
 ) -> Instances[Array]:
     """Join at least one `Instances`, all with the same fields. For tensors, pass `torch.cat`."""
-    columns = ([getattr(part, field.name) for part in parts] for field in fields(Instances))
+    columns = ([getattr(part, name) for part in parts] for name in _ROW_FIELDS)
     joined: list[Any] = [None if rows[0] is None else join(rows) for rows in columns]
     return Instances(*joined)
 
@@ -78,3 +122,8 @@ def concatenate(
 def object_array(items: Sequence[object]) -> NDArray[np.object_]:
     """An (N,) array of Python objects, so that masks can be indexed like the other fields."""
     return np.fromiter(items, np.object_, len(items))
+
+
+def _shortest(values: Any, index: int) -> float | None:
+    """One of the values, in the fewest digits that still give the same float32."""
+    return None if values is None else float(str(np.float32(values[index])))

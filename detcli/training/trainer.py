@@ -87,12 +87,13 @@ class Trainer:
                 # Saving comes first, so that a fault in validation loses no training.
                 if validating or state.step % config.checkpoint_every == 0:
                     self._writer.save_checkpoint()
+                # A curve on a subset goes on to the run's end. It comes before the validation,
+                # which programs expect as the last line of the metrics.
+                ends_curve = self._subset is not None and self.progress >= 1
+                if ends_curve or (not validating and self._schedule.is_subset_due(self.progress)):
+                    self._score_on_subset()
                 if validating:
                     self.validate()
-                # The curve on a subset goes on to the run's end, once it has begun.
-                ends_curve = self._subset is not None and self.progress >= 1
-                if ends_curve or self._schedule.is_subset_due(self.progress):
-                    self._score_on_subset()
         if self.is_out_of_patience:
             log.info("Stopped early: no better in %d validations", state.validations_since_best)
 
@@ -139,9 +140,6 @@ class Trainer:
         log.info("Step %d: AP %.3f on %d images", self._state.step, scores["AP"], len(self._subset))
         self._log({"subset": {"images": len(self._subset), **scores}})
         self._schedule.subset_progress = self.progress
-        if self.progress >= 1:
-            self._writer.save_checkpoint()  # Resuming keeps only the lines that a checkpoint has.
-            self._writer.save_plot()
 
     def _step(self, stop: Event) -> None:
         state, began = self._state, time.monotonic()

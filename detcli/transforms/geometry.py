@@ -63,12 +63,14 @@ def place(size: tuple[int, int], input: InputSpec) -> Placement:
         top, left = (input_height - resized[0]) // 2, (input_width - resized[1]) // 2
         return Placement(size, resized, canvas, top, left)
     scale = min(min(canvas) / min(size), max(canvas) / max(size))
+    if fixed := input.fixed_canvas:
+        scale = min(scale, fixed[0] / height, fixed[1] / width)
     rounding = 0.5 if input.resize == "fit" else 0  # torchvision rounds down.
     resized = (max(int(height * scale + rounding), 1), max(int(width * scale + rounding), 1))
     if input.like_transformers:
         resized = _size_in_transformers(size, scale, input.size_divisor)
     padded_height, padded_width = (round_up(side, to=input.size_divisor) for side in resized)
-    return Placement(size, resized, (padded_height, padded_width))
+    return Placement(size, resized, fixed or (padded_height, padded_width))
 
 
 def _size_in_transformers(size: tuple[int, int], scale: float, divisor: int) -> tuple[int, int]:

@@ -10,32 +10,17 @@ import pytest
 from PIL import Image
 
 import detcli
-from detcli.cli.main import run
 from detcli.export import translations
 from tests.cli.test_commands import lines_of
 from tests.importers.test_darknet import IMPORT, NETWORKS, conv, pool, write_darknet
 from tests.inference.test_predict import assert_best_squares
 
 
-@pytest.fixture(scope="module")
-def exported(made_once):
-    def export(folder):
-        def fill(out):
-            assert run(["export", "--model", str(folder), "--out", str(out / "model.onnx")]) == 0
-
-        return made_once(f"{folder.name}-onnx", fill) / "model.onnx"
-
-    return export
-
-
-@pytest.fixture(params=["yolo_run", "mask_run"])
-def trained(request):
-    return request.getfixturevalue(request.param)
-
-
-def test_the_exported_file_scores_as_its_source(exported, trained, shapes):
-    source, copy = (detcli.evaluate(model, shapes) for model in (trained, exported(trained)))
-    for kind in source.keys() - {"max_detections"}:
+@pytest.mark.parametrize("flags", [(), ("--static",)])
+def test_the_exported_file_scores_as_its_source(exported, trained, shapes, flags):
+    file = exported(trained, *flags)
+    source, copy = (detcli.evaluate(model, shapes) for model in (trained, file))
+    for kind in source.keys() & {"bbox", "segm"}:
         assert source[kind]["AP"] > 0.01
         assert copy[kind]["AP"] == pytest.approx(source[kind]["AP"], abs=0.002)
 
@@ -106,7 +91,7 @@ def test_a_setting_that_is_part_of_the_graph_is_refused(cli, exported, yolo_run,
 def test_the_manuals_example_gives_detclis_boxes_and_masks(
     exported, mask_run, few_shapes, tmp_path
 ):
-    page = (Path(__file__).parents[2] / "docs/import-export.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/export.md").read_text()
     (program,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     Image.open(few_shapes / "train/train-0001.png").resize((300, 270)).save(
         photo := tmp_path / "a.png"
@@ -130,3 +115,31 @@ def test_other_classes_take_no_room_under_the_files_cap(cli, yolo_run, shapes):
     cli(*predict, "--model", "m.onnx", "--class", "square", "--out", "one")
     assert_best_squares(lines_of("one"), lines_of("all"))
     assert "pass --force" in cli("export", "--model", yolo_run, "--out", "m.onnx", code=2).err
+
+
+WITHOUT_TORCH = """
+import sys
+sys.modules["torch"] = None  # Importing it now fails.
+import detcli
+from detcli.cli.main import run
+model, folder = sys.argv[1:]
+detector = detcli.load(model, settings={"predict.tile": 64})
+assert sum(map(len, detector.predict_many(folder, score=0.05)))
+assert not run(["predict", folder, "--model", model, "--crops", "16", "--out", "found"])
+assert not run(["eval", "--data", folder, "--model", model, "--out", "report"])
+"""
+
+
+@pytest.mark.parametrize("flags", [(), ("--static",)])
+def test_an_exported_file_runs_without_pytorch(exported, trained, few_shapes, tmp_path, flags):
+    command = [sys.executable, "-c", WITHOUT_TORCH, exported(trained, *flags), few_shapes / "val"]
+    subprocess.run(command, check=True, cwd=tmp_path)
+    assert (tmp_path / "found/objects.csv").is_file()
+
+
+def test_export_tells_of_its_work_and_prints_only_the_path(cli, yolo_run):
+    outcome = cli("export", "--model", yolo_run, "--out", "m.onnx")
+    assert outcome.out == "m.onnx\n"
+    size = f"{Path('m.onnx').stat().st_size / 1e6:.2f} MB"
+    assert all(words in outcome.err for words in ("Tracing", "The check passed", size))
+    assert "already exported" in cli("export", "--model", "m.onnx", "--out", "n.onnx", code=2).err

@@ -85,6 +85,7 @@ def test_init_alone_picks_the_preset_of_our_own_families(cli, request, few_shape
 
 def test_an_exported_detector_gives_the_same_boxes(cli, checkpoint, few_shapes):
     model, photo = f"hf:{checkpoint('detr')}", few_shapes / "val/val-0001.png"
+    cli("export", "--model", model, "--static", "--out", "static.onnx")
     cli("export", "--model", model, "--out", "model.onnx")
     found, wanted = (detcli.load(each).predict(photo, score=0) for each in ("model.onnx", model))
     assert len(wanted)

@@ -3,10 +3,11 @@
 import cv2
 import numpy as np
 
+from detcli.inference.backend import Backend
 from detcli.structures.instances import Instances
 
 
-class WhiteBlobs:
+class WhiteBlobs(Backend):
     """A perfect detector, which is even surer of a piece than of a whole object."""
 
     feeding_threads, queue_depth = 2, 4

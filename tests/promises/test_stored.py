@@ -59,3 +59,14 @@ def test_a_run_folder_resumes_as_it_did(cli, stored):
     assert logged["losses"].keys() == wanted["losses"].keys()
     assert logged["loss"] == pytest.approx(sum(wanted["losses"].values()), rel=0.15)
     assert str(wanted["step"]) in cli("compare", run).out
+
+
+def test_a_model_file_from_the_hub_detects_what_it_did():
+    """Its weights have the names that `transformers` gave them, which a new version may change."""
+    folder = Path(__file__).parent
+    wanted = results(folder / "hub")
+    found = detcli.load(folder / "hub/detr.safetensors").predict(folder / wanted["photo"], score=0)
+    assert (
+        [d["label"] for d in found.to_dicts()] == [d["label"] for d in wanted["detections"]] != []
+    )
+    np.testing.assert_allclose(found.boxes, [d["box"] for d in wanted["detections"]], atol=0.05)

@@ -10,12 +10,9 @@ import torch
 from torch import Tensor, nn
 
 from detcli.config.hub import HubConfig
-from detcli.config.predict import PredictConfig
 from detcli.errors import UsageError, is_out_of_memory
 from detcli.models.hub.network import build_network
-from detcli.models.interface import SHARED_ROW, SPARE_ROW, Images, Model, Targets
-from detcli.models.selection import select_detections
-from detcli.structures.instances import Instances
+from detcli.models.interface import SHARED_ROW, SPARE_ROW, Images, OneStageModel, Targets
 
 # These ignore the padding that a mask marks, so they take any size, and their boxes are fractions
 # of the image. The boxes of all others are fractions of the whole canvas.
@@ -23,7 +20,7 @@ TAKES_PIXEL_MASK = ("detr", "table-transformer", "conditional_detr", "dab-detr",
 _CLASS_LAYER = re.compile("class_embed|class_labels_classifier|score_head")
 
 
-class HubDetector(Model):
+class HubDetector(OneStageModel):
     """Normalises the pixels, and converts boxes and labels. The losses are the library's own.
 
     Those are means over a batch's objects, and know neither crowds nor the weights of classes.
@@ -66,25 +63,11 @@ class HubDetector(Model):
                     raise
                 return {"detection": total}
 
-    def detect(
-        self,
-        images: Images,
-        options: PredictConfig | None = None,
-        wanted_classes: Tensor | None = None,
-    ) -> list[Instances[Tensor]]:
+    def candidates(self, images: Images) -> tuple[Tensor, Tensor]:
         output = self._run(images)
         centres, sizes = output.pred_boxes.float().split(2, dim=2)
         boxes = torch.cat([centres - sizes / 2, centres + sizes / 2], 2) * self._frames(images)
-        scores = self._scores(output.logits.float())
-        image_count, query_count, class_count = scores.shape
-        return select_detections(
-            boxes.reshape(-1, 1, 4).expand(-1, class_count, 4),
-            scores.flatten(0, 1),
-            torch.arange(image_count, device=boxes.device).repeat_interleave(query_count),
-            image_count,
-            options or PredictConfig(),
-            wanted_classes,
-        ).by_image()
+        return boxes, self._scores(output.logits.float())
 
     def class_rows(self) -> dict[str, Tensor]:
         rows = torch.full((self._label_count + 1,), SPARE_ROW)

@@ -122,12 +122,16 @@ class BoxHead(nn.Module):
     ) -> Detections:
         """The detections among a batch's proposals, clipped to the images' extents (N, 2)."""
         images, slots = torch.nonzero(proposals.is_filled).unbind(1)
-        rois = proposals.boxes[images, slots]
+        boxes, scores = self.candidates(pyramid, proposals.boxes[images, slots], images, extents)
+        return select_detections(boxes, scores, images, len(extents), options, wanted_classes)
+
+    def candidates(
+        self, pyramid: FeaturePyramid, rois: Tensor, images: Tensor, extents: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """For each class, a box (R, K, 4) and a score (R, K) from each of the ROIs (R, 4)."""
         logits, deltas = self(pyramid, rois, images)
         scores = logits.softmax(1)[:, 1 : 1 + self.class_count]
         boxes = clip_to(self.coder.decode(deltas, rois[:, None]), extents[images][:, None])
         shorter = torch.minimum(boxes[..., 2] - boxes[..., 0], boxes[..., 3] - boxes[..., 1])
         has_area = shorter > 0 if pyramid.aligned else shorter >= _TORCHVISIONS_SMALLEST_SIDE
-        return select_detections(
-            boxes, scores * has_area, images, len(extents), options, wanted_classes
-        )
+        return boxes, scores * has_area

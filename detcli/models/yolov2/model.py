@@ -5,15 +5,13 @@ import math
 import torch
 from torch import Tensor, nn
 
-from detcli.config.predict import PredictConfig
 from detcli.config.yolov2 import ConvLayer, DarknetConfig, YoloConfig
 from detcli.models.backbones.build import build_backbone
 from detcli.models.backbones.darknet import conv_unit, grid_size
 from detcli.models.backbones.interface import Backbone
 from detcli.models.backbones.top_down import TopDown
 from detcli.models.conv_unit import ConvUnit
-from detcli.models.interface import SHARED_ROW, Images, Model, Targets
-from detcli.models.selection import select_detections
+from detcli.models.interface import SHARED_ROW, Images, OneStageModel, Targets
 from detcli.models.yolov2.loss import region_loss
 from detcli.models.yolov2.region import VALUES_BEFORE_CLASSES, Region, decode_region
 from detcli.models.yolov2.voting import voted
@@ -35,7 +33,7 @@ class Neck(nn.Module):
         return self.convs(self.top_down(stages)[0])
 
 
-class YoloV2(Model):
+class YoloV2(OneStageModel):
     """Predicts a box, an objectness and class scores for each anchor in each cell of one grid."""
 
     anchors: Tensor  # (A, 2) of width and height, in cells
@@ -78,27 +76,15 @@ class YoloV2(Model):
         config = self.config
         return region_loss(region, targets, self.anchors, cell_size, config.loss, config.neighbours)
 
-    def detect(
-        self,
-        images: Images,
-        options: PredictConfig | None = None,
-        wanted_classes: Tensor | None = None,
-    ) -> list[Instances[Tensor]]:
+    def candidates(self, images: Images) -> tuple[Tensor, Tensor]:
         region, cell_size = self.region(images.pixels)
-        boxes, scores = (region.boxes * cell_size).flatten(1, 3), region.scores.flatten(1, 3)
-        image_count, slot_count, class_count = scores.shape
-        indices = torch.arange(image_count, device=boxes.device)[:, None]
-        detections = select_detections(
-            boxes.reshape(-1, 1, 4).expand(-1, class_count, 4),  # All classes share a slot's box.
-            scores.flatten(0, 1),
-            indices.expand(-1, slot_count).flatten(),
-            image_count,
-            options or PredictConfig(),
-            wanted_classes,
-        ).by_image()
-        if not (iou := self.config.vote_iou):
-            return detections
-        return [voted(found, boxes[i], scores[i], iou) for i, found in enumerate(detections)]
+        return (region.boxes * cell_size).flatten(1, 3), region.scores.flatten(1, 3)
+
+    def adjusted(
+        self, found: Instances[Tensor], boxes: Tensor, scores: Tensor
+    ) -> Instances[Tensor]:
+        iou = self.config.vote_iou
+        return voted(found, boxes, scores, iou) if iou else found
 
     def class_rows(self) -> dict[str, Tensor]:
         labels = torch.tensor([*[SHARED_ROW] * VALUES_BEFORE_CLASSES, *range(self.class_count)])

@@ -1,0 +1,83 @@
+"""Weights and features in 8 bits, by ONNX Runtime's quantiser."""
+
+import logging
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from onnxruntime import quantization
+
+from detcli.datasets.dataset import Dataset
+from detcli.inference.onnx_backend import Arrays, open_onnx
+from detcli.progress import tracked
+from detcli.transforms.geometry import square_input
+from detcli.transforms.preprocess import preprocess, square_of
+
+CALIBRATION_IMAGES = 64
+_LAYERS = ("Conv", "Gemm")
+_CHOICES = ("Shape", "TopK", "NonZero", "NonMaxSuppression", "Equal", "Greater")
+
+
+class _Calibration:
+    """The graph's inputs for some images, from which the quantiser learns each feature's range."""
+
+    def __init__(self, inputs: Iterator[Arrays]) -> None:
+        self._inputs = inputs
+
+    def get_next(self) -> Arrays | None:
+        return next(self._inputs, None)
+
+
+def quantise(source: Path, target: Path, images: Dataset) -> None:
+    """The result marks each rounding with a pair of nodes (QDQ), which other runtimes read too."""
+    graph = onnx.load(source)
+    rows = np.random.default_rng(0).permutation(len(images))[:CALIBRATION_IMAGES].tolist()
+    inputs = tracked(_inputs(source, images, rows), "Calibrating", len(rows))
+    # The quantiser talks through the root logger, and would give that a handler if it had none.
+    logging.root.addHandler(silence := logging.NullHandler())
+    try:
+        quantization.quantize_static(
+            source,
+            target,
+            _Calibration(inputs),
+            op_types_to_quantize=list(_LAYERS),
+            nodes_to_exclude=_last_layers(graph.graph),
+            per_channel=True,
+            # Without VNNI, a CPU's sums overflow unless the weights leave one bit unused.
+            reduce_range=True,
+            activation_type=quantization.QuantType.QUInt8,
+            extra_options={"CalibMovingAverage": True},
+        )
+    finally:
+        logging.root.removeHandler(silence)
+
+
+def _inputs(file: Path, images: Dataset, rows: list[int]) -> Iterator[Arrays]:
+    backend = open_onnx(file, "cpu")
+    input = backend.card.model.input_spec.replace(fixed_canvas=backend.fixed_canvas)
+    # With no threshold, the mask head always has boxes to work on.
+    options = backend.card.predict.replace(score=0.0)
+    for row in rows:
+        pixels, own = images.pixels(row, value_range=input.value_range), input
+        if side := options.tile_side:
+            top, left = (max(length - side, 0) // 2 for length in pixels.shape[:2])
+            pixels, own = square_of(pixels, left, top, side, input), square_input(input)
+        yield backend.inputs_for(preprocess(pixels, own), options)
+
+
+def _last_layers(graph: Any) -> list[str]:
+    """The layers that feed no other. Their outputs mix scores and coordinates, in ranges so far
+    apart that 8 bits would leave the boxes coarse."""
+    feeds_a_layer, last = set[str](), []
+    for node in reversed(graph.node):
+        is_hidden = not feeds_a_layer.isdisjoint(node.output)
+        if node.op_type in _LAYERS and not is_hidden:
+            last.append(node.name)
+        # What only chooses the boxes that a later layer reads does not feed it features.
+        if node.op_type == "RoiAlign":
+            feeds_a_layer.add(node.input[0])
+        elif (is_hidden and node.op_type not in _CHOICES) or node.op_type in (*_LAYERS, "MatMul"):
+            feeds_a_layer.update(node.input)
+    return last

@@ -1,0 +1,126 @@
+"""What each form of an exported file computes, with plain tensors in and out."""
+
+import torch
+from torch import Tensor, nn
+
+from detcli.config.predict import PredictConfig
+from detcli.inference.onnx_backend import OUTPUTS
+from detcli.models.interface import Images, Model, OneStageModel
+from detcli.models.maskrcnn.model import MaskRcnn
+from detcli.models.maskrcnn.rpn import RPNOutput
+from detcli.models.selection import Detections
+from detcli.ops.box_math import paired_iou
+from detcli.ops.boxes import clip_to
+from detcli.structures.instances import Instances
+
+LARGEST_TOP_K = 3840  # TensorRT's limit
+# NMS by a matrix grows with the square of its boxes. It gets this many for each detection.
+_CANDIDATES_PER_DETECTION = 10
+_NMS_ROUNDS = 12
+_SMALLEST_PROPOSAL = 1e-3
+_LEFT_OUT = -1e4  # a logit below any real one, which half precision can still hold
+
+
+class WholeStage(nn.Module):
+    """A model's `detect` for one image of any size."""
+
+    def __init__(self, model: Model, options: PredictConfig) -> None:
+        super().__init__()
+        self.model, self.options = model, options
+        self.output_names = OUTPUTS[: 5 if model.predicts_masks else 3]
+
+    def forward(
+        self, image: Tensor, extent: Tensor, score_threshold: Tensor, wanted_classes: Tensor
+    ) -> tuple[Tensor, ...]:
+        options = self.options.replace(score=score_threshold)
+        (found,) = self.model.detect(Images(image, extent[None]), options, wanted_classes)
+        return tuple(getattr(found, name) for name in self.output_names)
+
+
+class CandidatesStage(nn.Module):
+    """All boxes (1, S, 4) and their scores (1, S, K), before any threshold or NMS."""
+
+    def __init__(self, model: OneStageModel) -> None:
+        super().__init__()
+        self.model, self.output_names = model, OUTPUTS[:2]
+
+    def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:
+        return self.model.candidates(Images(image, torch.tensor([image.shape[2:]])))
+
+
+class PaddedStage(nn.Module):
+    """An R-CNN's `detect`, in which every list has a fixed length. Spare rows score 0.
+
+    Its masks are drawn for the boxes that NMS has chosen, so it cannot end before NMS.
+    """
+
+    def __init__(self, model: MaskRcnn, options: PredictConfig) -> None:
+        super().__init__()
+        self.model, self.options = model, options
+        self.output_names = OUTPUTS[: 5 if model.predicts_masks else 3]
+
+    def forward(self, image: Tensor) -> tuple[Tensor, ...]:
+        model, extents = self.model, torch.tensor([image.shape[2:]])
+        pyramid = model.pyramid(model.backbone(image))
+        rois, is_filled = self._proposals(model.rpn(pyramid, image.shape[2:]), extents)
+        boxes, scores = model.box_head.candidates(pyramid, rois, _first_image(rois), extents)
+        found = self._selected(boxes, scores * is_filled[:, None])
+        if model.mask_branch:
+            detections = Detections(found, _first_image(found.boxes), image_count=1)
+            found = model.mask_branch.detect(pyramid, detections).found
+        return tuple(getattr(found, name)[None] for name in self.output_names)
+
+    def _proposals(self, output: RPNOutput, extents: Tensor) -> tuple[Tensor, Tensor]:
+        """The boxes (P, 4) of `ops.proposals`, and which rows (P,) are filled."""
+        rpn, all_boxes, all_logits = self.model.rpn, [], []
+        for logits, deltas, anchors in zip(*output, strict=True):
+            best_logits, rows = _top(logits[0], rpn.config.pre_nms)
+            boxes = clip_to(rpn.coder.decode(deltas[0][rows], anchors[rows]), extents)
+            is_usable = (boxes[:, 2:] - boxes[:, :2]).amin(1) >= _SMALLEST_PROPOSAL
+            are_rivals = paired_iou(boxes[:, None], boxes) > rpn.config.nms_iou
+            all_boxes.append(boxes)
+            all_logits.append(best_logits.where(survivors(are_rivals, is_usable), _LEFT_OUT))
+        best_logits, rows = _top(torch.cat(all_logits), rpn.config.proposals)
+        return torch.cat(all_boxes)[rows], best_logits > _LEFT_OUT
+
+    def _selected(self, boxes: Tensor, scores: Tensor) -> Instances[Tensor]:
+        """`select_detections` with no threshold, for boxes (R, K, 4) and scores (R, K)."""
+        options = self.options
+        count = options.pre_nms_top_k or _CANDIDATES_PER_DETECTION * options.detection_cap
+        labels = torch.arange(scores.shape[1]).repeat(len(scores))
+        scores, rows = _top(scores.flatten(), count)
+        boxes, labels = boxes.flatten(0, 1)[rows], labels[rows]
+        are_rivals = paired_iou(boxes[:, None], boxes) > options.nms_iou
+        if not options.class_agnostic:
+            are_rivals = are_rivals & (labels[:, None] == labels)
+        scores, rows = _top(scores * survivors(are_rivals, scores > 0), options.detection_cap)
+        return Instances(boxes[rows], labels[rows], scores)
+
+
+def static_stage(model: Model, options: PredictConfig) -> CandidatesStage | PaddedStage:
+    if isinstance(model, OneStageModel):
+        return CandidatesStage(model)
+    assert isinstance(model, MaskRcnn)
+    return PaddedStage(model, options)
+
+
+def survivors(are_rivals: Tensor, is_usable: Tensor) -> Tensor:
+    """(B,): which of B boxes, best first, NMS keeps. `are_rivals` (B, B) says which overlap.
+
+    A box stays if no better one that stays is its rival. Each round of that rule settles one more
+    link of every chain of rivals (Cluster-NMS; Zheng et al., 2021), and real chains are short.
+    """
+    places = torch.arange(len(is_usable))
+    suppresses = (are_rivals & (places[:, None] < places)).float()
+    stays = is_usable[None]
+    for _ in range(_NMS_ROUNDS):
+        stays = is_usable & (stays.float() @ suppresses < 0.5)
+    return stays[0]
+
+
+def _top(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    return scores.topk(min(count, len(scores), LARGEST_TOP_K))
+
+
+def _first_image(boxes: Tensor) -> Tensor:
+    return torch.zeros(len(boxes), dtype=torch.int64)

@@ -1,0 +1,16 @@
+"""A made-up photo, for checking and timing a model where no real one is at hand."""
+
+import cv2
+import numpy as np
+
+from detcli.media.images import Pixels
+
+
+def patches(height: int, width: int) -> Pixels:
+    """Noise at several scales, so that no two places score alike."""
+    random = np.random.default_rng(0)
+    layers = [
+        cv2.resize(random.random((n, n, 3)), (width, height), interpolation=cv2.INTER_NEAREST)
+        for n in (3, 7, 23, 200)
+    ]
+    return (255 * np.average(layers, axis=0, weights=(4, 3, 2, 1))).astype(np.uint8)
