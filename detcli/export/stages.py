@@ -9,7 +9,7 @@ from detcli.models.interface import Images, Model, OneStageModel
 from detcli.models.maskrcnn.model import MaskRcnn
 from detcli.models.maskrcnn.rpn import RPNOutput
 from detcli.models.selection import Detections
-from detcli.ops.box_math import paired_iou
+from detcli.ops.box_math import box_area, intersection
 from detcli.ops.boxes import clip_to
 from detcli.structures.instances import Instances
 
@@ -74,27 +74,27 @@ class PaddedStage(nn.Module):
         """The boxes (P, 4) of `ops.proposals`, and which rows (P,) are filled."""
         rpn, all_boxes, all_logits = self.model.rpn, [], []
         for logits, deltas, anchors in zip(*output, strict=True):
-            best_logits, rows = _top(logits[0], rpn.config.pre_nms)
-            boxes = clip_to(rpn.coder.decode(deltas[0][rows], anchors[rows]), extents)
+            best_logits, *best = _top(rpn.config.pre_nms, logits[0], deltas[0], anchors)
+            boxes = clip_to(rpn.coder.decode(*best), extents)
             is_usable = (boxes[:, 2:] - boxes[:, :2]).amin(1) >= _SMALLEST_PROPOSAL
-            are_rivals = paired_iou(boxes[:, None], boxes) > rpn.config.nms_iou
+            are_rivals = _overlap(boxes, rpn.config.nms_iou)
             all_boxes.append(boxes)
             all_logits.append(best_logits.where(survivors(are_rivals, is_usable), _LEFT_OUT))
-        best_logits, rows = _top(torch.cat(all_logits), rpn.config.proposals)
-        return torch.cat(all_boxes)[rows], best_logits > _LEFT_OUT
+        best_logits, boxes = _top(rpn.config.proposals, torch.cat(all_logits), torch.cat(all_boxes))
+        return boxes, best_logits > _LEFT_OUT
 
     def _selected(self, boxes: Tensor, scores: Tensor) -> Instances[Tensor]:
         """`select_detections` with no threshold, for boxes (R, K, 4) and scores (R, K)."""
         options = self.options
         count = options.pre_nms_top_k or _CANDIDATES_PER_DETECTION * options.detection_cap
         labels = torch.arange(scores.shape[1]).repeat(len(scores))
-        scores, rows = _top(scores.flatten(), count)
-        boxes, labels = boxes.flatten(0, 1)[rows], labels[rows]
-        are_rivals = paired_iou(boxes[:, None], boxes) > options.nms_iou
+        scores, boxes, labels = _top(count, scores.flatten(), boxes.flatten(0, 1), labels)
+        are_rivals = _overlap(boxes, options.nms_iou)
         if not options.class_agnostic:
             are_rivals = are_rivals & (labels[:, None] == labels)
-        scores, rows = _top(scores * survivors(are_rivals, scores > 0), options.detection_cap)
-        return Instances(boxes[rows], labels[rows], scores)
+        scores = scores * survivors(are_rivals, scores > 0)
+        scores, boxes, labels = _top(options.detection_cap, scores, boxes, labels)
+        return Instances(boxes * (scores > 0)[:, None], labels, scores)
 
 
 def static_stage(model: Model, options: PredictConfig) -> CandidatesStage | PaddedStage:
@@ -118,8 +118,16 @@ def survivors(are_rivals: Tensor, is_usable: Tensor) -> Tensor:
     return stays[0]
 
 
-def _top(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    return scores.topk(min(count, len(scores), LARGEST_TOP_K))
+def _overlap(boxes: Tensor, iou: float) -> Tensor:
+    """(B, B): which pairs have more than that IoU. With no division, there is no NaN to handle."""
+    shared, areas = intersection(boxes[:, None], boxes), box_area(boxes)
+    return shared > iou * (areas[:, None] + areas - shared)
+
+
+def _top(count: int, scores: Tensor, *columns: Tensor) -> list[Tensor]:
+    """The highest scores, and the same rows of each column."""
+    best, rows = scores.topk(min(count, len(scores), LARGEST_TOP_K))
+    return [best, *(column.index_select(0, rows) for column in columns)]
 
 
 def _first_image(boxes: Tensor) -> Tensor:

@@ -76,10 +76,9 @@ class _WholeStage(OnnxBackend):
     """The usual export, which takes any size and gives finished detections."""
 
     def inputs_for(self, image: NetworkInput, options: PredictConfig) -> Arrays:
-        inputs = super().inputs_for(image, options) | {
-            "extent": np.array(image.placement.extent, np.int64),
-            "score_threshold": np.array(options.threshold, np.float32),
-        }
+        inputs = super().inputs_for(image, options)
+        inputs["extent"] = np.array(image.placement.extent, np.int64)
+        inputs["score_threshold"] = np.array(options.threshold, np.float32)
         optional_inputs = [value.name for value in self._session.get_overridable_initializers()]
         if options.classes and WANTED in optional_inputs:
             inputs[WANTED] = np.array(options.wanted(self.card.classes))

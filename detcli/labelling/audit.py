@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from detcli.datasets.checks import near_duplicates
 from detcli.datasets.dataset import Dataset
 from detcli.structures.box_overlap import box_areas, intersection, pairwise_iou
-from detcli.structures.instances import Objects
+from detcli.structures.instances import Objects, concatenate
 
 Kind = Literal["wrong class", "missing", "spurious", "loose box", "duplicate"]
 
@@ -26,6 +26,7 @@ _SURE_PERCENTILE = 75
 # A model misses objects and misjudges edges far more often than it is sure of what is not there.
 _WEIGHT_OF_SPURIOUS, _WEIGHT_OF_LOOSE = 0.6, 0.8
 _LEAST_SCORE = 0.1
+_SIMILAR_SCORE = 1.1  # Detections within this factor of one another's score are judged together.
 
 
 class Finding(NamedTuple):
@@ -60,6 +61,9 @@ class _Scale(NamedTuple):
 
     sure_score: float
     recalls: NDArray[Any]  # (K,): the share of each class's labels for which it sees something
+    # For each class, the sorted scores of its detections, and of those that lie on some label.
+    detected: list[NDArray[Any]]
+    labelled: list[NDArray[Any]]
 
     @classmethod
     def of(cls, images: Sequence["_Image"], class_count: int) -> "_Scale":
@@ -68,7 +72,27 @@ class _Scale(NamedTuple):
         sure = max(float(np.percentile(support, _SURE_PERCENTILE)) if len(support) else 1, 1e-3)
         # Two more labels, which it misses, keep a class with few from looking reliable.
         totals = np.bincount(labels, minlength=class_count) + 2
-        return cls(sure, np.bincount(labels, support > sure / 2, class_count) / totals)
+        recalls = np.bincount(labels, support > sure / 2, class_count) / totals
+        found = concatenate([image.found for image in images])
+        assert found.scores is not None
+        is_labelled = np.concatenate([image.nearest >= _SAME_OBJECT for image in images])
+        by_class = [found.labels == label for label in range(class_count)]
+        detected = [np.sort(found.scores[rows]) for rows in by_class]
+        labelled = [np.sort(found.scores[rows & is_labelled]) for rows in by_class]
+        return cls(sure, recalls, detected, labelled)
+
+    def precision(self, label: int, score: float) -> float:
+        """The share of a class's other detections of about this score that lie on a label.
+
+        Where it is low, the model is easily fooled, and one more that has no label means little.
+        """
+        bounds = [score / _SIMILAR_SCORE, score * _SIMILAR_SCORE]
+        labelled, detected = (
+            np.diff(np.searchsorted(scores[label], bounds)).item()
+            for scores in (self.labelled, self.detected)
+        )
+        # The detection itself is given the benefit of the doubt.
+        return (labelled + 1) / max(detected, 1)
 
     def belief(self, score: Any) -> Any:
         """From 0 to 1. It still rises past the sure score, so that findings do not tie."""
@@ -76,7 +100,10 @@ class _Scale(NamedTuple):
 
 
 class _Image:
-    """One image's labels against its detections. `support` is the model's score for each label."""
+    """One image's labels against its detections.
+
+    `support` is the model's score for each label, and `nearest` each detection's best IoU with one.
+    """
 
     def __init__(
         self,
@@ -88,8 +115,9 @@ class _Image:
     ) -> None:
         assert found.scores is not None and truth.crowd is not None
         self._index, self._classes = index, classes
-        self._found, self._scores = found, found.scores.astype(np.float64)
-        self._all_boxes, self._crowds = truth.boxes, truth.boxes[truth.crowd]
+        self.found, self._scores = found, found.scores.astype(np.float64)
+        self._crowds = truth.boxes[truth.crowd]
+        self.nearest = pairwise_iou(truth.boxes, found.boxes).max(0, initial=0)
         is_judged = ~truth.crowd & (in_model[truth.labels] >= 0)
         self._boxes, self.labels = truth.boxes[is_judged], in_model[truth.labels[is_judged]]
         self._ious = pairwise_iou(self._boxes, found.boxes)  # (M, D)
@@ -109,8 +137,8 @@ class _Image:
             if detection is None:
                 return Finding(self._index, kind, self._boxes[row], name, None, score)
             suggested, box = (
-                self._classes[self._found.labels[detection]],
-                self._found.boxes[detection],
+                self._classes[self.found.labels[detection]],
+                self.found.boxes[detection],
             )
             return Finding(self._index, kind, self._boxes[row], name, suggested, score, box)
 
@@ -135,9 +163,7 @@ class _Image:
                 yield finding(kind, score, best)  # type: ignore[arg-type]
 
     def _missing(self, scale: _Scale) -> Iterator[Finding]:
-        boxes, beliefs = self._found.boxes, scale.belief(self._scores)
-        ious = pairwise_iou(self._all_boxes, boxes)
-        nearest = ious.max(0, initial=0)
+        boxes, beliefs, nearest = self.found.boxes, scale.belief(self._scores), self.nearest
         is_ignored = (intersection(self._crowds[:, None], boxes) > box_areas(boxes) / 2).any(0)
         # Beside a label that has its own detection, another may well be a neighbour. Beside one
         # that has none, it is that label's box or class that is in doubt.
@@ -149,9 +175,10 @@ class _Image:
             # One object may be detected as several classes, and is named once.
             if not (pairwise_iou(boxes[named], boxes[row : row + 1]) >= _SAME_OBJECT).any():
                 named.append(row)
-                suggested = self._classes[self._found.labels[row]]
+                label = self.found.labels[row]
                 score = beliefs[row] * (1 - nearest[row] / _SAME_OBJECT)
-                yield Finding(self._index, "missing", boxes[row], None, suggested, score)
+                score *= scale.precision(label, self._scores[row])
+                yield Finding(self._index, "missing", boxes[row], None, self._classes[label], score)
 
 
 def _duplicates(dataset: Dataset) -> Iterator[Finding]:

@@ -57,3 +57,15 @@ def test_the_command_ranks_planted_errors_first_and_changes_no_label(cli, yolo_r
     assert len(planted - first) <= 1
     assert Path("audit/findings.html").read_text().count("<img") == len(lines)
     assert file.read_text() == text
+
+
+def test_a_class_that_the_model_often_imagines_is_doubted(tmp_path):
+    labels = [("cat", box(slot)) for slot in range(8)] + [("dog", box(8)), ("dog", box(9))]
+    photo(tmp_path / "a.jpg", (2000, 40))
+    dataset = Read(lay_out(tmp_path, {"a.xml": voc(objects=labels, size=(2000, 40))})).only
+    # One cat and six dogs have no label, and the cat has the lowest score of all.
+    slots, is_dog = range(17), [0] * 8 + [1] * 8 + [0]
+    boxes = np.array([box(slot) for slot in slots], float)
+    found = Instances(boxes, np.array(is_dog), np.linspace(0.84, 0.8, len(slots)))
+    findings = audit(dataset, [found], ["cat", "dog"])
+    assert [finding.suggested for finding in findings] == ["cat"] + ["dog"] * 6

@@ -107,6 +107,7 @@ def output_lines():
     printed = {
         "eval": json.loads(run("eval", "--model", RUN, "--json")),
         "data check": json.loads(checked),
+        "bench": json.loads(run("bench", "--model", RUN.parent / "yolov2.onnx", "--json")),
         "doctor": doctor | {"devices": [], "checks": []},  # Their keys follow the machine.
     }
     for command, value in printed.items():
