@@ -46,9 +46,9 @@ if "$work/newest/bin/pip" list | cat - <("$work/older/bin/pip" list) | grep -Ei 
   exit 1
 fi
 
-echo "That wheel with the hub extra, which brings torchvision along"
-install newest "$wheel[hub]"
-use newest compiled hub
+echo "That wheel with the extras, of which hub brings torchvision along"
+install newest "$wheel[hub,onnx]"
+use newest compiled hub onnx
 
 echo "From git, with no OpenMP and no nvcc"
 from_git=(--no-deps --force-reinstall --no-cache-dir "git+file://$work/clone")

@@ -1,7 +1,8 @@
 """Uses an installed detcli as a user would, with both families, in a temporary folder.
 
 Usage: use_installed.py compiled|reference, which is how its CPU ops must run.
-With `hub` after that, it also uses that extra, which downloads two models.
+With `hub` after that, it also uses that extra, which downloads two models. With `onnx`, it runs
+static exports in OpenCV, which must be version 5.
 """
 
 import json
@@ -11,6 +12,9 @@ import sys
 import sysconfig
 import tempfile
 from pathlib import Path
+
+import cv2
+import numpy as np
 
 import detcli
 
@@ -35,6 +39,9 @@ def main(ops: str, *extras: str) -> None:
             assert len(Path(folder, f"{preset}-found/objects.csv").read_bytes().splitlines()) > 20
         run("data audit runs/smoke-maskrcnn/data --split val --out audit")
         assert Path(folder, "audit/findings.html").is_file()
+        for preset in ("smoke-yolov2", "smoke-maskrcnn") if "onnx" in extras else ():
+            run(f"export --model runs/{preset} --static --out {preset}.onnx")
+            compare_runtimes(str(Path(folder, f"{preset}.onnx")))
         if "hub" in extras:
             shapes, brief = (
                 "runs/smoke-yolov2/data",
@@ -44,6 +51,16 @@ def main(ops: str, *extras: str) -> None:
             run(f"predict {shapes}/val/val-0001.png --score 0 --refine --out refined")
             assert '"counts"' in Path(folder, "refined/predictions.jsonl").read_text()
     print("It works:", report["versions"], f"on {ops} ops,", report["devices"]["cpu"])
+
+
+def compare_runtimes(file: str) -> None:
+    import onnxruntime
+
+    session, network = onnxruntime.InferenceSession(file), cv2.dnn.readNetFromONNX(file)
+    image = np.random.default_rng(0).random(session.get_inputs()[0].shape, np.float32)
+    network.setInput(image)
+    (wanted,) = session.run(["scores"], {"image": image})
+    np.testing.assert_allclose(network.forward("scores"), wanted, atol=1e-4)
 
 
 if __name__ == "__main__":

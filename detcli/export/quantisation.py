@@ -7,16 +7,20 @@ from typing import Any
 
 import numpy as np
 import onnx
+import onnxruntime
 from onnxruntime import quantization
 
 from detcli.datasets.dataset import Dataset
-from detcli.inference.onnx_backend import Arrays, open_onnx
+from detcli.inference.onnx_backend import ERRORS_ONLY, Arrays, open_onnx
 from detcli.progress import tracked
 from detcli.transforms.geometry import square_input
 from detcli.transforms.preprocess import preprocess, square_of
 
 CALIBRATION_IMAGES = 64
 _LAYERS = ("Conv", "Gemm")
+# The first layers have few weights, yet in a ResNet-18 nearly all the loss comes from rounding
+# those. Five are its stem and its first stage.
+_FIRST_LAYERS = 5
 _CHOICES = ("Shape", "TopK", "NonZero", "NonMaxSuppression", "Equal", "Greater")
 
 
@@ -32,9 +36,11 @@ class _Calibration:
 
 def quantise(source: Path, target: Path, images: Dataset) -> None:
     """The result marks each rounding with a pair of nodes (QDQ), which other runtimes read too."""
-    graph = onnx.load(source)
+    graph = onnx.load(source).graph
+    layers = [node.name for node in graph.node if node.op_type in _LAYERS]
     rows = np.random.default_rng(0).permutation(len(images))[:CALIBRATION_IMAGES].tolist()
     inputs = tracked(_inputs(source, images, rows), "Calibrating", len(rows))
+    onnxruntime.set_default_logger_severity(ERRORS_ONLY)  # The quantiser opens sessions too.
     # The quantiser talks through the root logger, and would give that a handler if it had none.
     logging.root.addHandler(silence := logging.NullHandler())
     try:
@@ -43,7 +49,7 @@ def quantise(source: Path, target: Path, images: Dataset) -> None:
             target,
             _Calibration(inputs),
             op_types_to_quantize=list(_LAYERS),
-            nodes_to_exclude=_last_layers(graph.graph),
+            nodes_to_exclude=[*layers[:_FIRST_LAYERS], *_last_layers(graph)],
             per_channel=True,
             # Without VNNI, a CPU's sums overflow unless the weights leave one bit unused.
             reduce_range=True,

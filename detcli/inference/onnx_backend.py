@@ -28,6 +28,7 @@ INPUTS = ["image", "extent", "score_threshold"]
 # An input with a default, which is all classes. Programs that do not know it leave it out.
 WANTED = "wanted_classes"
 OUTPUTS = ["boxes", "scores", "labels", "masks", "mask_scores"]
+ERRORS_ONLY = 3  # as a severity of ONNX Runtime's log
 MISSING_EXTRA = "ONNX needs an extra. In detcli's clone, run: pip install '.[onnx]'"
 
 
@@ -153,8 +154,10 @@ def _open_session(file: Path, device: str) -> Any:
             f"ONNX Runtime has no {device} here. Use --device cpu, or onnxruntime-gpu."
         )
     refuse_impostor(file)
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = ERRORS_ONLY  # It would warn of the optional input.
     try:
-        return onnxruntime.InferenceSession(file, providers=providers)
+        return onnxruntime.InferenceSession(file, options, providers=providers)
     except Exception as error:  # Its errors have no base class of their own.
         raise FileError(file, f"cannot be loaded ({error}). Export or copy it again.") from error
 

@@ -66,7 +66,8 @@ class Review(Output):
         entries = [*self._images, *_by_doubt(self._frames)[:_MOST_FRAMES]]
         # An image with no detections is either empty or wholly missed, so it is as doubtful as the
         # others are full.
-        usual = float(np.mean([entry.detections for entry in entries])) if entries else 0
+        counts = [entry.detections for entry in entries if entry.detections]
+        usual = float(np.mean(counts)) if counts else 0
         entries = [entry if entry.detections else entry._replace(doubt=usual) for entry in entries]
         columns = ["image", "frame", "doubt", "detections", "near duplicate"]
         with closing(Table(self._folder, self.FILE, columns)) as table:

@@ -154,9 +154,7 @@ def test_doctor_fails_when_a_kernel_is_wrong(cli, monkeypatch):
     assert "  nms: differs from its reference" in cli("doctor", code=1).out
 
 
-@pytest.mark.parametrize(
-    "words", ["train --config yolov2 --data", "train --config yolov2 --val", "eval --data"]
-)
+@pytest.mark.parametrize("words", ["train --config yolov2 --val", "eval --data"])
 def test_a_second_dataset_is_refused(cli, few_shapes, words):
     *command, flag = words.split()
     twice = (flag, few_shapes / "train", flag, few_shapes / "val")

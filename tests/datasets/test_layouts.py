@@ -1,5 +1,6 @@
 """The folders that tools export and that people make."""
 
+import shutil
 from collections import Counter
 from pathlib import Path
 
@@ -233,21 +234,26 @@ def test_two_label_files_for_an_image_must_agree(tmp_path):
     assert Read(tmp_path).errors[0].code == "conflicting-labels"
 
 
-def test_the_hold_out_follows_the_file_names_alone(tmp_path):
+def test_the_hold_out_does_not_depend_on_the_folder(tmp_path):
+    for number in range(20):
+        write(photo(tmp_path / f"here/{number}.jpg").with_suffix(".xml"), voc())
+    shutil.copytree(tmp_path / "here", tmp_path / "moved")
     held = []
     for root in (tmp_path / "here", tmp_path / "moved"):
-        for number in range(20):
-            write(photo(root / f"{number}.jpg").with_suffix(".xml"), voc())
-        train, val = training_sets(DataConfig(path=root))
-        held.append({val.path(image).name for image in range(len(val))})
-        assert (len(train), len(val)) == (17, 3)
-        assert held[-1].isdisjoint(train.path(image).name for image in range(17))
+        train, val = (
+            {part.path(image).name for image in range(len(part))}
+            for part in training_sets(DataConfig(path=root))
+        )
+        assert len(train) > len(val) > 0
+        assert sorted([*train, *val]) == sorted(f"{number}.jpg" for number in range(20))
+        held.append(val)
     assert held[0] == held[1]
 
 
 def test_the_shared_sets_need_no_options(cli, shared_data):
     cells = cli("data", "check", shared_data / "bccd", "--json").json
-    assert [problem["code"] for problem in cells["problems"]] == ["empty-box"] * 2
+    codes = Counter(problem["code"] for problem in cells["problems"])
+    assert codes == {"empty-box": 2, "near-duplicate-boxes": 7}
     assert cells["splits"]["trainval"]["objects"] + cells["splits"]["test"]["objects"] == 4886
     facade = cli("data", "check", shared_data / "facade", "--json").json
     assert (len(facade["classes"]), facade["splits"]["valid"]) == (

@@ -1,8 +1,9 @@
+import sys
+
 import cv2
 import numpy as np
 import onnx
 import onnxruntime
-import openvino
 import pytest
 import torch
 import torchvision
@@ -41,6 +42,10 @@ def in_opencv(file, image, names):
 
 
 def in_openvino(file, image, names):
+    # On import, OpenVINO reports its use to Intel unless it cannot import this package.
+    sys.modules["openvino_telemetry"] = None
+    import openvino
+
     model = openvino.Core().compile_model(file, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
     return [model(image)[name] for name in names]
 

@@ -53,6 +53,19 @@ def test_photos_with_no_detections_get_a_warning(cli, yolo_run, few_shapes):
     assert "10 images have no detections" in cli(*words, "--score", 1).err
 
 
+def test_photos_with_nothing_found_stay_doubtful_where_they_are_many(tmp_path):
+    review, random = Review(output(tmp_path), [0.3]), np.random.default_rng(0)
+    for name, count in [("found", 1), ("missed", 0), ("missed", 0), ("missed", 0)]:
+        found = Instances(
+            np.array([[0, 0, 4, 4]])[:count], np.zeros(count, int), np.full(count, 0.4)
+        )
+        review.add(Frame(name, Path(name), random.integers(0, 255, (16, 16, 3), np.uint8)), found)
+    review.close()
+    rows = csv.DictReader((tmp_path / "review.csv").read_text("utf-8-sig").splitlines())
+    # The one detection has a seventh of the margin that it could have, and (6/7)^2 is 0.735.
+    assert [float(row["doubt"]) for row in rows] == [1, 1, 1, 0.735]
+
+
 def test_the_most_doubtful_come_first_and_near_duplicates_last(tmp_path):
     def picture(seed):
         return np.random.default_rng(seed).integers(0, 200, (8, 8, 3), np.uint8).repeat(9, 0)

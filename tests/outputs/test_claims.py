@@ -7,6 +7,7 @@ from contextlib import chdir
 from pathlib import Path
 
 import pytest
+import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -34,9 +35,14 @@ def names(folder):
 
 
 def as_released(folder):
-    """detcli 0.1 wrote the same files, and no record of them."""
-    for record in Path(folder).glob(".detcli-*"):
-        record.unlink()
+    """detcli 0.1 wrote no record of its files, no review.csv, and no stand-in YOLO splits."""
+    for file in [*Path(folder).glob(".detcli-*"), *Path(folder).glob("review.csv")]:
+        file.unlink()
+    for file in Path(folder).rglob("data.yaml"):
+        entries = yaml.safe_load(file.read_text())
+        for split in entries.pop("stand_in_splits", ()):
+            del entries[split]
+        file.write_text(yaml.safe_dump(entries, sort_keys=False))
 
 
 @pytest.fixture
@@ -168,7 +174,7 @@ def test_force_replaces_all_of_the_earlier_predictions_and_nothing_else(cli, set
     for name in mine:
         write(f"p/{name}", "mine")
     cli(*predict, "ds/val/val-0001.png", "--force")
-    fresh = ["images.csv", "images/val-0001.jpg", "objects.csv", "predictions.jsonl"]
+    fresh = ["images.csv", "images/val-0001.jpg", "objects.csv", "predictions.jsonl", "review.csv"]
     assert names("p") == sorted([*mine, *fresh])
     assert not Path("p/dataset").exists()
 
