@@ -4,6 +4,7 @@ A resample draws N of the N images at random, with repeats. Matching is by image
 done again: each detection simply counts as often as its image was drawn.
 """
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,8 +17,9 @@ Interval = list[float] | None  # low and high
 
 _IOUS = np.linspace(0.5, 0.95, 10)
 _RECALL_STEPS = 100
+_THREADS = 2  # Each holds several arrays of a class's detections by the resamples.
 # More resamples steady the ends of an interval. A large set's is narrow, so it can do with fewer.
-_FEWEST_RESAMPLES, _MOST_RESAMPLES, _RESAMPLED_OBJECTS = 200, 1000, 500_000
+_FEWEST_RESAMPLES, _MOST_RESAMPLES, _RESAMPLED_OBJECTS = 100, 1000, 500_000
 
 
 class Resampled(NamedTuple):
@@ -55,20 +57,27 @@ def resampled(evaluation: Evaluation) -> Resampled:
         verdicts = [evaluation.verdicts(iou) for iou in _IOUS.tolist()]
     ranking = np.lexsort([evaluation.image_ids[images], -evaluation.scores])
     ranked_labels, is_scored = found.labels[ranking], evaluation.is_scored
-    sums, class_counts = np.zeros((len(_IOUS), times.shape[1])), np.zeros(times.shape[1])
-    for label in np.unique(truth.objects.labels[is_scored]):
+
+    def of_class(label: int) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+        """Its AP, (IoUs, B), and the resamples that hold an object of it, (B,)."""
         objects = times[owners[is_scored & (truth.objects.labels == label)]].sum(0)
         rows = ranking[ranked_labels == label]
         weights = times[images[rows]]
-        kept = _running_sums(weights)
-        for total, (is_counted, found_objects) in zip(sums, verdicts, strict=True):
+        kept, by_iou = _running_sums(weights), []
+        for is_counted, found_objects in verdicts:
             hits = np.flatnonzero(found_objects[rows] >= 0)
             ignored = np.flatnonzero(~is_counted[rows])
             counted = kept[hits + 1]
             if len(ignored):
                 counted -= _running_sums(weights[ignored])[np.searchsorted(ignored, hits)]
-            total += _average_precision(_running_sums(weights[hits])[1:], counted, objects)
-        class_counts += objects > 0
+            by_iou.append(_average_precision(_running_sums(weights[hits])[1:], counted, objects))
+        return np.array(by_iou), objects > 0
+
+    sums, class_counts = np.zeros((len(_IOUS), times.shape[1])), np.zeros(times.shape[1])
+    with ThreadPoolExecutor(_THREADS) as pool:
+        for own, is_present in pool.map(of_class, np.unique(truth.objects.labels[is_scored])):
+            sums += own
+            class_counts += is_present
     with np.errstate(invalid="ignore"):
         by_iou = sums / class_counts
     return Resampled(by_iou.mean(0), by_iou[0])
