@@ -33,8 +33,10 @@ data:
 
 augment:
   flip: 0.5
-  scale: [0.67, 1.4]
-  stretch: 0.2
+  flip_vertical: auto  # only where small objects are seen from above
+  quarter_turn: auto
+  scale: auto  # 0.67 to 1.4, and less where the objects keep one size
+  stretch: auto
   shift: 0.12
   hue: 0.03
   saturation: 1.5

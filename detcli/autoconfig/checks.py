@@ -9,12 +9,13 @@ import numpy as np
 from detcli.autoconfig.statistics import DatasetStatistics
 from detcli.config.augment import AugmentConfig
 from detcli.config.model import InputSpec
+from detcli.config.section import is_auto
 from detcli.datasets.dataset import Dataset
 from detcli.datasets.problems import Problems
 
 # No model has a grid finer than this many pixels, so a thinner object is seldom found.
 _SMALLEST_SIDE = 4
-_MIRRORED = {
+MIRRORED = {
     "flip": {"left": "right", "clockwise": "counterclockwise", "cw": "ccw", "west": "east"},
     "flip_vertical": {"up": "down", "top": "bottom", "upper": "lower", "north": "south"},
 }
@@ -38,17 +39,27 @@ def check_flips(
     classes: Sequence[str], augment: AugmentConfig, place: Path, problems: Problems
 ) -> None:
     """Warn of two classes whose names say that a mirror turns one into the other."""
+    for key in MIRRORED:
+        chance = getattr(augment, key)
+        if not chance or is_auto(chance):  # `auto` never flips such classes.
+            continue
+        for name, twin in mirrored_classes(classes, key):
+            message = (
+                f"training mirrors images, which makes a {name} look like a {twin} and teaches "
+                f"the model to confuse them. Pass --set augment.{key}=0."
+            )
+            problems.warn("mirrored-classes", place, message)
+
+
+def mirrored_classes(classes: Sequence[str], key: str) -> list[tuple[str, str]]:
+    """The pairs of classes that a flip swaps. `key` is one of `MIRRORED`."""
     # A capital starts a word too, as in TurnLeft.
     words = {
         name: re.findall(r"[A-Z]?[a-z]+|[A-Z]+|\w", name.replace("_", " ")) for name in classes
     }
     by_words = {tuple(map(str.lower, own)): name for name, own in words.items()}
-    for key, opposites in _MIRRORED.items():
-        for own, name in by_words.items() if getattr(augment, key) else ():
-            twin = by_words.get(tuple(opposites.get(word, word) for word in own), name)
-            if twin != name:
-                message = (
-                    f"training mirrors images, which makes a {name} look like a {twin} and teaches "
-                    f"the model to confuse them. Pass --set augment.{key}=0."
-                )
-                problems.warn("mirrored-classes", place, message)
+    twins = {
+        name: by_words.get(tuple(MIRRORED[key].get(word, word) for word in own), name)
+        for own, name in by_words.items()
+    }
+    return [(name, twin) for name, twin in twins.items() if twin != name]

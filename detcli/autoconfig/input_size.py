@@ -35,10 +35,13 @@ _SPEED_WITH_MASKS = 0.75
 _MOST_ASPECT = 16
 # The long side is rounded down if that cuts no more than this share of one `size_divisor`.
 _ROUNDING_SLACK = 0.25
-# A patchwork has two pieces along each side, and each has room for twice a large object. Tuned.
-_PATCHWORK_IN_OBJECTS, _SMALLEST_PATCHWORK = 4, 256
-# A patchwork that is larger than this share of the input saves too little to pay. A judgement.
-_LARGEST_PATCHWORK_SHARE = 0.5
+# A patchwork has two pieces along each side, and each has room for a large object. Tuned.
+_PATCHWORK_IN_OBJECTS, _SMALLEST_PATCHWORK = 2, 256
+# It pays only where the input's scale is this many times a large object's side, and the patchwork
+# takes no more than this share of the input. Both are judgements.
+_LEAST_INPUT_IN_OBJECTS, _LARGEST_PATCHWORK_SHARE = 5.7, 0.5
+# Pixels cost no steps with patchwork, so small objects are enlarged to this scale. Tuned.
+_OBJECT_SCALE_WITH_PATCHWORK = 35
 
 
 class _Budget(NamedTuple):
@@ -90,7 +93,9 @@ def _sized_input(config: Config, data: DatasetStatistics, budget: _Budget) -> In
     def bounded(scale: float, largest: int) -> InputSpec:
         return _shaped(input, data, min(max(scale, smallest), largest, _MOST_ENLARGEMENT * native))
 
-    detailed = bounded(ample, budget.largest_input_with_patchwork)
+    detailed = bounded(
+        _OBJECT_SCALE_WITH_PATCHWORK * input_per_object, budget.largest_input_with_patchwork
+    )
     if _patchwork_side(detailed, data) if is_auto(patchwork) else patchwork:
         return detailed
     rate = budget.pixels_per_minute * (_SPEED_WITH_MASKS if learns_masks else 1)
@@ -124,4 +129,6 @@ def _patchwork_side(input: InputSpec, data: DatasetStatistics) -> int | None:
     """None where the objects are too large for a patchwork to pay."""
     large = data.quantile(data.sizes_in(input).max(1), LARGE_QUANTILE)
     side = round_up(max(_PATCHWORK_IN_OBJECTS * large, _SMALLEST_PATCHWORK), to=input.size_divisor)
-    return side if side**2 <= _LARGEST_PATCHWORK_SHARE * math.prod(input.size) else None
+    area = math.prod(input.size)
+    are_small = _LEAST_INPUT_IN_OBJECTS * large <= math.sqrt(area)
+    return side if are_small and side**2 <= _LARGEST_PATCHWORK_SHARE * area else None

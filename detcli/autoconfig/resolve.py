@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from detcli.autoconfig import hub, maskrcnn, yolov2
+from detcli.autoconfig.augmentation import resolve_augment
 from detcli.autoconfig.batch_size import resolve_batch_size
 from detcli.autoconfig.checks import check_flips, check_object_sizes
 from detcli.autoconfig.hardware import Hardware
@@ -38,6 +39,7 @@ def resolve(config: Config, dataset: Dataset, hardware: Hardware) -> Config:
     resolved = resolve_batch_size(resolve_input(config, data, hardware), data, hardware)
     resolved = resolved.replace(
         model=_MODEL_RULES[config.model.family](resolved.model, data),
+        augment=resolve_augment(resolved.augment, resolved.model.input_spec, data, dataset.classes),
         predict=_resolve_predict(config, data),
     )
 
@@ -47,7 +49,7 @@ def resolve(config: Config, dataset: Dataset, hardware: Hardware) -> Config:
             log.info("From the data: %s = %s", key, after[key])
     problems, place = Problems(), config.data.path or dataset.path(0)
     check_object_sizes(dataset, resolved.model.input_spec, place, problems)
-    check_flips(dataset.classes, config.augment, place, problems)
+    check_flips(dataset.classes, resolved.augment, place, problems)
     problems.report()
     return resolved
 

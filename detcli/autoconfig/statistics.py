@@ -25,6 +25,7 @@ class DatasetStatistics:
 
     image_sizes: NDArray[np.int64]  # (N, 2) of height and width
     object_sizes: NDArray[np.float64]  # (M, 2) of width and height, in the image's pixels
+    object_labels: NDArray[np.int64]  # (M,)
     object_images: NDArray[np.int64]  # (M,): the image that each object is in
     object_weights: NDArray[np.float64]  # (M,), adding up to 1: each class counts alike, as in AP
     has_masks: bool
@@ -37,6 +38,7 @@ class DatasetStatistics:
         return cls(
             image_sizes=dataset.images.sizes,
             object_sizes=boxes[:, 2:] - boxes[:, :2],
+            object_labels=labels,
             object_images=dataset.owners[is_object],
             object_weights=weights / weights.sum(),
             has_masks=dataset.has_masks,

@@ -11,9 +11,10 @@ class AugmentConfig(Section):
     """The random changes to each training image. docs/config.md explains every key."""
 
     flip: Fraction = 0.5
-    flip_vertical: Fraction = 0.0
-    scale: Range = (1.0, 1.0)
-    stretch: Fraction = 0.0
+    flip_vertical: OrAuto[Fraction] = 0.0
+    quarter_turn: OrAuto[Fraction] = 0.0
+    scale: OrAuto[Range] = (1.0, 1.0)
+    stretch: OrAuto[Fraction] = 0.0
     shift: Fraction = 0.0
     rotate: Annotated[float, Field(ge=0, le=180)] = 0.0
     hue: Annotated[float, Field(ge=0, le=0.5)] = 0.0

@@ -95,6 +95,9 @@ def random_affine(
     angle = np.radians(random.uniform(-config.rotate, config.rotate))
     shift = random.uniform(-config.shift, config.shift, 2) * (width, height)
     cos, sin = np.cos(angle), np.sin(angle)
+    # Nothing is drawn where it is off, so that a stored run goes on with the same images.
+    if config.quarter_turn and random.random() < config.quarter_turn:
+        cos, sin = -sin, cos
     return (
         translation(*(centre + shift))
         @ np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
@@ -114,7 +117,7 @@ def move_objects(objects: Objects, matrix: NDArray[Any], window: Sequence[int]) 
         masks = [mask and mask.moved(matrix) for mask in objects.masks]
         objects = replace(objects, masks=object_array(masks))
         # The box around a rotated box is too wide, and a mask knows better.
-        for row, mask in enumerate(masks if matrix[0, 1] else []):
+        for row, mask in enumerate(masks if matrix[0, 1] and matrix[0, 0] else []):
             whole[row] = mask.box() if mask else whole[row]
     boxes = whole.clip(low, high)
     mostly_hidden = _sides(boxes).prod(1) < LEAST_VISIBLE * _sides(whole).prod(1)

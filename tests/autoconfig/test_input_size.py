@@ -54,9 +54,10 @@ def test_masks_get_a_larger_floor_and_fewer_pixels_from_a_minute(tmp_path, secon
 @pytest.mark.parametrize(
     ("sides", "size", "patchwork"),
     [
-        ([44], 640, 256),
-        ([44, 190], 640, 384),  # The larger object has 95 pixels.
-        ([44, 260], 384, None),  # 544 squared is over half of 640 squared.
+        ([70], 640, 256),
+        ([70, 220], 640, 256),  # The larger object has 110 pixels.
+        ([44, 220], 800, 288),  # Here it has 138, so two need 275.
+        ([44, 260], 384, None),  # The photo is under five times as large as the object.
         ([10], 800, 256),
     ],
 )
@@ -68,7 +69,7 @@ def test_a_patchwork_is_used_where_all_objects_are_small(resolved, sides, size, 
     ("settings", "size", "patchwork"),
     [
         ({"augment.patchwork": None}, 384, None),
-        ({"augment.patchwork": 128}, 640, 128),
+        ({"augment.patchwork": 128}, 800, 128),
         ({"model.input.size": 320}, 320, None),
         ({"model.input.size": 1280}, 1280, 256),
     ],

@@ -55,6 +55,20 @@ def test_masks_move_with_the_pixels_under_rotation_and_in_a_mosaic(mask, seed, t
     assert (painted != (pixels[..., 0] > 127)).sum() <= 0.02 * painted.sum() + 20
 
 
+def test_flips_and_quarter_turns_show_a_photo_all_eight_ways_round():
+    pixels = np.zeros((32, 32, 3), np.uint8)
+    pixels[2:6, 8:18] = 255
+    objects = Instances(np.array([[8.0, 2, 18, 6]]), np.array([0]))
+    source = SourceImage(pixels, objects, place((32, 32), input_spec(size=(32, 32))))
+    config, seen = AugmentConfig(flip_vertical=0.5, quarter_turn=0.5), set()
+    for seed in range(60):
+        turned, moved = augment([source], (32, 32), (0, 0, 0), config, np.random.default_rng(seed))
+        assert moved.boxes[0] == pytest.approx(Bitmap(turned[..., 0] > 0).trimmed().box())
+        seen.add(turned.tobytes())
+    sides = (pixels, pixels[::-1])
+    assert seen == {np.rot90(side, turns).tobytes() for side in sides for turns in range(4)}
+
+
 @given(st.integers(0, 9999))
 def test_each_piece_shows_its_focus_whole_and_no_padding(seed):
     pixels = np.full((300, 400, 3), 100, np.uint8)

@@ -1,0 +1,60 @@
+"""The `auto` settings of `augment`: how far to zoom, and whether to turn images over.
+
+If all objects are small, and those of a class are of one size in every photo, the camera faces a
+flat scene from a fixed distance. It is a scanner, a microscope or a drone. "Tuned" means what it
+does in `input_size.py`.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from detcli.autoconfig.checks import MIRRORED, mirrored_classes
+from detcli.autoconfig.statistics import DatasetStatistics
+from detcli.config.augment import AugmentConfig
+from detcli.config.model import InputSpec
+from detcli.config.section import is_auto
+
+_USUAL = {"scale": (0.67, 1.4), "stretch": 0.2, "flip_vertical": 0.0, "quarter_turn": 0.0}
+# Variety that new photos will not have only slows the learning. Tuned.
+_FROM_ONE_DISTANCE = {"scale": (0.85, 1.18), "stretch": 0.05}
+_FROM_ABOVE = {"flip_vertical": 0.5, "quarter_turn": 0.5}
+# Objects are of one size if half of them are within this factor of their class's median. Circuit
+# defects and blood cells have about 1.1, and raccoons and parts of facades about 1.5.
+_ONE_SIZE = 1.25
+# What stands upright tends to be tall or wide. What lies any way round is neither, at the median.
+_MOST_ASPECT = 1.3
+_FEWEST_OBJECTS = 50  # With fewer, chance would decide. This and the last are judgements.
+# An alphabet has at least the ten digits. Fewer names of one character are more often mere numbers.
+_FEWEST_CHARACTERS = 10
+
+
+def resolve_augment(
+    config: AugmentConfig, input: InputSpec, data: DatasetStatistics, classes: Sequence[str]
+) -> AugmentConfig:
+    """`config`, whose patchwork has been worked out, with the rest of its `auto` settings."""
+    values: dict[str, Any] = dict(_USUAL)
+    if config.patchwork and len(data.object_labels) >= _FEWEST_OBJECTS:
+        widths, heights = np.log(data.sizes_in(input)).T
+        scales = (widths + heights) / 2
+        if np.median(np.abs(scales - _class_medians(scales, data))) < np.log(_ONE_SIZE):
+            values |= _FROM_ONE_DISTANCE
+            oblongness = np.abs(_class_medians(heights - widths, data))
+            lie_any_way = data.quantile(oblongness, 0.75) < np.log(_MOST_ASPECT)
+            if lie_any_way and config.flip and not _names_a_direction(classes):
+                values |= _FROM_ABOVE
+    return config.replace(**{k: v for k, v in values.items() if is_auto(getattr(config, k))})
+
+
+def _class_medians(values: NDArray[Any], data: DatasetStatistics) -> NDArray[Any]:
+    """(M,): for each object, the median of its class's values."""
+    labels, inverse = np.unique(data.object_labels, return_inverse=True)
+    return np.array([np.median(values[data.object_labels == label]) for label in labels])[inverse]
+
+
+def _names_a_direction(classes: Sequence[str]) -> bool:
+    """Turned over, an arrow up is an arrow down, a 6 is a 9, and a b is a p."""
+    are_characters = sum(len(name) == 1 for name in classes) >= _FEWEST_CHARACTERS
+    return are_characters or any(mirrored_classes(classes, key) for key in MIRRORED)
