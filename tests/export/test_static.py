@@ -88,8 +88,9 @@ def test_an_image_of_another_shape_is_fitted_inside(exported, trained, shapes):
     ],
 )
 def test_selection_outside_the_graph_follows_every_setting(exported, yolo_run, shapes, settings):
+    with_every_class = shapes / "val/val-0019.png"
     wanted, found = (
-        detcli.load(model, settings=settings).predict(shapes / "val/val-0002.png", score=0.002)
+        detcli.load(model, settings=settings).predict(with_every_class, score=0.002)
         for model in (yolo_run, exported(yolo_run, "--static"))
     )
     assert found.labels.tolist() == wanted.labels.tolist() != []
