@@ -29,10 +29,11 @@ model:
     per_class: false  # all classes teach one refinement, which a rare class could not learn alone
   mask_head:
     enabled: auto  # if the data has masks
-    convs: 3
+    semantic: true  # every pixel teaches the masks, and a mask may outgrow its box
+    convs: 2
     width: 48
     batch_norm: true
-    samples: 20  # regions for each image
+    samples: 12  # regions for each image
     per_class: false
   mask_iou: {enabled: true, convs: 1, width: 32, hidden: 128}
 

@@ -114,17 +114,27 @@ def yolo_run(shapes, made_once):
     return made_once("yolo", lambda out: detcli.train("smoke-yolov2", shapes, out, settings))
 
 
-@pytest.fixture(scope="session")
-def mask_run(few_shapes, made_once):
-    """Overfitted: it is validated on its training images."""
+def overfit_masks(data, out, semantic):
+    """The run is validated on its training images."""
     settings = {
+        "model.mask_head.semantic": semantic,
         "train.steps": 450,
         "train.batch_size": 2,
         "data.val_split": "train",
         "augment.flip": 0,
         "augment.hue": 0,
     }
-    return made_once("masks", lambda out: detcli.train("smoke-maskrcnn", few_shapes, out, settings))
+    return detcli.train("smoke-maskrcnn", data, out, settings)
+
+
+@pytest.fixture(scope="session")
+def mask_run(few_shapes, made_once):
+    return made_once("masks", lambda out: overfit_masks(few_shapes, out, semantic=False))
+
+
+@pytest.fixture(scope="session")
+def semantic_run(few_shapes, made_once):
+    return made_once("semantic", lambda out: overfit_masks(few_shapes, out, semantic=True))
 
 
 @pytest.fixture

@@ -67,7 +67,7 @@ class PaddedStage(nn.Module):
         found = self._selected(boxes, scores * is_filled[:, None])
         if model.mask_branch:
             detections = Detections(found, _first_image(found.boxes), image_count=1)
-            found = model.mask_branch.detect(pyramid, detections).found
+            found = model.mask_branch.detect(pyramid, detections, extents).found
         return tuple(getattr(found, name)[None] for name in self.output_names)
 
     def _proposals(self, output: RPNOutput, extents: Tensor) -> tuple[Tensor, Tensor]:

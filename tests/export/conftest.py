@@ -15,6 +15,6 @@ def exported(made_once):
     return export
 
 
-@pytest.fixture(params=["yolo_run", "mask_run"])
+@pytest.fixture(params=["yolo_run", "mask_run", "semantic_run"])
 def trained(request):
     return request.getfixturevalue(request.param)

@@ -52,7 +52,12 @@ def in_openvino(file, image, names):
 
 @pytest.mark.parametrize(
     ("run", "runtime"),
-    [("yolo_run", in_opencv), ("yolo_run", in_openvino), ("mask_run", in_openvino)],
+    [
+        ("yolo_run", in_opencv),
+        ("yolo_run", in_openvino),
+        ("mask_run", in_openvino),
+        ("semantic_run", in_openvino),
+    ],
 )
 def test_other_runtimes_give_onnx_runtimes_outputs(request, exported, few_shapes, run, runtime):
     file = exported(request.getfixturevalue(run), "--static")

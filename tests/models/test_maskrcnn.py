@@ -23,6 +23,8 @@ from detcli.transforms.mask_grids import mask_grids
 from tests.models.inputs import example, noise, random_boxes, targets
 
 STAR = Polygons([np.array([[20.0, 10], [95, 30], [60, 50], [88, 90], [15, 75], [40, 42]])])
+LOSSES = {"rpn_object", "rpn_box", "class", "box", "mask", "mask_iou"}
+either_head = pytest.mark.parametrize("semantic", [False, True], ids=["standard", "semantic"])
 
 
 def rectangle(x1, y1, x2, y2):
@@ -63,7 +65,7 @@ def test_rounded_anchors_are_torchvisions():
 
 def test_polygons_are_rasterised_as_pycocotools_does():
     overlapping = Polygons([*STAR.rings, rectangle(50, 20, 70, 99).rings[0][::-1]])
-    (ours,) = mask_targets(*in_rois(overlapping, [[0, 0, 100, 100]]), 100).numpy()
+    (ours,) = mask_targets(*in_rois(overlapping, [[0, 0, 100, 100]]), (100, 100)).numpy()
     rings = coco_mask.frPyObjects([ring.ravel().tolist() for ring in overlapping.rings], 100, 100)
     assert (ours != coco_mask.decode(coco_mask.merge(rings))).mean() < 0.005
 
@@ -72,7 +74,7 @@ def test_a_bitmap_and_its_polygon_give_the_same_targets():
     boxes = random_boxes(30, 110, 110).double().numpy() + np.array([0, 0, 20, 20])
     bitmap = Bitmap.from_rle(STAR.to_rle(100, 100))
     from_polygon, from_bitmap = (
-        mask_targets(*in_rois(mask, boxes), 28).numpy() for mask in (STAR, bitmap)
+        mask_targets(*in_rois(mask, boxes), (28, 28)).numpy() for mask in (STAR, bitmap)
     )
     assert from_polygon.mean() > 0.2
     assert (from_polygon != from_bitmap).mean() < 0.01
@@ -83,7 +85,7 @@ def test_target_then_paste_gives_the_object_back_with_no_shift(as_bitmap):
     whole = rle.decode(STAR.to_rle(100, 100))
     mask = Bitmap(whole).trimmed() if as_bitmap else STAR
     boxes = STAR.box() + np.random.default_rng(0).uniform(1, 5, (30, 4)) * [-1, -1, 1, 1]
-    small = mask_targets(*in_rois(mask, boxes), 28).float()
+    small = mask_targets(*in_rois(mask, boxes), (28, 28)).float()
     pasted = ops.paste_masks(small, torch.from_numpy(boxes), (100, 100)).numpy()
     assert (pasted & whole).sum() / (pasted | whole).sum() > 0.92
     assert np.argwhere(pasted).mean(0)[1:] == pytest.approx(np.argwhere(whole).mean(0), abs=0.15)
@@ -91,7 +93,7 @@ def test_target_then_paste_gives_the_object_back_with_no_shift(as_bitmap):
 
 def test_the_mask_iou_target_counts_the_part_of_the_object_outside_the_proposal():
     arguments = in_rois(rectangle(0, 0, 40, 10), [[30, 0, 50, 10]])  # It sees a quarter.
-    shares, wanted = shares_inside(*arguments), mask_targets(*arguments, 28)
+    shares, wanted = shares_inside(*arguments), mask_targets(*arguments, (28, 28))
     assert shares.tolist() == pytest.approx([0.25])
     # Predicting the whole proposal: 100 shared, of 400 + 200 - 100.
     assert mask_iou_targets(torch.ones(1, 28, 28), wanted, shares).item() == pytest.approx(0.2)
@@ -122,18 +124,20 @@ def test_a_draw_takes_each_eligible_entry_equally_often_and_none_twice(eligible,
     assert_close(counts.mean(0), chance * is_eligible, atol=0.03, rtol=0)
 
 
+@either_head
 @pytest.mark.parametrize("counts", [(0, 0), (1000, 0), (3, 5)])
-def test_any_batch_gives_finite_losses_that_reach_every_parameter(counts):
-    model = small_model()
+def test_any_batch_gives_finite_losses_that_reach_every_parameter(counts, semantic):
+    model = small_model(**{"mask_head.semantic": semantic})
     losses = model(noise(2, 96, 128), targets_with_masks(*counts))
-    assert set(losses) == {"rpn_object", "rpn_box", "class", "box", "mask", "mask_iou"}
+    assert set(losses) == LOSSES | ({"semantic"} if semantic else set())
     sum(losses.values()).backward()
     assert all(p.grad is not None and p.grad.isfinite().all() for p in model.parameters())
     assert all(buffer.isfinite().all() for buffer in model.buffers())
 
 
-def test_a_proposal_of_zero_area_trains_with_finite_losses(monkeypatch):
-    model = small_model()
+@either_head
+def test_a_proposal_of_zero_area_trains_with_finite_losses(monkeypatch, semantic):
+    model = small_model(**{"mask_head.semantic": semantic})
     flat = torch.tensor([[[5.0, 5, 5, 5], [9, 9, 9, 40]]])
     proposals = Proposals(flat, torch.ones(1, 2), torch.ones(1, 2, dtype=torch.bool))
     monkeypatch.setattr(model.rpn, "proposals", lambda *_, **__: proposals)
@@ -143,8 +147,10 @@ def test_a_proposal_of_zero_area_trains_with_finite_losses(monkeypatch):
     assert all(parameter.grad.isfinite().all() for parameter in model.parameters())
 
 
-def test_each_loss_is_the_mean_of_the_images_own():
-    model, images, counts = small_model().eval(), noise(3, 96, 128), (1, 0, 9)
+@either_head
+def test_each_loss_is_the_mean_of_the_images_own(semantic):
+    model = small_model(**{"mask_head.semantic": semantic}).eval()
+    images, counts = noise(3, 96, 128), (1, 0, 9)
     alone = [
         model(type(images)(*(t[i : i + 1] for t in images)), targets_with_masks(count))
         for i, count in enumerate(counts)
@@ -170,7 +176,7 @@ def test_an_object_without_a_mask_keeps_its_box_loss_and_has_no_mask_loss():
 )
 def test_the_heads_can_be_turned_off(switch, absent):
     losses = small_model(**{switch: False})(noise(1, 96, 128), targets_with_masks(2))
-    assert set(losses) == {"rpn_object", "rpn_box", "class", "box", "mask", "mask_iou"} - absent
+    assert set(losses) == LOSSES - absent
 
 
 def test_it_overfits_a_few_images_to_a_high_mask_ap(mask_run):

@@ -90,8 +90,11 @@ class BoxHead(nn.Module):
 
     def losses(
         self, pyramid: FeaturePyramid, rois: SampledRois, targets: Targets
-    ) -> dict[str, Tensor]:
-        """Cross-entropy on each ROI's class, and L1 on the positive ones' box deltas."""
+    ) -> tuple[dict[str, Tensor], Tensor]:
+        """Cross-entropy on each ROI's class, and L1 on the positive ones' box deltas.
+
+        It also gives the ROIs' boxes (N, S, 4) as it refines them, with no gradient.
+        """
         # The host waits here, once for the batch. Empty slots would cost time and skew batch norm.
         images, slots = torch.nonzero(rois.is_filled).unbind(1)
         boxes, objects = rois.boxes[images, slots], rois.objects[images, slots]
@@ -107,10 +110,12 @@ class BoxHead(nn.Module):
 
         weights = targets.weights[images, objects].where(is_positive, 1)
         mean = partial(mean_over_images, images=images, image_count=len(rois.boxes))
-        return {
+        losses = {
             "class": mean(weights * class_loss),
             "box": self.config.box_weight * mean(weights * box_loss),
         }
+        refined = self.coder.decode(class_deltas.detach(), boxes)
+        return losses, rois.boxes.index_put((images, slots), refined)
 
     def detect(
         self,

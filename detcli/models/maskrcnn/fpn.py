@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from detcli.config.maskrcnn import PyramidConfig
@@ -11,6 +12,8 @@ from detcli.models.backbones.top_down import TopDown
 from detcli.models.conv_unit import ConvUnit
 from detcli.ops import pyramid_roi_align
 
+DETAIL_STRIDE, DETAIL_WIDTH = 4, 32
+
 
 class FeaturePyramid(NamedTuple):
     """The FPN's feature maps for a batch of images."""
@@ -18,6 +21,7 @@ class FeaturePyramid(NamedTuple):
     levels: list[Tensor]  # each (N, C, H, W), finest first, up to stride 32
     strides: list[int]
     aligned: bool  # false for torchvision's convention
+    detail: Tensor | None = None  # (N, DETAIL_WIDTH, H, W) at DETAIL_STRIDE
 
     def pool(self, boxes: Tensor, images: Tensor, size: int) -> Tensor:
         """ROI align: (R, C, size, size) for boxes (R, 4), each in the image (R,) of that index."""
@@ -25,11 +29,41 @@ class FeaturePyramid(NamedTuple):
         ratio = -1 if self.aligned else 2  # With -1, a bin has a sample for each pixel.
         return pyramid_roi_align(self.levels, rois, size, self.strides, ratio, self.aligned)
 
+    def pool_detail(self, boxes: Tensor, images: Tensor, size: int) -> Tensor:
+        """As `pool`, but from the detail map, whatever the size of a box."""
+        assert self.detail is not None
+        return FeaturePyramid([self.detail], [DETAIL_STRIDE], self.aligned).pool(
+            boxes, images, size
+        )
+
+
+class DetailMap(nn.Module):
+    """One more level for masks, at the stride of the backbone's first stage.
+
+    It is narrow, and the RPN does not read it, so it costs far less than a level of the pyramid.
+    """
+
+    def __init__(self, stage_width: int, level_width: int, batch_norm: bool) -> None:
+        super().__init__()
+        self.from_stage, self.from_level = (
+            ConvUnit(inputs, DETAIL_WIDTH, 1, batch_norm=batch_norm, activation="linear")
+            for inputs in (stage_width, level_width)
+        )
+        self.output = ConvUnit(DETAIL_WIDTH, DETAIL_WIDTH, batch_norm=batch_norm)
+
+    def forward(self, first_stage: Tensor, finest_level: Tensor) -> Tensor:
+        """The stage knows where the edges are, and the level knows what lies between them."""
+        edges = self.from_stage(first_stage)
+        meaning = F.interpolate(self.from_level(finest_level), edges.shape[2:], mode="bilinear")
+        return self.output(edges + meaning.to(edges.dtype))
+
 
 class FPN(nn.Module):
     """The feature pyramid network (Lin et al., 2017)."""
 
-    def __init__(self, backbone: Backbone, config: PyramidConfig, aligned: bool) -> None:
+    def __init__(
+        self, backbone: Backbone, config: PyramidConfig, aligned: bool, with_detail: bool
+    ) -> None:
         super().__init__()
         width, self.aligned = config.width, aligned
         self.top_down = TopDown(backbone, width, config.finest_stride, config.batch_norm)
@@ -37,8 +71,12 @@ class FPN(nn.Module):
             ConvUnit(width, width, batch_norm=config.batch_norm, activation="linear")
             for _ in self.top_down.strides
         )
+        self.detail = (
+            DetailMap(backbone.channels[0], width, config.batch_norm) if with_detail else None
+        )
 
     def forward(self, stages: list[Tensor]) -> FeaturePyramid:
         merged = self.top_down(stages)
         levels = [output(level) for output, level in zip(self.outputs, merged, strict=True)]
-        return FeaturePyramid(levels, self.top_down.strides, self.aligned)
+        detail = self.detail(stages[0], levels[0]) if self.detail else None
+        return FeaturePyramid(levels, self.top_down.strides, self.aligned, detail)

@@ -25,8 +25,8 @@ class ClassOutput(nn.Linear):
         return (weights[:, None] @ features.mT)[:, 0].float() + biases[:, None]
 
 
-class MaskHead(nn.Module):
-    """Predicts a 28 x 28 mask over each ROI."""
+class MaskLayers(nn.Module):
+    """The layers and the loss that both kinds of mask head have."""
 
     def __init__(self, inputs: int, class_count: int, config: MaskHeadConfig) -> None:
         super().__init__()
@@ -38,7 +38,15 @@ class MaskHead(nn.Module):
         self.upsample = nn.Linear(config.width, 4 * config.width)
         nn.init.kaiming_uniform_(self.upsample.weight, nonlinearity="relu")
         nn.init.zeros_(self.upsample.bias)
-        self.output = ClassOutput(config.width, class_count)
+        self.output = ClassOutput(config.width, class_count if config.per_class else 1)
+
+    def errors(self, logits: Tensor, truth: Tensor) -> Tensor:
+        """(R,): each mask's binary cross-entropy. Both arguments are (R, 28, 28)."""
+        return F.binary_cross_entropy_with_logits(logits, truth, reduction="none").mean((1, 2))
+
+
+class MaskHead(MaskLayers):
+    """Predicts a 28 x 28 mask over each ROI."""
 
     def forward(self, pooled: Tensor, labels: Tensor) -> Tensor:
         """Logits (R, 28, 28) of each region's class, from features (R, C, 14, 14)."""

@@ -9,14 +9,12 @@ _FULL = 255  # A grid's value for a cell that is all object.
 _THINNEST = 1e-6  # It keeps a mask with no width from dividing by zero.
 
 
-def mask_targets(grids: Tensor, grid_boxes: Tensor, rois: Tensor, size: int) -> Tensor:
-    """(R, size, size) of booleans: each object's mask in its ROI, at the centres of the cells.
+def mask_targets(grids: Tensor, grid_boxes: Tensor, rois: Tensor, size: tuple[int, int]) -> Tensor:
+    """(R, H, W) of booleans: each object's mask in its ROI, at the centres of H x W cells.
 
     `grids` is (R, G, G) of uint8, and covers `grid_boxes` (R, 4). `rois` is (R, 4).
     """
-    near, far = _within(rois, grid_boxes)
-    centres = (torch.arange(size, device=rois.device) + 0.5) / size
-    x, y = (near[..., None] + (far - near)[..., None] * centres).unbind(1)
+    x, y = cell_centres(rois, grid_boxes, size)
     points = torch.stack(torch.broadcast_tensors(x[:, None, :], y[:, :, None]), -1)
     # `grid_sample` counts from -1 to 1, and gives 0 outside the grid.
     return grid_sample(grids[:, None].float(), 2 * points - 1)[:, 0] >= _FULL / 2
@@ -39,6 +37,14 @@ def mask_iou_targets(logits: Tensor, targets: Tensor, shares: Tensor) -> Tensor:
     overlap = (predicted & targets).sum((1, 2))
     whole_area = targets.sum((1, 2)) / shares.clamp(min=1e-10)
     return overlap / (predicted.sum((1, 2)) + whole_area - overlap).clamp(min=1)
+
+
+def cell_centres(rois: Tensor, grid_boxes: Tensor, size: tuple[int, int]) -> tuple[Tensor, Tensor]:
+    """The x (R, W) and y (R, H) of each ROI's H x W cells, as fractions of its grid."""
+    near, far = _within(rois, grid_boxes)
+    down, across = ((torch.arange(side, device=rois.device) + 0.5) / side for side in size)
+    sides = far - near
+    return near[:, :1] + sides[:, :1] * across, near[:, 1:] + sides[:, 1:] * down
 
 
 def _within(rois: Tensor, grid_boxes: Tensor) -> tuple[Tensor, Tensor]:

@@ -24,7 +24,9 @@ class MaskRcnn(Model):
         super().__init__()
         width, self.predicts_masks = config.pyramid.width, config.mask_head.enabled
         self.backbone = build_backbone(config.backbone)
-        self.pyramid = FPN(self.backbone, config.pyramid, config.convention == "aligned")
+        self._is_semantic = self.predicts_masks and config.mask_head.semantic
+        aligned = config.convention == "aligned"
+        self.pyramid = FPN(self.backbone, config.pyramid, aligned, with_detail=self._is_semantic)
         self.rpn = RPN(width, len(self.pyramid.outputs), config.rpn)
         self.box_head = BoxHead(width, class_count, config.box_head)
         self.mask_branch = None
@@ -36,11 +38,12 @@ class MaskRcnn(Model):
         rpn_output = self.rpn(pyramid, images.pixels.shape[2:])
         proposals = self.rpn.proposals(rpn_output, images.extents, for_training=True)
         rois = self.box_head.sample(proposals, targets)
-        return {
-            **self.rpn.losses(rpn_output, targets),
-            **self.box_head.losses(pyramid, rois, targets),
-            **(self.mask_branch.losses(pyramid, rois, targets) if self.mask_branch else {}),
-        }
+        losses = self.rpn.losses(rpn_output, targets)
+        box_losses, refined = self.box_head.losses(pyramid, rois, targets)
+        losses |= box_losses
+        if self.mask_branch:
+            losses |= self.mask_branch.losses(pyramid, rois, refined, targets, images.extents)
+        return losses
 
     def detect(
         self,
@@ -57,7 +60,7 @@ class MaskRcnn(Model):
                 pyramid, proposals, images.extents, options, wanted_classes
             )
             if self.mask_branch:
-                detections = self.mask_branch.detect(pyramid, detections)
+                detections = self.mask_branch.detect(pyramid, detections, images.extents)
         return detections.by_image()
 
     def class_rows(self) -> dict[str, Tensor]:
@@ -69,4 +72,6 @@ class MaskRcnn(Model):
             rows["box_head.deltas"] = labels.repeat_interleave(4)
         if self.mask_branch and self.mask_branch.per_class:
             rows["mask_branch.head.output"] = rows["mask_branch.iou_head.output"] = labels
+        if self._is_semantic:
+            rows["mask_branch.head.classes"] = labels
         return rows
