@@ -24,9 +24,10 @@ _FROM_ABOVE = {"flip_vertical": 0.5, "quarter_turn": 0.5}
 # Objects are of one size if half of them are within this factor of their class's median. Circuit
 # defects and blood cells have about 1.1, and raccoons and parts of facades about 1.5.
 _ONE_SIZE = 1.25
-# What stands upright tends to be tall or wide. What lies any way round is neither, at the median.
-_MOST_ASPECT = 1.3
-_FEWEST_OBJECTS = 50  # With fewer, chance would decide. This and the last are judgements.
+# What stands upright tends to be tall or wide. What lies any way round is neither, at the median,
+# or is each of the two in at least this share of cases, as cars are on a grid of streets.
+_MOST_ASPECT, _LEAST_SHARE_EACH_WAY = 1.3, 0.2
+_FEWEST_OBJECTS = 50  # With fewer, chance would decide. This and the last two are judgements.
 # An alphabet has at least the ten digits. Fewer names of one character are more often mere numbers.
 _FEWEST_CHARACTERS = 10
 
@@ -39,19 +40,29 @@ def resolve_augment(
     if config.patchwork and len(data.object_labels) >= _FEWEST_OBJECTS:
         widths, heights = np.log(data.sizes_in(input)).T
         scales = (widths + heights) / 2
-        if np.median(np.abs(scales - _class_medians(scales, data))) < np.log(_ONE_SIZE):
+        if np.median(np.abs(scales - _class_quantiles(scales, 0.5, data))) < np.log(_ONE_SIZE):
             values |= _FROM_ONE_DISTANCE
-            oblongness = np.abs(_class_medians(heights - widths, data))
-            lie_any_way = data.quantile(oblongness, 0.75) < np.log(_MOST_ASPECT)
+            lie_any_way = _lie_any_way(heights - widths, data)
             if lie_any_way and config.flip and not _names_a_direction(classes):
                 values |= _FROM_ABOVE
     return config.replace(**{k: v for k, v in values.items() if is_auto(getattr(config, k))})
 
 
-def _class_medians(values: NDArray[Any], data: DatasetStatistics) -> NDArray[Any]:
-    """(M,): for each object, the median of its class's values."""
+def _lie_any_way(tallness: NDArray[Any], data: DatasetStatistics) -> bool:
+    """Whether three classes in four do. `tallness` (M,) is the log of each height over width."""
+    low, median, high = (
+        _class_quantiles(tallness, share, data)
+        for share in (_LEAST_SHARE_EACH_WAY, 0.5, 1 - _LEAST_SHARE_EACH_WAY)
+    )
+    oblongness = np.where((low < 0) & (high > 0), 0, np.abs(median))
+    return bool(data.quantile(oblongness, 0.75) < np.log(_MOST_ASPECT))
+
+
+def _class_quantiles(values: NDArray[Any], share: float, data: DatasetStatistics) -> NDArray[Any]:
+    """(M,): for each object, a quantile of its class's values."""
     labels, inverse = np.unique(data.object_labels, return_inverse=True)
-    return np.array([np.median(values[data.object_labels == label]) for label in labels])[inverse]
+    by_class = [np.quantile(values[data.object_labels == label], share) for label in labels]
+    return np.array(by_class)[inverse]
 
 
 def _names_a_direction(classes: Sequence[str]) -> bool:

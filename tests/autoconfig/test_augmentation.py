@@ -21,6 +21,8 @@ SQUARES = [(40, 40), (44, 38), (36, 42)] * 20
         ([(400, 400)] * 60, ["cat"], {}, USUAL),
         (SQUARES[:9], ["pit"], {}, USUAL),
         (SQUARES, ["arrow up", "arrow down"], {}, ONE_DISTANCE),
+        ([(40, 20)] * 42 + [(20, 40)] * 18, ["car"], {}, FROM_ABOVE),
+        ([(40, 20)] * 57 + [(20, 40)] * 3, ["car"], {}, ONE_DISTANCE),
         (SQUARES, "0123456789", {}, ONE_DISTANCE),
         (SQUARES, ["pit"], {"augment.flip": 0}, ONE_DISTANCE),
         (SQUARES, ["pit"], {"augment.quarter_turn": 0}, (*FROM_ABOVE[:3], 0)),
