@@ -29,7 +29,7 @@ model:
     per_class: false  # all classes teach one refinement, which a rare class could not learn alone
   mask_head:
     enabled: auto  # if the data has masks
-    semantic: true  # every pixel teaches the masks, and a mask may outgrow its box
+    semantic: auto  # every pixel teaches the masks, if every class has masks
     convs: 2
     width: 48
     batch_norm: true

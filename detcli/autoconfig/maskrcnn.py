@@ -1,4 +1,4 @@
-"""Mask R-CNN's `auto` settings: its finest level, its anchors, and whether it learns masks.
+"""Mask R-CNN's `auto` settings: its finest level, its anchors, and how it learns masks.
 
 "Tuned" means what it does in `input_size.py`.
 """
@@ -40,10 +40,14 @@ def resolve(config: MaskRcnnConfig, data: DatasetStatistics) -> MaskRcnnConfig:
         anchor_sizes=_anchor_sizes(data, input, stride) if is_auto(sizes) else sizes,
         anchor_ratios=_anchor_ratios(data, input) if is_auto(ratios) else ratios,
     )
+    semantic = config.mask_head.semantic
+    if is_auto(semantic):
+        # That head fits each box to its mask, which would spoil the boxes of a class with no masks.
+        semantic = set(data.object_labels[data.object_has_mask]) == set(data.object_labels)
     return config.replace(
         pyramid=config.pyramid.replace(finest_stride=stride),
         rpn=rpn,
-        mask_head=config.mask_head.replace(enabled=_learns_masks(config, data)),
+        mask_head=config.mask_head.replace(enabled=_learns_masks(config, data), semantic=semantic),
     )
 
 

@@ -28,7 +28,7 @@ class DatasetStatistics:
     object_labels: NDArray[np.int64]  # (M,)
     object_images: NDArray[np.int64]  # (M,): the image that each object is in
     object_weights: NDArray[np.float64]  # (M,), adding up to 1: each class counts alike, as in AP
-    has_masks: bool
+    object_has_mask: NDArray[np.bool_]  # (M,)
 
     @classmethod
     def of(cls, dataset: Dataset) -> Self:
@@ -41,8 +41,12 @@ class DatasetStatistics:
             object_labels=labels,
             object_images=dataset.owners[is_object],
             object_weights=weights / weights.sum(),
-            has_masks=dataset.has_masks,
+            object_has_mask=dataset.objects.has_mask[is_object],
         )
+
+    @property
+    def has_masks(self) -> bool:
+        return bool(self.object_has_mask.any())
 
     @property
     def most_objects_in_an_image(self) -> int:

@@ -59,7 +59,7 @@ class MaskHeadConfig(Section):
     batch_norm: bool = False
     samples: Count = 128
     per_class: bool = True
-    semantic: bool = False
+    semantic: OrAuto[bool] = False
 
 
 class MaskIouConfig(Section):
