@@ -7,7 +7,7 @@ model:
   backbone:
     type: resnet
     depth: 18
-    stages: 3  # the fourth has most of the weights; three narrow convolutions stand in for it
+    stages: auto  # 3, as the fourth has most of the weights; 2 for small objects in a short run
     weights: timm/resnet18.a1_in1k
   stride: auto  # of the one grid: 8, or 16 where all objects are large
   head_width: 64
@@ -51,7 +51,7 @@ train:
   freeze: [backbone.stem, backbone.stages.0, backbone.*.norm]
   optimizer: muon  # for the new layers, which then learn in far fewer steps; AdamW for the rest
   learning_rate: 0.004
-  backbone_rate: 0.2
+  backbone_rate: auto  # 0.2, and more for a backbone of two stages
   weight_decay: 0.1
   warmup: 0.05
   schedule: cosine

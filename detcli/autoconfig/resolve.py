@@ -6,6 +6,7 @@ from typing import Any
 
 from detcli.autoconfig import hub, maskrcnn, yolov2
 from detcli.autoconfig.augmentation import resolve_augment
+from detcli.autoconfig.backbone import resolve_backbone
 from detcli.autoconfig.batch_size import resolve_batch_size
 from detcli.autoconfig.checks import check_flips, check_object_sizes
 from detcli.autoconfig.hardware import Hardware
@@ -42,6 +43,7 @@ def resolve(config: Config, dataset: Dataset, hardware: Hardware) -> Config:
         augment=resolve_augment(resolved.augment, resolved.model.input_spec, data, dataset.classes),
         predict=_resolve_predict(config, data),
     )
+    resolved = resolve_backbone(resolved, hardware)
 
     before, after = config.flattened(), resolved.flattened()
     for key, value in before.items():

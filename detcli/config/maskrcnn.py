@@ -2,9 +2,9 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat
+from pydantic import Field, NonNegativeFloat, PositiveFloat, field_validator
 
-from detcli.config.model import BackboneSection, InputConfig, ResNetConfig
+from detcli.config.model import SHALLOW_STAGES, BackboneSection, InputConfig, ResNetConfig
 from detcli.config.section import AUTO, Count, Depth, Fraction, OrAuto, Section, Width, one_of
 
 Sizes = Annotated[tuple[PositiveFloat, ...], Field(min_length=1, max_length=256)]
@@ -83,6 +83,13 @@ class MaskRcnnConfig(BackboneSection):
     box_head: BoxHeadConfig = BoxHeadConfig()
     mask_head: MaskHeadConfig = MaskHeadConfig()
     mask_iou: MaskIouConfig = MaskIouConfig()
+
+    @field_validator("backbone")
+    @classmethod
+    def _reaches_the_coarsest_level(cls, backbone: ResNetConfig) -> ResNetConfig:
+        if backbone.stages == SHALLOW_STAGES:
+            raise ValueError("Mask R-CNN's pyramid needs 3 or 4 stages")
+        return backbone
 
     @property
     def may_learn_masks(self) -> bool:

@@ -22,6 +22,9 @@ Colour = tuple[float, float, float]  # RGB from 0 to 1
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _DARKNET_GREY = (0.5, 0.5, 0.5)
 
+# A ResNet that is cut this short sees only small objects whole, and trains much faster.
+SHALLOW_STAGES = 2
+
 Activation = Literal["leaky", "relu", "linear", "logistic", "tanh"]
 Side = Annotated[int, Field(ge=8, le=16384)]
 
@@ -75,7 +78,7 @@ class ResNetConfig(BackboneConfig):
     type: Literal["resnet"] = "resnet"
     depth: Annotated[int, one_of(18, 50)] = 18
     width: Width = 64
-    stages: Annotated[int, one_of(3, 4)] = 4
+    stages: OrAuto[Annotated[int, one_of(2, 3, 4)]] = 4
     weights: str | None = None
     norm_eps: Annotated[float, Field(ge=0)] = 1e-5
 

@@ -38,7 +38,7 @@ class TrainConfig(Section):
 
     optimizer: Literal["adamw", "muon", "sgd"] = "adamw"
     learning_rate: PositiveFloat = 1e-3
-    backbone_rate: PositiveFloat = 1.0
+    backbone_rate: OrAuto[PositiveFloat] = 1.0
     momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9
     weight_decay: NonNegativeFloat = 0.01
     warmup: Fraction = 0.05

@@ -97,6 +97,10 @@ class Model(nn.Module, ABC):
         """Load the weights that its backbone's config names, and say whether it names any."""
         return any(part.load_pretrained() for part in self.children() if isinstance(part, Backbone))
 
+    @property
+    def has_shallow_backbone(self) -> bool:
+        return any(part.is_shallow for part in self.children() if isinstance(part, Backbone))
+
     def pretrained_parameters(self) -> set[str]:
         """The names of those that learn at `train.backbone_rate`."""
         return {name for name, _ in self.named_parameters() if name.startswith("backbone.")}

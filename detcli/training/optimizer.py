@@ -36,13 +36,15 @@ def freeze(model: nn.Module, patterns: Iterable[str]) -> None:
 def build_optimizer(model: Model, config: TrainConfig) -> torch.optim.Optimizer:
     """Each group has a `peak` rate. Biases and batch norm's scales are not decayed."""
     groups: dict[tuple[float, float, bool], list[tuple[str, nn.Parameter]]] = {}
-    # Pretrained layers gain nothing from Muon, and in a layer of outputs each row is on its own.
     pretrained, outputs = model.pretrained_parameters(), tuple(model.class_rows())
+    # Muon is for layers with much to learn, which pretrained ones have only in a shallow backbone.
+    # Nor is it for a layer of outputs, where each row is on its own.
+    nearly_trained = set() if model.has_shallow_backbone else pretrained
     for name, parameter in model.named_parameters():
         if parameter.requires_grad:
             share = config.backbone_rate if name in pretrained else 1.0
             is_matrix = parameter.dim() > 1
-            is_new = name not in pretrained and not name.startswith(outputs)
+            is_new = name not in nearly_trained and not name.startswith(outputs)
             is_hidden = is_matrix and len(parameter) >= _NARROWEST and is_new
             key = (config.learning_rate * share, config.weight_decay * is_matrix, is_hidden)
             groups.setdefault(key, []).append((name, parameter))

@@ -41,3 +41,12 @@ def test_a_preset_exports(cli, few_shapes, preset):
         settings |= {"predict.max_detections": 10, "model.box_head.hidden": "[32]"}
     cli("train", "--config", preset, "--data", few_shapes, "--out", "run", *as_options(settings))
     assert "The check passed" in cli("export", "--model", "run", "--out", "m.onnx").err
+
+
+@pytest.mark.parametrize("stride", [8, 16])
+def test_a_backbone_of_two_stages_exports(cli, few_shapes, stride):
+    settings = {"model.backbone.stages": 2, "model.stride": stride, "train.steps": 1}
+    settings |= {"model.backbone.weights": "null", "model.backbone.width": 8}
+    data = ("--data", few_shapes, "--out", "run")
+    cli("train", "--config", "yolov2-resnet18", *data, *as_options(settings))
+    assert "The check passed" in cli("export", "--model", "run", "--out", "m.onnx").err

@@ -33,9 +33,14 @@ def test_weights_of_another_depth_are_refused(tmp_path):
         ResNet(ResNetConfig(depth=50, weights=str(tmp_path / "w.safetensors"))).load_pretrained()
 
 
-@pytest.mark.parametrize("preset", ["yolov2", "yolov2-resnet18", "maskrcnn-r50-fpn"])
-def test_a_backbone_gives_the_maps_that_it_says(preset):
-    config = load_config(preset).model.backbone
+@pytest.mark.parametrize(
+    "config",
+    [
+        *(load_config(preset).model.backbone for preset in ("yolov2", "maskrcnn-r50-fpn")),
+        *(ResNetConfig(stages=stages) for stages in (2, 3)),
+    ],
+)
+def test_a_backbone_gives_the_maps_that_it_says(config):
     backbone = build_backbone(config).eval()
     height, width = 2 * config.size_divisor, 3 * config.size_divisor
     assert [tuple(features.shape[1:]) for features in backbone(noise(1, height, width).pixels)] == [

@@ -19,24 +19,28 @@ from tests.models.inputs import example, noise, random_boxes, targets
 pytestmark = pytest.mark.skipif(len(backend.cpu_builds()) == 1, reason="the kernels are for x86")
 
 SMALL = {"model.input.size": 64, "model.backbone.width": 16, "model.backbone.weights": None}
+QUICK = SMALL | {"model.anchors": [[2, 2], [4, 4]], "model.stride": 8}
 MODELS = {
     "smoke-yolov2": {"model.anchors": [[1, 1], [2, 2]]},
-    "yolov2-resnet18": SMALL | {"model.anchors": [[2, 2], [4, 4]], "model.stride": 8},
+    "yolov2-resnet18": QUICK | {"model.backbone.stages": 3},
     "smoke-maskrcnn": SMALL | {"model.mask_head.enabled": True, "model.pyramid.width": 16},
 }
 IMAGES = noise(2, 64, 64)
 TARGETS = targets(*(example(random_boxes(3, 64, 64, seed)) for seed in range(2)))
 
 
-def seeded(preset, seed=0):
+def seeded(preset, seed=0, changes=None):
     torch.manual_seed(seed)
-    model = build_model(with_settings(load_config(preset), MODELS[preset]).model, 3)
+    settings = MODELS[preset] | (changes or {})
+    model = build_model(with_settings(load_config(preset), settings).model, 3)
     model(IMAGES, TARGETS)  # It moves the batch-norm statistics off their defaults.
     return model
 
 
-@pytest.fixture(params=MODELS)
+@pytest.fixture(params=[*MODELS, "two stages"])
 def model(request):
+    if request.param == "two stages":
+        return seeded("yolov2-resnet18", changes={"model.backbone.stages": 2})
     return seeded(request.param)
 
 

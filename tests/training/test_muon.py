@@ -55,3 +55,13 @@ def test_only_the_hidden_layers_outside_the_backbone_take_its_step():
     groups = build_optimizer(build_model(config.model, 80), config.train).param_groups
     hidden = [name for group in groups if group["hidden"] for name in group["param_names"]]
     assert hidden == ["box_head.hidden.0.weight"]
+
+
+@pytest.mark.parametrize(("stages", "wanted"), [(2, {0.002}), (3, set())])
+def test_a_backbone_takes_its_step_only_if_it_has_two_stages(stages, wanted):
+    settings = {"model.anchors": [[2, 2]], "model.stride": 8, "model.input.size": 64}
+    settings |= {"model.backbone.stages": stages, "train.backbone_rate": 0.5}
+    config = with_settings(load_config("yolov2-resnet18"), settings)
+    groups = build_optimizer(build_model(config.model, 1), config.train).param_groups
+    name = "backbone.stages.1.0.units.0.conv.weight"
+    assert {g["peak"] for g in groups if g["hidden"] and name in g["param_names"]} == wanted

@@ -14,6 +14,8 @@ class Backbone(nn.Module, ABC):
 
     channels: list[int]
     strides: list[int]
+    # Whether it is only the first layers of a network, which must learn to do the work of the rest.
+    is_shallow: bool = False
 
     @abstractmethod
     def forward(self, pixels: Tensor) -> list[Tensor]:

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from detcli.config.model import ResNetConfig
+from detcli.config.model import SHALLOW_STAGES, ResNetConfig
 from detcli.models.backbones.interface import Backbone
 from detcli.models.backbones.pretrained import fetch_weights
 from detcli.models.conv_unit import ConvUnit
@@ -46,7 +46,7 @@ class ResidualBlock(nn.Module):
 
 
 class ResNet(Backbone):
-    """The stem, and three or four stages at the strides 4, 8, 16 and 32."""
+    """The stem, and two to four stages at the strides 4, 8, 16 and 32."""
 
     mean: Tensor
     std: Tensor
@@ -58,6 +58,7 @@ class ResNet(Backbone):
         self.stem = ConvUnit(3, config.width, 7, 2, eps=config.norm_eps)
         self.stages = nn.ModuleList()
         self.channels, self.strides = [], [4, 8, 16, 32][: config.stages]
+        self.is_shallow = config.stages == SHALLOW_STAGES
         self._pretrained = config.weights
         inputs = config.width
         for stage, count in enumerate(_BLOCKS[config.depth][: config.stages]):
@@ -79,7 +80,7 @@ class ResNet(Backbone):
             return False
         file, wanted = fetch_weights(self._pretrained), self.state_dict()
         tensors = {our_name(name): tensor for name, tensor in read_tensors(file)[0].items()}
-        # The classifier, and a fourth stage that this one may lack, are left out.
+        # The classifier, and any stages that this one lacks, are left out.
         fill(self, {name: tensor for name, tensor in tensors.items() if name in wanted}, file)
         return True
 

@@ -18,7 +18,7 @@ class TopDown(nn.Module):
     ) -> None:
         super().__init__()
         channels, strides = backbone.channels, backbone.strides
-        # A backbone that stops one stage short gets a narrow last one, at a tenth of the cost.
+        # A backbone that stops short gets one narrow stage more, at a tenth of the cost.
         self.last_stage = None
         if strides[-1] < COARSEST_STRIDE:
             self.last_stage = nn.Sequential(

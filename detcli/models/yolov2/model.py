@@ -28,9 +28,20 @@ class Neck(nn.Module):
         super().__init__()
         self.top_down = TopDown(backbone, width, stride, batch_norm=True)
         self.convs = nn.Sequential(ConvUnit(width, width), ConvUnit(width, width))
+        # A shallow backbone is for small objects, whose edges the first stage places best.
+        self.passthrough = None
+        if backbone.is_shallow:
+            block = stride // backbone.strides[0]
+            self.passthrough = ConvUnit(
+                backbone.channels[0], width, block, block, padding=0, activation="linear"
+            )
 
     def forward(self, stages: list[Tensor]) -> Tensor:
-        return self.convs(self.top_down(stages)[0])
+        """(N, width, H, W), from the map of each of the backbone's stages."""
+        features = self.top_down(stages)[0]
+        if self.passthrough is not None:
+            features = features + self.passthrough(stages[0])
+        return self.convs(features)
 
 
 class YoloV2(OneStageModel):
