@@ -28,19 +28,18 @@ class Neck(nn.Module):
         super().__init__()
         self.top_down = TopDown(backbone, width, stride, batch_norm=True)
         self.convs = nn.Sequential(ConvUnit(width, width), ConvUnit(width, width))
-        # A shallow backbone is for small objects, whose edges the first stage places best.
+        # A shallow backbone is for small objects, whose edges are clearest in a finer map.
         self.passthrough = None
         if backbone.is_shallow:
-            block = stride // backbone.strides[0]
-            self.passthrough = ConvUnit(
-                backbone.channels[0], width, block, block, padding=0, activation="linear"
-            )
+            self._finer_stage = backbone.strides.index(stride // 2)
+            inputs = backbone.channels[self._finer_stage]
+            self.passthrough = ConvUnit(inputs, width, stride=2, activation="linear")
 
     def forward(self, stages: list[Tensor]) -> Tensor:
         """(N, width, H, W), from the map of each of the backbone's stages."""
         features = self.top_down(stages)[0]
         if self.passthrough is not None:
-            features = features + self.passthrough(stages[0])
+            features = features + self.passthrough(stages[self._finer_stage])
         return self.convs(features)
 
 
