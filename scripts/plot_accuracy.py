@@ -29,7 +29,7 @@ def main() -> None:
         axes.minorticks_off()
         axes.margins(y=0.3)
         axes.grid(alpha=0.3)
-        axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.22), ncols=2, frameon=False)
+        axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.22), frameon=False)
     figure.savefig(DOCS / "accuracy.png", dpi=90)
 
 
