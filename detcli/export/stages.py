@@ -1,5 +1,7 @@
 """What each form of an exported file computes, with plain tensors in and out."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor, nn
 
@@ -68,6 +70,8 @@ class PaddedStage(nn.Module):
         if model.mask_branch:
             detections = Detections(found, _first_image(found.boxes), image_count=1)
             found = model.mask_branch.detect(pyramid, detections, extents).found
+        if model.is_semantic:
+            found = self._without_duplicates(found)
         return tuple(getattr(found, name)[None] for name in self.output_names)
 
     def _proposals(self, output: RPNOutput, extents: Tensor) -> tuple[Tensor, Tensor]:
@@ -89,12 +93,21 @@ class PaddedStage(nn.Module):
         count = options.pre_nms_top_k or _CANDIDATES_PER_DETECTION * options.detection_cap
         labels = torch.arange(scores.shape[1]).repeat(len(scores))
         scores, boxes, labels = _top(count, scores.flatten(), boxes.flatten(0, 1), labels)
-        are_rivals = _overlap(boxes, options.nms_iou)
+        return self._without_duplicates(Instances(boxes, labels, scores))
+
+    def _without_duplicates(self, found: Instances[Tensor]) -> Instances[Tensor]:
+        """NMS and the cap, for rows that are best first. Duplicates become spare rows."""
+        options, scores = self.options, found.scores
+        assert scores is not None
+        are_rivals = _overlap(found.boxes, options.nms_iou)
         if not options.class_agnostic:
-            are_rivals = are_rivals & (labels[:, None] == labels)
+            are_rivals = are_rivals & (found.labels[:, None] == found.labels)
         scores = scores * survivors(are_rivals, scores > 0)
-        scores, boxes, labels = _top(options.detection_cap, scores, boxes, labels)
-        return Instances(boxes * (scores > 0)[:, None], labels, scores)
+        scores, rows = _top(options.detection_cap, scores, torch.arange(len(scores)))
+        found, is_filled = found[rows], scores > 0
+        mask_scores = None if found.mask_scores is None else found.mask_scores * is_filled
+        boxes = found.boxes * is_filled[:, None]
+        return replace(found, boxes=boxes, scores=scores, mask_scores=mask_scores)
 
 
 def static_stage(model: Model, options: PredictConfig) -> CandidatesStage | PaddedStage:

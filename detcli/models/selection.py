@@ -39,7 +39,7 @@ def select_detections(
     the threshold is a candidate. `wanted_classes` is (K,) of booleans: other classes are left out,
     and so take no room under the cap.
     """
-    class_count, is_candidate = scores.shape[1], scores > options.threshold
+    is_candidate = scores > options.threshold
     # Where classes suppress one another, the others must first win their own objects.
     if wanted_classes is not None and not options.class_agnostic:
         is_candidate = is_candidate & wanted_classes
@@ -48,18 +48,32 @@ def select_detections(
         ranking = scores[rows, labels].argsort(descending=True, stable=True)
         best = _first_of_each_image(ranking, images[rows], image_count, options.pre_nms_top_k)
         rows, labels = rows[best], labels[best]
-    boxes, scores, images = boxes[rows, labels], scores[rows, labels], images[rows]
+    found, images = Instances(boxes[rows, labels], labels, scores[rows, labels]), images[rows]
 
-    if not options.class_agnostic:
-        kept = batched_nms(boxes, scores, images * class_count + labels, options.nms_iou)
-    elif image_count > 1:
-        kept = batched_nms(boxes, scores, images, options.nms_iou)
-    else:
-        kept = nms(boxes, scores, options.nms_iou)
+    kept = _kept_by_nms(found, images, image_count, options)
     if wanted_classes is not None and options.class_agnostic:
         kept = kept[wanted_classes[labels[kept]]]
     kept = _first_of_each_image(kept, images, image_count, options.detection_cap)
-    return Detections(Instances(boxes, labels, scores)[kept], images[kept], image_count)
+    return Detections(found[kept], images[kept], image_count)
+
+
+def without_duplicates(detections: Detections, options: PredictConfig) -> Detections:
+    """NMS once more, for detections whose boxes have moved since they were selected."""
+    found, images, image_count = detections
+    kept = _kept_by_nms(found, images, image_count, options)
+    kept = _first_of_each_image(kept, images, image_count, options.detection_cap)
+    return Detections(found[kept], images[kept], image_count)
+
+
+def _kept_by_nms(
+    found: Instances[Tensor], images: Tensor, image_count: int, options: PredictConfig
+) -> Tensor:
+    """The rows that NMS keeps, best first. `images` has each row's image."""
+    assert found.scores is not None
+    if options.class_agnostic and image_count == 1:
+        return nms(found.boxes, found.scores, options.nms_iou)
+    groups = images if options.class_agnostic else found.labels * image_count + images
+    return batched_nms(found.boxes, found.scores, groups, options.nms_iou)
 
 
 def _first_of_each_image(ranking: Tensor, images: Tensor, image_count: int, limit: int) -> Tensor:

@@ -7,9 +7,11 @@ import pytest
 import torch
 from pycocotools import mask as coco_mask
 from torch.testing import assert_close
+from torchvision.ops import box_iou
 
 import detcli
 from detcli.config.predict import PredictConfig
+from detcli.export.stages import PaddedStage
 from detcli.models.maskrcnn.mask_windows import boxes_of_masks, cropped, with_margin
 from detcli.models.maskrcnn.semantic import semantic_loss, true_class_maps
 from tests.models.inputs import example, noise, random_boxes, targets
@@ -114,3 +116,29 @@ def test_each_box_is_that_of_its_mask(semantic_run, few_shapes):
     assert len(found)
     np.testing.assert_allclose(found.boxes, around_masks, atol=1.5)
     assert ((found.mask_scores > 0.3) & (found.mask_scores < found.scores)).all()
+
+
+@pytest.mark.parametrize("class_agnostic", [False, True])
+def test_boxes_that_grow_into_one_another_are_duplicates(class_agnostic):
+    model = small_model(**SEMANTIC).eval()
+    # Every mask now fills its window, so every box grows.
+    torch.nn.init.constant_(model.get_parameter("mask_branch.head.classes.bias"), 1000)
+    options = PredictConfig(score=0, nms_iou=0.4, class_agnostic=class_agnostic)
+    images = noise(2, 96, 128)
+    for found in model.detect(images, options):
+        are_rivals = (found.labels[:, None] == found.labels) | class_agnostic
+        ious = (box_iou(found.boxes, found.boxes) * are_rivals).triu(1)
+        assert 0.3 < ious.max() <= 0.4
+        assert (found.scores.diff() <= 0).all()
+        assert len(found.masks) == len(found.mask_scores) == len(found.boxes)
+
+
+def test_a_static_export_makes_spare_rows_of_those_duplicates():
+    model, images = small_model(**SEMANTIC).eval(), noise(1, 96, 128)
+    torch.nn.init.constant_(model.get_parameter("mask_branch.head.classes.bias"), 1000)
+    options = PredictConfig(score=0, nms_iou=0.4, max_detections=30)
+    (wanted,) = model.detect(images, options)
+    (boxes,), (scores,), _, _, (mask_scores,) = PaddedStage(model, options)(images.pixels)
+    assert len(wanted) < len(boxes) == 30
+    assert_close(boxes[: len(wanted)], wanted.boxes)
+    assert not any(column[len(wanted) :].any() for column in (boxes, scores, mask_scores))

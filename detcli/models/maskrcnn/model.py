@@ -12,6 +12,7 @@ from detcli.models.maskrcnn.box_head import BoxHead
 from detcli.models.maskrcnn.fpn import FPN
 from detcli.models.maskrcnn.mask_branch import MaskBranch
 from detcli.models.maskrcnn.rpn import RPN
+from detcli.models.selection import without_duplicates
 from detcli.structures.instances import Instances
 
 
@@ -24,9 +25,9 @@ class MaskRcnn(Model):
         super().__init__()
         width, self.predicts_masks = config.pyramid.width, config.mask_head.enabled
         self.backbone = build_backbone(config.backbone)
-        self._is_semantic = self.predicts_masks and config.mask_head.semantic
+        self.is_semantic = self.predicts_masks and config.mask_head.semantic
         aligned = config.convention == "aligned"
-        self.pyramid = FPN(self.backbone, config.pyramid, aligned, with_detail=self._is_semantic)
+        self.pyramid = FPN(self.backbone, config.pyramid, aligned, with_detail=self.is_semantic)
         self.rpn = RPN(width, len(self.pyramid.outputs), config.rpn)
         self.box_head = BoxHead(width, class_count, config.box_head)
         self.mask_branch = None
@@ -61,6 +62,8 @@ class MaskRcnn(Model):
             )
             if self.mask_branch:
                 detections = self.mask_branch.detect(pyramid, detections, images.extents)
+        if self.is_semantic:  # Two parts of one object may both have grown into the whole of it.
+            detections = without_duplicates(detections, options)
         return detections.by_image()
 
     def class_rows(self) -> dict[str, Tensor]:
@@ -72,6 +75,6 @@ class MaskRcnn(Model):
             rows["box_head.deltas"] = labels.repeat_interleave(4)
         if self.mask_branch and self.mask_branch.per_class:
             rows["mask_branch.head.output"] = rows["mask_branch.iou_head.output"] = labels
-        if self._is_semantic:
+        if self.is_semantic:
             rows["mask_branch.head.classes"] = labels
         return rows
