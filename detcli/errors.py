@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from pathlib import Path
 
 
 class DetcliError(Exception):
@@ -14,6 +15,17 @@ class UsageError(DetcliError):
     """An argument, config, dataset or model file is wrong."""
 
     exit_code = 2
+
+
+class FileError(UsageError):
+    """A file cannot be used. `cause` finishes a sentence that starts with the file's name."""
+
+    def __init__(self, file: Path | str, cause: str, code: str = "unreadable-file") -> None:
+        super().__init__(file, cause, code)
+        self.file, self.cause, self.code = file, cause, code
+
+    def __str__(self) -> str:
+        return f"{self.file}: {self.cause}"
 
 
 class Interrupted(KeyboardInterrupt):

@@ -26,7 +26,7 @@ _LOADERS = {
     ),
     # With every repair and check of the labels. Like the peer, it opens no image.
     "detcli": _MEASURE.format(
-        imports="from detcli.datasets.selection import DataConfig, evaluation_set",
+        imports="from detcli.datasets.splits.build import DataConfig, evaluation_set",
         load="evaluation_set(DataConfig(path=sys.argv[1]), None, False, images='ignore')",
     ),
 }

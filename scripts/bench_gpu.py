@@ -17,7 +17,7 @@ import torch
 from bench_ops import GPU_AIM
 from timing import in_turns
 
-from detcli.inference.loading import open_pipeline
+from detcli.inference.load_pipeline import open_pipeline
 from detcli.inference.pipeline import ImageResult
 from detcli.media.images import read_image
 

@@ -17,11 +17,11 @@ import numpy as np
 from PIL import Image
 
 from detcli.cli.main import run
-from detcli.files import OutputFolder
-from detcli.naming import UniqueNames
-from detcli.results.pictures import Pictures
-from detcli.results.spreadsheets import Spreadsheets
-from detcli.results.writers import Frame
+from detcli.io.paths import UniqueNames
+from detcli.outputs.folder import OutputFolder
+from detcli.results.sinks.pictures import Pictures
+from detcli.results.sinks.spreadsheets import Spreadsheets
+from detcli.results.sinks.writers import Frame
 from detcli.structures.instances import Instances, object_array
 from detcli.structures.masks import Polygons
 
@@ -113,7 +113,7 @@ def seconds(prepare: Callable[[int], Work], size: int) -> float:
 def main() -> None:
     cases = {
         "`data check`, files of one name in many folders": (namesakes, 300),
-        "Output names for inputs of one name": (output_names, 3000),
+        "Sink names for inputs of one name": (output_names, 3000),
         "`eval --out`, classes": (report, 100),
         "`predict`'s outputs, masks in one image": (mask_outputs, 100),
     }

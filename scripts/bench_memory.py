@@ -17,10 +17,10 @@ import torch
 from coco_sized import write_annotations
 
 from detcli.config.loader import load_config, with_settings
-from detcli.datasets.selection import evaluation_set
+from detcli.datasets.splits.build import evaluation_set
 from detcli.media.images import write_image
+from detcli.training.data.loader import Loader
 from detcli.training.distributed import World
-from detcli.training.loader import Loader
 from detcli.transforms.batches import Batches
 
 

@@ -12,9 +12,9 @@ import numpy as np
 import detcli
 from detcli.config.data import DataConfig
 from detcli.datasets.formats.coco import CocoWriter
-from detcli.datasets.formats.writing import Labelled
-from detcli.datasets.selection import evaluation_set
-from detcli.files import OutputFolder
+from detcli.datasets.formats.writer import Labelled
+from detcli.datasets.splits.build import evaluation_set
+from detcli.outputs.folder import OutputFolder
 
 ROWS, COLUMNS = 6, 4
 

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 
 from detcli.cli.main import run
-from detcli.structures.box_overlap import pairwise_iou
+from detcli.structures.box_iou import pairwise_iou
 
 FRAME_RATE = 25
 LEAST_IDF1 = {"TUD-Campus": 70, "TUD-Stadtmitte": 78}

@@ -10,8 +10,8 @@ from detcli.autoconfig.statistics import DatasetStatistics
 from detcli.config.augment import AugmentConfig
 from detcli.config.model import InputSpec
 from detcli.config.section import is_auto
+from detcli.datasets.checks.problems import Problems
 from detcli.datasets.dataset import Dataset
-from detcli.datasets.problems import Problems
 
 # No model has a grid finer than this many pixels, so a thinner object is seldom found.
 _SMALLEST_SIDE = 4

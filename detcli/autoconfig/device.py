@@ -12,7 +12,7 @@ from detcli.autoconfig.hardware import Hardware
 from detcli.config.predict import PredictConfig
 from detcli.config.section import is_auto
 from detcli.config.train import TrainConfig
-from detcli.cores import usable_cores
+from detcli.runtime.threads import usable_cores
 
 # The usual number of loader workers for one GPU in other trainers.
 _MOST_WORKERS = 8

@@ -15,8 +15,8 @@ from detcli.autoconfig.statistics import DatasetStatistics
 from detcli.config.predict import DEFAULT_MAX_DETECTIONS, PredictConfig
 from detcli.config.schema import Config, ModelConfig
 from detcli.config.section import is_auto
+from detcli.datasets.checks.problems import Problems
 from detcli.datasets.dataset import Dataset
-from detcli.datasets.problems import Problems
 from detcli.transforms.geometry import round_up
 
 log = logging.getLogger(__name__)

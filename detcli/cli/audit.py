@@ -6,8 +6,8 @@ from pathlib import Path
 import click
 
 from detcli.cli import options
-from detcli.cli.allocator import keep_freed_memory
 from detcli.cli.console import print_table
+from detcli.runtime.allocator import keep_freed_memory
 
 
 @click.command()
@@ -32,14 +32,14 @@ def audit(
 ) -> None:
     """List the labels that a model finds likeliest to be wrong. It changes none."""
     from detcli.config.loader import data_settings
-    from detcli.datasets.selection import whole_set
+    from detcli.datasets.splits.build import whole_set
     from detcli.evaluation.scoring import check_classes
-    from detcli.inference.datasets import predict_dataset
-    from detcli.inference.loading import open_pipeline
-    from detcli.inference.locate import locate_model
+    from detcli.inference.load_pipeline import open_pipeline
+    from detcli.inference.locate_model import locate_model
+    from detcli.inference.predict_dataset import predict_dataset
     from detcli.labelling import findings as files
     from detcli.labelling.audit import audit
-    from detcli.outputs.claims import Inputs, claim_folder
+    from detcli.outputs.overwrite_guard import Inputs, claim_folder
 
     settings = options.settings_of(assignments, {"data.path": path, "data.images": images})
     config, file = data_settings(settings), locate_model(model)

@@ -7,9 +7,9 @@ from typing import Any
 import click
 
 from detcli.cli import options
-from detcli.cli.allocator import keep_freed_memory
 from detcli.cli.console import print_table, show_logs
 from detcli.errors import DetcliError
+from detcli.runtime.allocator import keep_freed_memory
 
 
 @click.command()
@@ -41,9 +41,9 @@ def bench(
     if not data and (images or split):
         raise click.UsageError("--images and --split are for --data, so pass that too.")
     from detcli.config.loader import data_settings
-    from detcli.datasets.selection import evaluation_set
+    from detcli.datasets.splits.build import evaluation_set
     from detcli.evaluation.benchmark import MADE_UP_SIZE
-    from detcli.inference.locate import locate_model
+    from detcli.inference.locate_model import locate_model
 
     settings = options.settings_of(assignments, {"data.path": data, "data.images": images})
     files = [locate_model(model) for model in models or [None]]

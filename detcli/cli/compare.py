@@ -7,8 +7,8 @@ from typing import Any
 import click
 
 from detcli.cli import options
-from detcli.cli.allocator import keep_freed_memory
 from detcli.cli.console import print_table
+from detcli.runtime.allocator import keep_freed_memory
 
 _PLOT = "comparison.png"
 
@@ -44,7 +44,7 @@ def compare(
     if not data and (images or split or assignments):
         raise click.UsageError("--images, --split and --set are for scoring, so pass --data too.")
     from detcli.config.loader import data_settings
-    from detcli.outputs.claims import Inputs, claim_folder
+    from detcli.outputs.overwrite_guard import Inputs, claim_folder
     from detcli.runs import comparison
     from detcli.runs.curves import plot_runs
 
@@ -76,8 +76,8 @@ def _score(
     models: Sequence[Path], split: str | None, device: str, settings: dict[str, Any]
 ) -> tuple[list[dict[Any, Any]], list[str]]:
     """Each model's figures, and a sentence on each difference."""
-    from detcli.evaluation.contest import differences, score_all
-    from detcli.inference.locate import locate_model
+    from detcli.evaluation.compare import differences, score_all
+    from detcli.inference.locate_model import locate_model
 
     keep_freed_memory()
     entrants, verdicts = score_all(list(map(locate_model, models)), split, device, settings), []

@@ -15,7 +15,7 @@ def config() -> None:
 def list_presets() -> None:
     """Name each preset, and what it is for."""
     from detcli.config.loader import presets
-    from detcli.parsing import read_lines
+    from detcli.io.text import read_lines
 
     width = max(map(len, presets()))
     for name, file in presets().items():
@@ -28,6 +28,6 @@ def list_presets() -> None:
 def show(preset: str) -> None:
     """Print a preset with its comments, to save and edit."""
     from detcli.config.loader import find_config
-    from detcli.parsing import read_text
+    from detcli.io.text import read_text
 
     click.echo(read_text(find_config(preset)), nl=False)

@@ -44,8 +44,8 @@ def check(
 ) -> None:
     """Describe a dataset, and name its problems. Exits with 2 if it cannot be used."""
     from detcli.autoconfig.checks import check_flips, check_object_sizes
-    from detcli.datasets.checks import all_classes, check_near_duplicates
-    from detcli.datasets.problems import Problems
+    from detcli.datasets.checks.consistency import all_classes, check_near_duplicates
+    from detcli.datasets.checks.problems import Problems
     from detcli.datasets.reader import DatasetReader
 
     chosen, problems = _configure(path, images, config, assignments), Problems()
@@ -89,7 +89,7 @@ def check(
 def _print_contents(splits: "dict[str, Dataset]") -> None:
     import numpy as np
 
-    from detcli.datasets.checks import all_classes
+    from detcli.datasets.checks.consistency import all_classes
 
     datasets = list(splits.values())
     rows: list[list[object]] = [
@@ -132,9 +132,9 @@ def preview(
     force: bool,
 ) -> None:
     """Draw the labels on a sheet of images. With --config: as the network sees them in training."""
-    from detcli.datasets.selection import one_split, training_sets
+    from detcli.datasets.splits.build import one_split, training_sets
     from detcli.media.images import write_image
-    from detcli.outputs.claims import Inputs, claim_file, claim_folder
+    from detcli.outputs.overwrite_guard import Inputs, claim_file, claim_folder
     from detcli.results.contact_sheet import (
         contact_sheet,
         is_contact_sheet,
@@ -185,10 +185,10 @@ def convert(
     force: bool,
 ) -> None:
     """Write a repaired copy of a dataset, images and all, in another format."""
-    from detcli.datasets.checks import all_classes
+    from detcli.datasets.checks.consistency import all_classes
     from detcli.datasets.convert import WRITERS, convert
     from detcli.datasets.reader import read_dataset
-    from detcli.outputs.claims import Inputs, claim_folder
+    from detcli.outputs.overwrite_guard import Inputs, claim_folder
 
     config = _configure(path, images, None, assignments).data
     folder = claim_folder(dest, "dataset", WRITERS[format].FILES, Inputs.of_data(config), force)
@@ -222,7 +222,7 @@ def _configure(
     if not (chosen := with_settings(loaded, settings)).train.init:
         return chosen
     # The initial model says how images are sized, and reading it takes PyTorch.
-    from detcli.training.initial_weights import with_initial_architecture
+    from detcli.training.checkpoint.initial_weights import with_initial_architecture
 
     return with_initial_architecture(loaded, settings)
 
@@ -245,7 +245,7 @@ def _configure(
 def synth(dest: Path, count: int, size: int, seed: int, force: bool) -> None:
     """Generate a dataset of shapes, with boxes and masks, in COCO format."""
     from detcli.datasets.synth import shape_files, write_shapes
-    from detcli.outputs.claims import Inputs, claim_folder
+    from detcli.outputs.overwrite_guard import Inputs, claim_folder
 
     folder = claim_folder(dest, "dataset", shape_files(), Inputs(), force)
     with folder.all_or_nothing():

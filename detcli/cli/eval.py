@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from detcli.cli import options
-from detcli.cli.allocator import keep_freed_memory
 from detcli.cli.console import print_table
 from detcli.errors import DetcliError, UsageError, suggestion
-from detcli.files import OutputFolder, write_atomically
+from detcli.io.atomic import write_atomically
+from detcli.outputs.folder import OutputFolder
+from detcli.runtime.allocator import keep_freed_memory
 
 if TYPE_CHECKING:
     from detcli.evaluation.coco import Evaluation
@@ -81,8 +82,8 @@ def evaluate(
     from detcli.evaluation.evaluate import choose_data, match_file, match_model
     from detcli.evaluation.scoring import figures_with_intervals
     from detcli.evaluation.voc import voc_figures
-    from detcli.inference.locate import locate_model
-    from detcli.outputs.claims import Inputs, claim_folder
+    from detcli.inference.locate_model import locate_model
+    from detcli.outputs.overwrite_guard import Inputs, claim_folder
     from detcli.runs.folder import RunFolder
 
     gates = [_parse_minimum(minimum) for minimum in minimums]
@@ -115,7 +116,7 @@ def evaluate(
 
 def _print_remarks(scored: "Scored") -> None:
     from detcli.evaluation.advice import class_thresholds
-    from detcli.evaluation.analysis import Analysis, error_costs
+    from detcli.evaluation.error_analysis import Analysis, error_costs
 
     main = scored.evaluations[-1]
     if (error := error_costs(main)[0]).cost > 0:
@@ -141,7 +142,7 @@ def _write_files(
     title: str,
     history: list[float],
 ) -> None:
-    from detcli.evaluation.analysis import Analysis, error_costs
+    from detcli.evaluation.error_analysis import Analysis, error_costs
     from detcli.evaluation.report import write_report
 
     evaluations = scored.evaluations

@@ -38,19 +38,19 @@ def export(
         raise UsageError(f"--out {out}: the name must end in .onnx, by which it is recognised.")
     if (data or images) and not int8:
         raise click.UsageError("--data and --images are for calibration, so pass --int8 too.")
-    from detcli.datasets.selection import calibration_sets
+    from detcli.datasets.splits.build import calibration_sets
     from detcli.evaluation.evaluate import choose_data
     from detcli.evaluation.scoring import check_classes
-    from detcli.inference.loading import is_onnx, with_card_settings
-    from detcli.inference.locate import locate_model
-    from detcli.inference.onnx_backend import MISSING_EXTRA
-    from detcli.models.file import read_model, restore_model
+    from detcli.inference.backends.onnx_runtime import MISSING_EXTRA
+    from detcli.inference.load_pipeline import is_onnx, with_card_settings
+    from detcli.inference.locate_model import locate_model
+    from detcli.models.checkpoint.model_file import read_model, restore_model
 
     if not all(map(find_spec, ("onnx", "onnxscript", "onnxruntime"))):
         raise UsageError(MISSING_EXTRA)
-    from detcli.export.exporting import export_onnx
+    from detcli.export.export_onnx import export_onnx
     from detcli.export.graph import is_exported
-    from detcli.outputs.claims import Inputs, claim_file
+    from detcli.outputs.overwrite_guard import Inputs, claim_file
 
     settings = options.settings_of(assignments, {"data.path": data, "data.images": images})
     file = locate_model(model)

@@ -52,7 +52,7 @@ def darknet(
     """Any network made of YOLOv2's layers."""
     _claim(out, [cfg, weights, names], force)
     from detcli.importers.darknet import import_darknet
-    from detcli.models.weights import write_tensors
+    from detcli.models.checkpoint.weights import write_tensors
 
     tensors, card = import_darknet(cfg, weights, names, resize, backbone_only)
     write_tensors(out, tensors, card.to_metadata())
@@ -70,7 +70,7 @@ def torchvision(file: Path, names: Path | None, out: Path, force: bool) -> None:
     """Mask R-CNN or Faster R-CNN on ResNet-50 with FPN, v1 or v2: a state dict or a checkpoint."""
     _claim(out, [file, names], force)
     from detcli.importers.torchvision_rcnn import import_torchvision
-    from detcli.models.weights import write_tensors
+    from detcli.models.checkpoint.weights import write_tensors
 
     tensors, card = import_torchvision(file, names)
     write_tensors(out, tensors, card.to_metadata())
@@ -78,7 +78,7 @@ def torchvision(file: Path, names: Path | None, out: Path, force: bool) -> None:
 
 
 def _claim(out: Path, inputs: list[Path | None], force: bool) -> None:
-    from detcli.models.file import is_model_file
-    from detcli.outputs.claims import Inputs, claim_file
+    from detcli.models.checkpoint.model_file import is_model_file
+    from detcli.outputs.overwrite_guard import Inputs, claim_file
 
     claim_file(out, is_model_file, Inputs(list(filter(None, inputs))), force)

@@ -27,7 +27,7 @@ from detcli.cli import (
 from detcli.cli.console import outlive_readers, show_logs
 from detcli.cli.options import debug
 from detcli.errors import DetcliError
-from detcli.signals import stops_as_interrupts
+from detcli.runtime.signals import stops_as_interrupts
 
 INTERRUPTED = 130
 

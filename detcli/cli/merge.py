@@ -26,11 +26,11 @@ def merge(
     """Write several datasets as one. For a photo that is in two, the later labels win."""
     from detcli.config.loader import path_settings, with_settings
     from detcli.config.schema import Config
-    from detcli.datasets.checks import all_classes, check_across, check_class_map
+    from detcli.datasets.checks.consistency import all_classes, check_across, check_class_map
+    from detcli.datasets.checks.problems import Problems
     from detcli.datasets.convert import WRITERS, convert
     from detcli.datasets.merging import JoinedReader
-    from detcli.datasets.problems import Problems
-    from detcli.outputs.claims import Inputs, claim_folder
+    from detcli.outputs.overwrite_guard import Inputs, claim_folder
 
     settings = options.settings_of(assignments, {"data.images": images} | path_settings(paths))
     config = with_settings(Config(), settings, ["data"]).data

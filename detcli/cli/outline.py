@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from detcli.cli import options
-from detcli.cli.allocator import keep_freed_memory
+from detcli.runtime.allocator import keep_freed_memory
 
 
 @click.command()
@@ -30,8 +30,8 @@ def outline(
     from detcli.datasets.reader import read_dataset
     from detcli.labelling import outline as outlining
     from detcli.models.devices import choose_device
-    from detcli.models.hub.outliner import Outliner
-    from detcli.outputs.claims import Inputs, claim_folder
+    from detcli.models.hub.sam import SamSegmenter
+    from detcli.outputs.overwrite_guard import Inputs, claim_folder
 
     settings = options.settings_of(assignments, {"data.path": path, "data.images": images})
     config = with_settings(Config(), settings, ["data", "predict"])
@@ -40,7 +40,7 @@ def outline(
     outlining.check_has_bare_boxes(splits, path)
 
     keep_freed_memory()
-    summary = outlining.outline(splits, Outliner(name, choose_device(device)), name, folder)
+    summary = outlining.outline(splits, SamSegmenter(name, choose_device(device)), name, folder)
     click.echo(
         f"Outlined {summary.objects} objects. The masks are model-labelled: look at the "
         f"{summary.unsure} in {dest / outlining.UNSURE_FILE} first.",

@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING, Any, Literal
 import click
 
 from detcli.cli import options
-from detcli.cli.allocator import keep_freed_memory
 from detcli.cli.console import print_table
 from detcli.cli.track import print_counts
 from detcli.errors import DetcliError, Interrupted, UsageError
-from detcli.signals import stop_requests
+from detcli.runtime.allocator import keep_freed_memory
+from detcli.runtime.signals import stop_requests
 
 if TYPE_CHECKING:
     from detcli.inference.job import Summary
-    from detcli.tracking.tally import Tally
+    from detcli.tracking.counts import Tally
 
 SECONDS = click.FloatRange(0)
 _LARGEST_CROP = 2048
@@ -141,17 +141,17 @@ def predict(
     from detcli.cli.predict_outputs import WantedOutputs
     from detcli.config.loader import data_settings
     from detcli.inference.job import run_job
-    from detcli.inference.loading import open_pipeline
-    from detcli.inference.sources import LiveSource, find_sources, frames_of, live_frames
+    from detcli.inference.load_pipeline import open_pipeline
+    from detcli.inference.sources.files import LiveSource, find_sources, frames_of, live_frames
     from detcli.media.video import Excerpt
-    from detcli.outputs.claims import Inputs, claim_folder
-    from detcli.results.coco_results import CocoIds
-    from detcli.results.crops import CropShape
+    from detcli.outputs.overwrite_guard import Inputs, claim_folder
     from detcli.results.measurements import PixelSize
-    from detcli.results.pictures import Style
-    from detcli.tracking.as_it_plays import Tracking
-    from detcli.tracking.counters import Line, Zone
-    from detcli.tracking.tally import Tally
+    from detcli.results.sinks.coco_results import CocoIds
+    from detcli.results.sinks.crops import CropShape
+    from detcli.results.sinks.pictures import Style
+    from detcli.tracking.counts import Tally
+    from detcli.tracking.online import Tracking
+    from detcli.tracking.zones import Line, Zone
 
     flags = {
         "predict.score": score,
@@ -240,7 +240,7 @@ def _print_summary(
 
 
 def _locate(model: Path | None, sources: tuple[str, ...]) -> Path:
-    from detcli.inference.locate import locate_model
+    from detcli.inference.locate_model import locate_model
 
     try:
         return locate_model(model)
@@ -253,7 +253,7 @@ def _locate(model: Path | None, sources: tuple[str, ...]) -> Path:
 def _first_command(sources: tuple[str, ...]) -> str:
     """What someone who has no model yet can type."""
     from detcli.config.hub import FIRST_DETECTOR
-    from detcli.media.live import public_name
+    from detcli.media.streams import public_name
     from detcli.models.hub.library import INSTALL, has_extra
 
     command = shlex.join(

@@ -3,17 +3,17 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from detcli.files import OutputFolder
-from detcli.inference.sources import LiveSource, Source
+from detcli.inference.sources.files import LiveSource, Source
 from detcli.labelling.review import Review
 from detcli.media.images import Pixels
-from detcli.models.card import ModelCard
-from detcli.results.coco_results import CocoIds, CocoResults
-from detcli.results.crops import Crops, CropShape
+from detcli.models.checkpoint.card import ModelCard
+from detcli.outputs.folder import OutputFolder
 from detcli.results.measurements import PixelSize
-from detcli.results.pictures import Pictures, Style
-from detcli.results.spreadsheets import Spreadsheets
-from detcli.results.writers import AsDataset, Output, PredictionLines
+from detcli.results.sinks.coco_results import CocoIds, CocoResults
+from detcli.results.sinks.crops import Crops, CropShape
+from detcli.results.sinks.pictures import Pictures, Style
+from detcli.results.sinks.spreadsheets import Spreadsheets
+from detcli.results.sinks.writers import AsDataset, PredictionLines, Sink
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class WantedOutputs:
         card: ModelCard,
         ids: CocoIds | None,
         overlay: Callable[[Pixels], None] | None,
-    ) -> Iterator[Output]:
+    ) -> Iterator[Sink]:
         names = card.classes
         crops = Crops(folder, names, self.crops) if self.crops else None
         yield PredictionLines(folder, names)

@@ -10,7 +10,7 @@ from detcli.cli import options
 from detcli.cli.console import print_table
 
 if TYPE_CHECKING:
-    from detcli.tracking.tally import Tally
+    from detcli.tracking.counts import Tally
 
 
 @click.command()
@@ -24,12 +24,12 @@ def track(
     predictions: Path, lines: tuple[str, ...], zones: tuple[str, ...], out: Path | None, force: bool
 ) -> None:
     """Follow and count the objects that `predict` found in a video, without running the model."""
-    from detcli.outputs.claims import Inputs, claim_folder
-    from detcli.parsing import collector_paused
-    from detcli.results.writers import PredictionLines
-    from detcli.tracking.counters import Line, Zone
+    from detcli.outputs.overwrite_guard import Inputs, claim_folder
+    from detcli.results.sinks.writers import PredictionLines
+    from detcli.runtime.allocator import collector_paused
+    from detcli.tracking.counts import Tally
     from detcli.tracking.saved import read_saved, tracked_lines
-    from detcli.tracking.tally import Tally
+    from detcli.tracking.zones import Line, Zone
 
     shapes = list(map(Line.parse, lines)), list(map(Zone.parse, zones))
     if predictions.is_dir():

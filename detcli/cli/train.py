@@ -9,8 +9,8 @@ from typing import Any
 import click
 
 from detcli.cli import options
-from detcli.cli.allocator import keep_freed_memory
-from detcli.cores import usable_cores
+from detcli.runtime.allocator import keep_freed_memory
+from detcli.runtime.threads import usable_cores
 
 
 @click.command()
@@ -80,8 +80,8 @@ def train(
     if devices > 1 and "LOCAL_RANK" not in os.environ:
         _become_torchrun(devices, shared["arguments"])
 
+    from detcli.training.checkpoint.initial_weights import preset_for
     from detcli.training.distributed import process_group
-    from detcli.training.initial_weights import preset_for
     from detcli.training.launch import Launcher
 
     keep_freed_memory(training=True)

@@ -55,8 +55,3 @@ class DataConfig(Section):
     def paths(self) -> list[Path]:
         """The datasets to join, in their order."""
         return list(dict.fromkeys([self.path, *self.more_paths])) if self.path else []
-
-    @property
-    def reads_as_at_first(self) -> bool:
-        """A run of the first release keeps that release's rules, and so its labels and split."""
-        return self.reading == 1

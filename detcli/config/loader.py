@@ -11,7 +11,7 @@ from detcli.config.hub import PREFIX
 from detcli.config.schema import Config, validate
 from detcli.config.train import LENGTHS
 from detcli.errors import UsageError, suggestion
-from detcli.parsing import parse_yaml, read_yaml
+from detcli.io.text import parse_yaml, read_yaml
 
 Settings = Mapping[str, Any]
 

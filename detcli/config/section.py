@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
-from detcli.parsing import class_name
+from detcli.io.text import class_name
 
 
 class Section(BaseModel):

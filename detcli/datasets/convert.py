@@ -7,9 +7,9 @@ from detcli.datasets.dataset import ANY_CLASS, Dataset
 from detcli.datasets.formats.coco import CocoWriter
 from detcli.datasets.formats.labelme import LabelMeWriter
 from detcli.datasets.formats.voc import VocWriter
-from detcli.datasets.formats.writing import Labelled, Writer
+from detcli.datasets.formats.writer import Labelled, Writer
 from detcli.datasets.formats.yolo import YoloWriter
-from detcli.progress import tracked
+from detcli.runtime.progress import tracked
 
 log = logging.getLogger(__name__)
 

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from detcli.config.data import MAX_PIXELS
+from detcli.errors import FileError
 from detcli.media.images import Pixels, ValueRange, read_image
-from detcli.parsing import FileError
 from detcli.structures.instances import Instances, Objects, object_array
 from detcli.structures.masks import Bitmap, Mask, Polygons
 from detcli.structures.ragged import Ragged, ranges, starts_of

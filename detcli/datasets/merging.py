@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from detcli.config.data import DataConfig
+from detcli.datasets.checks.problems import Problems
 from detcli.datasets.dataset import Dataset, concatenated
-from detcli.datasets.holding_out import held_out, is_drawn
-from detcli.datasets.problems import Problems
 from detcli.datasets.reader import DatasetReader
-from detcli.datasets.splits import UNSPLIT, distinct, role_of
+from detcli.datasets.splits.holdout import held_out, is_drawn
+from detcli.datasets.splits.names import UNSPLIT, distinct, role_of
 from detcli.errors import listing
-from detcli.media.likeness import are_one_photo
+from detcli.media.perceptual_hash import are_one_photo
 
 log = logging.getLogger(__name__)
 

@@ -5,15 +5,15 @@ from pathlib import Path
 import numpy as np
 
 from detcli.config.data import DataConfig
-from detcli.datasets.archives import unpacked
-from detcli.datasets.checks import check_across, check_class_map, check_split
+from detcli.datasets.checks.consistency import check_across, check_class_map, check_split
+from detcli.datasets.checks.images import ImageUse, check_images
+from detcli.datasets.checks.problems import Problems
+from detcli.datasets.checks.repair import repair
 from detcli.datasets.dataset import Dataset
-from detcli.datasets.detection import detect, format_named
-from detcli.datasets.folder import Folder
-from detcli.datasets.inspection import ImageUse, check_images
-from detcli.datasets.problems import Problems
-from detcli.datasets.repair import repair
-from detcli.parsing import collector_paused
+from detcli.datasets.discovery.archives import unpacked
+from detcli.datasets.discovery.detect_format import FORMATS, detect
+from detcli.datasets.discovery.folder import Folder
+from detcli.runtime.allocator import collector_paused
 
 
 class DatasetReader:
@@ -24,9 +24,7 @@ class DatasetReader:
         self.title = str(path)
         self._folder = Folder(unpacked(path), config.images and unpacked(config.images))
         self.format, files = detect(self._folder, config, problems)
-        self._readers = format_named(self.format, config).splits(
-            self._folder, files, config, problems
-        )
+        self._readers = FORMATS[self.format].splits(self._folder, files, config, problems)
         self.splits = list(self._readers)
         # Every class name in the files read so far, before `data.class_map`.
         self.written_names: set[str] = set()

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from detcli.parsing import class_name
+from detcli.io.text import class_name
 from detcli.structures.masks import Bitmap
 
 UNNAMED_CLASS = "object"  # for a format that can leave the class out

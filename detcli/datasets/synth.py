@@ -9,9 +9,9 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from detcli.files import OutputFolder
+from detcli.datasets.formats.writer import Destination
 from detcli.media.images import Pixels, encode_image
-from detcli.progress import tracked
+from detcli.runtime.progress import tracked
 
 _CORNERS = {"circle": 32, "square": 4, "triangle": 3}
 _SUBPIXEL_BITS = 4
@@ -27,7 +27,7 @@ def shape_files(subfolder: str = "") -> list[str]:
 
 
 def write_shapes(
-    output: OutputFolder, images: int, size: int = 128, seed: int = 0, subfolder: str = ""
+    output: Destination, images: int, size: int = 128, seed: int = 0, subfolder: str = ""
 ) -> None:
     """Write `images` training images and a quarter as many for validation, in COCO format."""
     for stream, (split, count) in enumerate([("train", images), ("val", max(images // 4, 1))]):

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from detcli.errors import listing
-from detcli.evaluation.analysis import Analysis, ErrorCost
 from detcli.evaluation.coco import Figures
+from detcli.evaluation.error_analysis import Analysis, ErrorCost
 from detcli.evaluation.scoring import FEW_OBJECTS
 
 # A part lags if it has less than this share of the rest's AP.

@@ -12,10 +12,10 @@ import psutil
 from detcli.config.loader import Settings
 from detcli.datasets.dataset import Dataset
 from detcli.evaluation.evaluate import match_pipeline
-from detcli.inference.loading import open_pipeline
+from detcli.inference.load_pipeline import open_pipeline
 from detcli.inference.pipeline import ImageFault, Pipeline
 from detcli.media.images import Pixels
-from detcli.media.patches import patches
+from detcli.media.sample_image import patches
 
 STAGES = ("preprocess", "network", "postprocess")
 MADE_UP_SIZE = (480, 640)

@@ -8,9 +8,9 @@ from detcli.config.data import DataConfig
 from detcli.config.loader import Settings, data_settings, load_config, with_settings
 from detcli.config.predict import PredictConfig
 from detcli.config.schema import Config
+from detcli.datasets.checks.images import ImageUse
 from detcli.datasets.dataset import Dataset
-from detcli.datasets.inspection import ImageUse
-from detcli.datasets.selection import evaluation_set
+from detcli.datasets.splits.build import evaluation_set
 from detcli.errors import UsageError
 from detcli.evaluation.coco import Evaluation, Figures
 from detcli.evaluation.scoring import (
@@ -19,9 +19,9 @@ from detcli.evaluation.scoring import (
     match,
     warn_if_trained_on,
 )
-from detcli.parsing import collector_paused
 from detcli.results.predictions import Predictions, read_predictions
 from detcli.runs.folder import RunFolder
+from detcli.runtime.allocator import collector_paused
 
 if TYPE_CHECKING:
     from detcli.inference.pipeline import Pipeline
@@ -39,7 +39,7 @@ def evaluate(
 
     Without `data`, it is scored on its run's validation images. `settings` are those of `--set`.
     """
-    from detcli.inference.locate import locate_model
+    from detcli.inference.locate_model import locate_model
 
     settings = {**(settings or {}), **({} if data is None else {"data.path": Path(data)})}
     file = locate_model(model)
@@ -78,7 +78,7 @@ def match_model(
 ) -> Scored:
     """Run a model on a split, and match its detections to the labels."""
     # Imported here, so that scoring a file of predictions does without PyTorch.
-    from detcli.inference.loading import open_pipeline
+    from detcli.inference.load_pipeline import open_pipeline
 
     pipeline = open_pipeline(file, device, settings)
     if data.config.path is None:
@@ -89,7 +89,7 @@ def match_model(
 
 
 def match_pipeline(pipeline: "Pipeline", truth: Dataset) -> list[Evaluation]:
-    from detcli.inference.datasets import cap_on, predict_dataset
+    from detcli.inference.predict_dataset import cap_on, predict_dataset
 
     classes, cap = pipeline.card.classes, cap_on(truth, pipeline)
     check_comparable(truth, classes, cap, complete=True)

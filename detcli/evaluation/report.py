@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from detcli.errors import listing
+from detcli.errors import FileError, listing
 from detcli.evaluation.advice import next_steps
-from detcli.evaluation.analysis import Analysis, error_costs
 from detcli.evaluation.coco import FIGURE_NAMES, Evaluation, Figures
-from detcli.evaluation.pages import data_url, write_page
+from detcli.evaluation.error_analysis import Analysis, error_costs
+from detcli.evaluation.html_page import data_url, write_page
 from detcli.media.images import Pixels
-from detcli.parsing import FileError
 from detcli.results.contact_sheet import shrunk
 from detcli.results.drawing import Colour, class_colour, draw_in
 from detcli.structures.instances import Instances, Objects

@@ -6,10 +6,10 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from detcli.datasets.dataset import Dataset
-from detcli.datasets.seen import was_seen
+from detcli.datasets.splits.leakage import was_seen
 from detcli.errors import UsageError, listing
+from detcli.evaluation.bootstrap import intervals
 from detcli.evaluation.coco import Evaluation, Figures, kinds_of
-from detcli.evaluation.intervals import intervals
 from detcli.results.predictions import Predictions
 
 log = logging.getLogger(__name__)

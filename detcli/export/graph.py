@@ -17,8 +17,8 @@ from torch import Tensor
 from detcli.errors import DetcliError
 from detcli.export.stages import WholeStage, static_stage
 from detcli.export.translations import OPSET, STATIC_TRANSLATIONS, TRANSLATIONS
-from detcli.inference.onnx_backend import INPUTS, WANTED
-from detcli.models.card import ModelCard
+from detcli.inference.backends.onnx_runtime import INPUTS, WANTED
+from detcli.models.checkpoint.card import ModelCard
 from detcli.models.interface import Model
 from detcli.transforms.geometry import place, square_input
 

@@ -11,8 +11,8 @@ import onnxruntime
 from onnxruntime import quantization
 
 from detcli.datasets.dataset import Dataset
-from detcli.inference.onnx_backend import ERRORS_ONLY, Arrays, open_onnx
-from detcli.progress import tracked
+from detcli.inference.backends.onnx_runtime import ERRORS_ONLY, Arrays, open_onnx
+from detcli.runtime.progress import tracked
 from detcli.transforms.geometry import square_input
 from detcli.transforms.preprocess import preprocess, square_of
 

@@ -6,11 +6,11 @@ import torch
 from torch import Tensor, nn
 
 from detcli.config.predict import PredictConfig
-from detcli.inference.onnx_backend import OUTPUTS
+from detcli.inference.backends.onnx_runtime import OUTPUTS
 from detcli.models.interface import Images, Model, OneStageModel
 from detcli.models.maskrcnn.model import MaskRcnn
 from detcli.models.maskrcnn.rpn import RPNOutput
-from detcli.models.selection import Detections
+from detcli.models.postprocess import Detections
 from detcli.ops.box_math import box_area, intersection
 from detcli.ops.boxes import clip_to
 from detcli.structures.instances import Instances

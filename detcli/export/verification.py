@@ -6,10 +6,10 @@ import numpy as np
 import torch
 
 from detcli.errors import DetcliError
-from detcli.inference.onnx_backend import open_onnx
-from detcli.inference.torch_backend import TorchBackend
-from detcli.media.patches import patches
-from detcli.models.card import ModelCard
+from detcli.inference.backends.onnx_runtime import open_onnx
+from detcli.inference.backends.pytorch import TorchBackend
+from detcli.media.sample_image import patches
+from detcli.models.checkpoint.card import ModelCard
 from detcli.models.interface import Model
 from detcli.structures.instances import Objects
 from detcli.transforms.preprocess import preprocess

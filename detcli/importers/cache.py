@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 
 import filelock
 
-from detcli.cache import cache_folder
-from detcli.files import writing
+from detcli.io.atomic import writing
+from detcli.io.cache import cache_folder
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from detcli.models.card import ModelCard
+    from detcli.models.checkpoint.card import ModelCard
 
 
 def cached_file(name: str) -> Path:
@@ -26,7 +26,7 @@ def cached_model(
     """The model file of that name. The first time, `convert` is called with a scratch folder."""
     if (file := cached_file(name)).exists():
         return file
-    from detcli.models.weights import write_tensors
+    from detcli.models.checkpoint.weights import write_tensors
 
     with writing(file):
         file.parent.mkdir(parents=True, exist_ok=True)

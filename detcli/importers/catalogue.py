@@ -9,7 +9,7 @@ from typing import Any
 
 from detcli.errors import DetcliError
 from detcli.importers.cache import cached_file, cached_model
-from detcli.progress import Progress
+from detcli.runtime.progress import Progress
 
 log = logging.getLogger(__name__)
 

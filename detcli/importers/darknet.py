@@ -11,13 +11,14 @@ import torch
 from torch import Tensor
 
 from detcli.config.predict import PredictConfig
+from detcli.errors import FileError
+from detcli.importers.class_names import read_names
 from detcli.importers.darknet_cfg import read_cfg
-from detcli.importers.names import read_names
-from detcli.models.card import ModelCard
-from detcli.models.conv_unit import ConvUnit
-from detcli.models.empty import empty_model
-from detcli.models.impostors import refuse_impostor
-from detcli.parsing import FileError, read_bytes
+from detcli.io.text import read_bytes
+from detcli.models.checkpoint.card import ModelCard
+from detcli.models.checkpoint.check_weights_file import refuse_impostor
+from detcli.models.layers.conv_norm_act import ConvNormAct
+from detcli.models.skip_init import empty_model
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +40,7 @@ def import_darknet(
             for part in (_WITH_NORM if unit.norm else _WITHOUT_NORM)
         }
         for name, unit in model.named_modules()
-        if isinstance(unit, ConvUnit)
+        if isinstance(unit, ConvNormAct)
     ]
     ends = list(accumulate(sum(shape.numel() for shape in layer.values()) for layer in layers))
     values = _read_values(weights)

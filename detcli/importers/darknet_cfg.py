@@ -7,7 +7,8 @@ from typing import Any, NamedTuple, TypeVar, get_args
 from detcli.config.model import Activation
 from detcli.config.schema import validate
 from detcli.config.yolov2 import YoloConfig
-from detcli.parsing import FileError, read_text
+from detcli.errors import FileError
+from detcli.io.text import read_text
 
 Value = TypeVar("Value")
 

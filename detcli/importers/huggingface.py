@@ -8,10 +8,11 @@ from typing import Any
 
 from torch import Tensor
 
-from detcli.cache import fingerprint
 from detcli.config.schema import validate
 from detcli.importers.cache import cached_model
-from detcli.models.card import ModelCard
+from detcli.io.cache import fingerprint
+from detcli.io.text import class_name
+from detcli.models.checkpoint.card import ModelCard
 from detcli.models.hub.detector import TAKES_PIXEL_MASK
 from detcli.models.hub.download import checkpoint_folder
 from detcli.models.hub.library import (
@@ -23,7 +24,6 @@ from detcli.models.hub.library import (
     using_transformers,
 )
 from detcli.models.hub.network import adapted
-from detcli.parsing import class_name
 
 _NO_CLASS = ("N/A", "")
 # Some architectures cache their anchors for one input size. Without these they work them out.

@@ -21,13 +21,13 @@ from detcli.config.maskrcnn import (
 )
 from detcli.config.model import InputConfig, ResNetConfig
 from detcli.config.predict import PredictConfig
-from detcli.importers.names import COCO_NAMES, UNUSED, read_names
+from detcli.errors import FileError
+from detcli.importers.class_names import COCO_NAMES, UNUSED, read_names
 from detcli.models.backbones.resnet import our_name
-from detcli.models.card import ModelCard
-from detcli.models.file import restore_model
-from detcli.models.impostors import is_safetensors, refuse_impostor
-from detcli.models.weights import read_tensors
-from detcli.parsing import FileError
+from detcli.models.checkpoint.card import ModelCard
+from detcli.models.checkpoint.check_weights_file import is_safetensors, refuse_impostor
+from detcli.models.checkpoint.model_file import restore_model
+from detcli.models.checkpoint.weights import read_tensors
 
 log = logging.getLogger(__name__)
 

@@ -10,10 +10,10 @@ from PIL import Image
 
 from detcli.config.loader import Settings
 from detcli.errors import UsageError
-from detcli.inference.given_images import Given, ImageLike, many_images, one_image
-from detcli.inference.loading import open_pipeline
-from detcli.inference.locate import locate_model
+from detcli.inference.load_pipeline import open_pipeline
+from detcli.inference.locate_model import locate_model
 from detcli.inference.pipeline import ImageFault, Pipeline
+from detcli.inference.sources.in_memory import Given, ImageLike, many_images, one_image
 from detcli.results import drawing
 from detcli.structures.instances import Instances, Objects
 

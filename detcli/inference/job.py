@@ -11,13 +11,13 @@ from threading import Event
 
 import cv2
 
-from detcli.files import WriteError
+from detcli.errors import FileError
 from detcli.inference.pipeline import ImageFault, Pipeline
-from detcli.parsing import FileError
-from detcli.progress import Progress
-from detcli.results.writers import Frame, Output
+from detcli.io.atomic import WriteError
+from detcli.results.sinks.writers import Frame, Sink
+from detcli.runtime.progress import Progress
 from detcli.structures.instances import Objects
-from detcli.tracking.as_it_plays import Tracking
+from detcli.tracking.online import Tracking
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +52,7 @@ class Summary:
 def run_job(
     pipeline: Pipeline,
     frames: Iterable[Frame | FileError],
-    outputs: Sequence[Output],
+    outputs: Sequence[Sink],
     stop: Event,
     tracking: Tracking | None = None,
     is_live: bool = False,

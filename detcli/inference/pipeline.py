@@ -14,18 +14,18 @@ import cv2
 import numpy as np
 
 from detcli.config.predict import PredictConfig
-from detcli.inference.backend import Backend
+from detcli.inference.backends.interface import Backend
 from detcli.inference.batching import Batcher
-from detcli.inference.prefetch import prefetched, read_ahead
 from detcli.inference.tiling import Tile, in_image, merge_tiles, tiles_of
 from detcli.media.images import Pixels
-from detcli.models.card import ModelCard
+from detcli.models.checkpoint.card import ModelCard
+from detcli.runtime.prefetch import prefetched, read_ahead
 from detcli.structures.instances import Objects, object_array
 from detcli.transforms.geometry import square_input
 from detcli.transforms.preprocess import NetworkInput, preprocess, square_of
 
 if TYPE_CHECKING:
-    from detcli.models.hub.outliner import Outliner
+    from detcli.models.hub.sam import SamSegmenter
 
 Item = TypeVar("Item")
 
@@ -78,7 +78,7 @@ class Pipeline:
 
     backend: Backend
     card: ModelCard
-    outliner: "Outliner | None" = None  # It gives the masks, in place of the model.
+    outliner: "SamSegmenter | None" = None  # It gives the masks, in place of the model.
 
     def detect(self, pixels: Pixels, score: float | None = None) -> ImageResult:
         """`pixels` is (H, W, 3) of RGB. `score` replaces the model's threshold."""
@@ -229,7 +229,7 @@ class Pipeline:
         return replace(found, masks=object_array(masks))
 
 
-def _refined(found: Objects, image: _Image[Any], outliner: "Outliner") -> Objects:
+def _refined(found: Objects, image: _Image[Any], outliner: "SamSegmenter") -> Objects:
     assert found.scores is not None
     outlines = outliner.outlines(image.pixels, found.boxes, _REFINING_MARGIN)
     masks = object_array([outline.mask.to_rle(*image.size) for outline in outlines])

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from detcli.config.predict import PredictConfig
-from detcli.inference.backend import Backend
-from detcli.structures.box_overlap import box_areas, intersection
+from detcli.inference.backends.interface import Backend
+from detcli.structures.box_iou import box_areas, intersection
 from detcli.structures.instances import Objects, concatenate
 
 # A box that ends within this share of the tile's side from an inner edge may have been cut by it.

@@ -10,9 +10,9 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from detcli.datasets.checks import near_duplicates
+from detcli.datasets.checks.consistency import near_duplicates
 from detcli.datasets.dataset import Dataset
-from detcli.structures.box_overlap import box_areas, intersection, pairwise_iou
+from detcli.structures.box_iou import box_areas, intersection, pairwise_iou
 from detcli.structures.instances import Objects, concatenate
 
 Kind = Literal["wrong class", "missing", "spurious", "loose box", "duplicate"]

@@ -8,13 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from detcli.datasets.dataset import Dataset
-from detcli.evaluation.pages import data_url, write_page
-from detcli.files import OutputFolder
+from detcli.evaluation.html_page import data_url, write_page
 from detcli.labelling.audit import Finding
 from detcli.media.images import Pixels, ValueRange
-from detcli.progress import tracked
+from detcli.outputs.folder import OutputFolder
 from detcli.results.contact_sheet import shrunk
 from detcli.results.drawing import draw_in
+from detcli.runtime.progress import tracked
 from detcli.structures.instances import Instances
 
 LINES, PAGE = FILES = ("findings.jsonl", "findings.html")

@@ -13,16 +13,17 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from detcli.datasets.checks import all_classes
+from detcli.datasets.checks.consistency import all_classes
 from detcli.datasets.convert import convert, labelled
 from detcli.datasets.dataset import Dataset
 from detcli.datasets.formats.coco import CocoWriter
-from detcli.datasets.formats.writing import Labelled
+from detcli.datasets.formats.writer import Labelled
 from detcli.errors import Interrupted, UsageError
-from detcli.files import OutputFolder, writing
-from detcli.models.hub.outliner import Outliner
-from detcli.progress import Progress
-from detcli.results.spreadsheets import as_text
+from detcli.io.atomic import writing
+from detcli.models.hub.sam import SamSegmenter
+from detcli.outputs.folder import OutputFolder
+from detcli.results.sinks.spreadsheets import as_text
+from detcli.runtime.progress import Progress
 from detcli.structures import rle
 from detcli.structures.masks import Bitmap
 from detcli.structures.rle import Rle
@@ -53,7 +54,7 @@ def check_has_bare_boxes(splits: dict[str, Dataset], path: Path) -> None:
 
 
 def outline(
-    splits: dict[str, Dataset], outliner: Outliner, name: str, output: OutputFolder
+    splits: dict[str, Dataset], outliner: SamSegmenter, name: str, output: OutputFolder
 ) -> Summary:
     """Write the splits as COCO, with a mask by the model `name` for each object that had none.
 
@@ -91,7 +92,7 @@ def outline(
 
 
 def _draw_all(
-    splits: dict[str, Dataset], outliner: Outliner, name: str, progress_file: Path
+    splits: dict[str, Dataset], outliner: SamSegmenter, name: str, progress_file: Path
 ) -> dict[str, Drawn]:
     drawn = _read_progress(progress_file)
     images = [(d, i) for d in splits.values() for i in range(len(d)) if len(_bare(d, i))]

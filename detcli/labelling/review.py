@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from detcli.files import OutputFolder
-from detcli.media.likeness import are_near_duplicates, signature
-from detcli.results.spreadsheets import Table
-from detcli.results.writers import Frame, Output
-from detcli.structures.box_overlap import pairwise_iou
+from detcli.media.perceptual_hash import are_near_duplicates, signature
+from detcli.outputs.folder import OutputFolder
+from detcli.results.sinks.spreadsheets import Table
+from detcli.results.sinks.writers import Frame, Sink
+from detcli.structures.box_iou import pairwise_iou
 from detcli.structures.instances import Objects
 
 # A stream has no end, so of the frames of videos only this many are kept, the most doubtful.
@@ -45,7 +45,7 @@ def doubt(found: Objects, thresholds: NDArray[np.float64]) -> float:
     return float(np.square(1 - margins).sum() + has_rival.sum() / 2)
 
 
-class Review(Output):
+class Review(Sink):
     """The images, most doubtful first. Near duplicates of an earlier one come after all others."""
 
     FILE = "review.csv"

@@ -18,9 +18,9 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 from PIL.TiffImagePlugin import IMAGELENGTH, IMAGEWIDTH, TiffImageFile
 
 from detcli.config.data import MAX_PIXELS
-from detcli.errors import UsageError
-from detcli.files import write_atomically
-from detcli.parsing import FileError, read_bytes, read_json
+from detcli.errors import FileError, UsageError
+from detcli.io.atomic import write_atomically
+from detcli.io.text import read_bytes, read_json
 
 log = logging.getLogger(__name__)
 

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from detcli.errors import FileError
 from detcli.media.images import Pixels
-from detcli.parsing import FileError
 
 if TYPE_CHECKING:
     import av

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from detcli.files import writing
+from detcli.errors import FileError
+from detcli.io.atomic import writing
 from detcli.media.images import Pixels
 from detcli.media.video import Playback
-from detcli.parsing import FileError
 
 _TICK = Fraction(1, 90_000)  # the usual unit of time in video, which all common rates divide
 _SECONDS_BETWEEN_KEY_FRAMES = 2

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from detcli.config.predict import PredictConfig
 from detcli.models.backbones.interface import Backbone
-from detcli.models.selection import select_detections
+from detcli.models.postprocess import select_detections
 from detcli.structures.instances import Instances
 
 # In `class_rows`: a row that serves all classes, and one of imported weights that serves none.

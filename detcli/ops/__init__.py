@@ -1,13 +1,13 @@
 """Detection ops on compiled kernels. Boxes are (N, 4) of x1, y1, x2, y2 unless an op says not."""
 
 from detcli.ops.boxes import BoxCoder, clip_boxes, filter_boxes
-from detcli.ops.grid import grid_sample
-from detcli.ops.overlap import box_iou, match_boxes
-from detcli.ops.pasting import paste_masks, paste_masks_to_rle
-from detcli.ops.pooling import roi_pool
+from detcli.ops.grid_sample import grid_sample
+from detcli.ops.iou import box_iou, match_boxes
+from detcli.ops.nms import batched_nms, nms
+from detcli.ops.paste_masks import paste_masks, paste_masks_to_rle
 from detcli.ops.proposals import generate_proposals
-from detcli.ops.regions import pyramid_roi_align, resize_and_crop, roi_align
-from detcli.ops.suppression import batched_nms, nms
+from detcli.ops.roi_align import pyramid_roi_align, resize_and_crop, roi_align
+from detcli.ops.roi_pool import roi_pool
 
 __all__ = [
     "BoxCoder",

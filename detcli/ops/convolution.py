@@ -1,6 +1,6 @@
 """Convolutions for x86 CPUs, in float32 and channels-last.
 
-They are internal: `detcli.models.optimize` gives them to the layers that gain from them.
+They are internal: `detcli.models.layers.optimize` gives them to the layers that gain from them.
 """
 
 from typing import Any, NamedTuple

@@ -9,7 +9,7 @@ from torch import Tensor
 from detcli.ops.arguments import check_shape, geometry_type
 from detcli.ops.box_math import gather_boxes
 from detcli.ops.boxes import BoxCoder, ImageSize, are_large, as_size, clip_to
-from detcli.ops.suppression import nms_sorted
+from detcli.ops.nms import nms_sorted
 
 
 class Proposals(NamedTuple):

@@ -1,4 +1,4 @@
-"""Where in a box the kernel of `regions.py` takes its samples. csrc/common/regions.h agrees."""
+"""Where in a box the kernel of `roi_align.py` takes its samples. csrc/common/roi_align.h agrees."""
 
 from enum import IntEnum
 

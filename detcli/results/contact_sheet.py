@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from detcli.datasets.dataset import Dataset
+from detcli.errors import FileError
 from detcli.media.images import Pixels, read_image
-from detcli.parsing import FileError
 from detcli.results.drawing import draw
 from detcli.structures.affine import scaling
 from detcli.structures.instances import Instances, Objects

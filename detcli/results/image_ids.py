@@ -6,9 +6,8 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from detcli.datasets.dataset import Dataset
-from detcli.datasets.namesakes import parts_of, stem_of
-from detcli.errors import listing
-from detcli.parsing import FileError
+from detcli.datasets.discovery.image_lookup import parts_of, stem_of
+from detcli.errors import FileError, listing
 
 # Tools make a number of a name in these ways: from `2007_000027` as VOC's converters do, from
 # `COCO_val2014_000139`, and from Roboflow's `12_jpg.rf.3fa9`.

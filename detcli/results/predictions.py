@@ -9,14 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from detcli.datasets.checks.problems import MALFORMED, malformed
 from detcli.datasets.dataset import Dataset
+from detcli.datasets.discovery.image_lookup import PathsByEnding
 from detcli.datasets.formats.coco import id_text, read_mask
-from detcli.datasets.namesakes import PathsByEnding
-from detcli.datasets.problems import MALFORMED, malformed
 from detcli.datasets.records import declared_size
-from detcli.errors import listing
-from detcli.parsing import FileError, class_name, collector_paused, parse_json, read_text
+from detcli.errors import FileError, listing
+from detcli.io.text import class_name, parse_json, read_text
 from detcli.results.image_ids import images_by_id
+from detcli.runtime.allocator import collector_paused
 from detcli.structures import rle
 from detcli.structures.instances import Instances, Objects, concatenate, object_array
 

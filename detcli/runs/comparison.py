@@ -42,7 +42,7 @@ def warn_if_validated_apart(runs: Sequence[RunFolder]) -> None:
 
 
 def _validation_images(run: RunFolder) -> dict[str, str]:
-    """Their fingerprints, from the state file of `detcli.training.state`, read without PyTorch."""
+    """Their fingerprints, from the run's state file, read without PyTorch."""
     if not run.state.is_file():
         return {}
     try:

@@ -6,7 +6,7 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from detcli.files import replacing
+from detcli.io.atomic import replacing
 from detcli.runs.folder import headline
 
 Metrics = list[dict[str, Any]]

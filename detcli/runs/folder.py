@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from detcli.errors import UsageError
-from detcli.files import RUNS
-from detcli.parsing import FileError, check_version, parse_json, read_json, read_text
+from detcli.errors import FileError, UsageError
+from detcli.io.paths import RUNS
+from detcli.io.text import check_version, parse_json, read_json, read_text
 
 log = logging.getLogger(__name__)
 

@@ -9,13 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from detcli.datasets.problems import MALFORMED, malformed
-from detcli.parsing import FileError, class_name, read_text
+from detcli.datasets.checks.problems import MALFORMED, malformed
+from detcli.errors import FileError
+from detcli.io.text import class_name, read_text
 from detcli.results.predictions import parse_lines
 from detcli.structures.instances import Instances, Objects
-from detcli.tracking.counters import Sighting
-from detcli.tracking.hindsight import track_whole_video
-from detcli.tracking.tally import Tally
+from detcli.tracking.counts import Tally
+from detcli.tracking.offline import track_whole_video
+from detcli.tracking.zones import Sighting
 
 
 class SavedFrame(NamedTuple):

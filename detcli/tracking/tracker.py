@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from detcli.structures.box_overlap import pairwise_iou
+from detcli.structures.box_iou import pairwise_iou
 from detcli.structures.instances import Objects
-from detcli.tracking.motion import Motion, are_alike, centres_and_sides, corners
+from detcli.tracking.kalman import Motion, are_alike, centres_and_sides, corners
 
 # A track ends when it has not been seen for this long, which outlasts someone passing in front.
 PATIENCE_SECONDS = 1.0

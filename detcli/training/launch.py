@@ -13,25 +13,32 @@ from detcli.autoconfig.resolve import resolve
 from detcli.config.loader import Settings, find_config, load_config, with_settings
 from detcli.config.schema import Config
 from detcli.config.train import LENGTHS
-from detcli.datasets.seen import with_marks_of
-from detcli.datasets.selection import TrainingSets, training_sets
+from detcli.datasets.splits.build import TrainingSets, training_sets
+from detcli.datasets.splits.leakage import with_marks_of
 from detcli.datasets.synth import shape_files, write_shapes
 from detcli.errors import is_out_of_memory
 from detcli.evaluation.scoring import check_comparable
-from detcli.files import OutputFolder
-from detcli.inference.locate import locate_model
-from detcli.models.empty import empty_model
-from detcli.models.file import read_card
-from detcli.outputs.claims import Inputs, claim_folder, own_files
+from detcli.inference.locate_model import locate_model
+from detcli.models.checkpoint.model_file import read_card
+from detcli.models.skip_init import empty_model
+from detcli.outputs.folder import OutputFolder
+from detcli.outputs.overwrite_guard import Inputs, claim_folder, own_files
 from detcli.runs.folder import GENERATED_DATA, RUN_FILES, RunFolder
-from detcli.training import faults, resuming
-from detcli.training.caching import fill_cache
+from detcli.training import error_messages
+from detcli.training.checkpoint import resume
+from detcli.training.checkpoint.initial_weights import initial_model, with_initial_architecture
+from detcli.training.checkpoint.state import (
+    State,
+    check_same_data,
+    fingerprints,
+    read_state,
+    restore,
+)
+from detcli.training.data.loader import Loader
+from detcli.training.data.shared_cache import fill_cache
 from detcli.training.distributed import World, process_group
-from detcli.training.initial_weights import initial_model, with_initial_architecture
 from detcli.training.learner import Learner
-from detcli.training.loader import Loader
 from detcli.training.run_writer import RunWriter, locked
-from detcli.training.state import State, check_same_data, fingerprints, read_state, restore
 from detcli.training.trainer import Trainer
 from detcli.transforms.batches import Batches
 
@@ -88,8 +95,8 @@ class Launcher:
         """Go on with the run in `folder` from its last checkpoint."""
         run = RunFolder(folder)
         with ExitStack() as held:
-            resuming.check_resumable(run, settings)
-            own = OutputFolder(folder, "train", own_files(folder, "train", Inputs()))
+            resume.check_resumable(run, settings)
+            own = OutputFolder(folder, "train", own_files(folder, "train"))
             output = self._take(own, held)
             config = with_settings(load_config(run.config), settings)
             self._train(output, config, self._read(config), resumed_with=settings)
@@ -160,7 +167,7 @@ class Launcher:
             except (MemoryError, RuntimeError) as error:
                 if not is_out_of_memory(error):
                     raise
-                raise faults.out_of_memory(writer.saved_in) from error
+                raise error_messages.out_of_memory(writer.saved_in) from error
 
     def _restore(self, run: RunFolder, config: Config, current: State) -> tuple[State, Learner]:
         """The saved state, and a learner with the saved weights. `current` describes the data."""
@@ -177,8 +184,8 @@ class Launcher:
     def _catch_up(self, trainer: Trainer, writer: RunWriter, state: State) -> None:
         """Give a resumed run what it lacks: its best model, or its last validation."""
         run_on_main = self._world.run_on_main
-        if run_on_main(lambda: resuming.has_lost_best_model(writer.run, state)):
-            if run_on_main(lambda: resuming.best_is_current(writer.run, state)):
+        if run_on_main(lambda: resume.has_lost_best_model(writer.run, state)):
+            if run_on_main(lambda: resume.best_is_current(writer.run, state)):
                 writer.save_best()
             else:
                 state.best = None

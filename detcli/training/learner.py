@@ -11,11 +11,11 @@ from torch.nn.parallel import DistributedDataParallel
 from detcli.config.train import TrainConfig
 from detcli.models.cuda_settings import cudnn_benchmark, tensor_float_32
 from detcli.models.interface import Model
-from detcli.models.optimize import optimize
+from detcli.models.layers.optimize import optimize
+from detcli.training.data.micro_batch import MicroBatch
 from detcli.training.distributed import World
-from detcli.training.ema import ModelEMA
-from detcli.training.micro_batch import MicroBatch
-from detcli.training.optimizer import build_optimizer, freeze
+from detcli.training.optim.ema import ModelEMA
+from detcli.training.optim.optimizer import build_optimizer, freeze
 
 
 class NotFiniteError(ArithmeticError):

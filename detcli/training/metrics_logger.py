@@ -6,7 +6,8 @@ from importlib.util import find_spec
 from typing import Any
 
 from detcli.errors import UsageError
-from detcli.files import OutputFolder, writing
+from detcli.io.atomic import writing
+from detcli.outputs.folder import OutputFolder
 from detcli.runs.curves import plot_run
 from detcli.runs.folder import RunFolder
 

@@ -16,14 +16,15 @@ import filelock
 from detcli.config.loader import dump_config
 from detcli.config.schema import Config
 from detcli.errors import UsageError
-from detcli.files import OutputFolder, write_atomically, writing
-from detcli.models.card import ModelCard
-from detcli.models.file import write_model
+from detcli.io.atomic import write_atomically, writing
+from detcli.models.checkpoint.card import ModelCard
+from detcli.models.checkpoint.model_file import write_model
+from detcli.outputs.folder import OutputFolder
 from detcli.runs.folder import RECORD_VERSION, RUN_FILES, RunFolder
+from detcli.training.checkpoint.state import State, write_state
 from detcli.training.distributed import World
 from detcli.training.learner import Learner
 from detcli.training.metrics_logger import MetricsLogger
-from detcli.training.state import State, write_state
 
 
 @contextmanager

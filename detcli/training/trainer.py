@@ -11,17 +11,17 @@ import numpy as np
 from detcli.config.train import TrainConfig
 from detcli.datasets.dataset import Dataset
 from detcli.errors import DetcliError, Interrupted
-from detcli.progress import Progress
 from detcli.runs.folder import headline
-from detcli.signals import stop_requests
-from detcli.training import faults
+from detcli.runtime.progress import Progress
+from detcli.runtime.signals import stop_requests
+from detcli.training import error_messages
+from detcli.training.checkpoint.state import State
+from detcli.training.data.loader import Loader
+from detcli.training.data.micro_batch import MicroBatch
 from detcli.training.distributed import World
 from detcli.training.learner import Learner, NotFiniteError
-from detcli.training.loader import Loader
-from detcli.training.micro_batch import MicroBatch
+from detcli.training.optim.schedule import progress_at, rate_factor
 from detcli.training.run_writer import RunWriter
-from detcli.training.schedule import progress_at, rate_factor
-from detcli.training.state import State
 from detcli.training.validation import validate
 from detcli.training.validation_schedule import ValidationSchedule
 
@@ -150,7 +150,9 @@ class Trainer:
             losses = self._learner.train_step(micro_batches, self._rate_factor, state.step)
         except NotFiniteError as error:
             images = self._batches.paths(state.step)
-            raise faults.not_finite(state.step + 1, images, self._writer.saved_in) from error
+            raise error_messages.not_finite(
+                state.step + 1, images, self._writer.saved_in
+            ) from error
 
         seconds = time.monotonic() - began
         if self._config.minutes:  # The clock then decides the schedule, so all must read the same.
@@ -173,7 +175,9 @@ class Trainer:
         step, folder = self._state.step, self._writer.run.path
         if step > self._writer.saved_step:
             self._writer.save_checkpoint()
-        saved = f"Stopped and saved at step {step}. To go on: {faults.resume_command(folder)}"
+        saved = (
+            f"Stopped and saved at step {step}. To go on: {error_messages.resume_command(folder)}"
+        )
         outcome = saved if step else "Stopped before the first step."
         if fault := next(filter(None, self._world.all_gather(fault)), None):
             fault.add_note(outcome)

@@ -3,13 +3,13 @@
 import copy
 
 from detcli.datasets.dataset import Dataset
-from detcli.evaluation.analysis import Analysis
 from detcli.evaluation.coco import Figures
+from detcli.evaluation.error_analysis import Analysis
 from detcli.evaluation.scoring import figures_of, match
-from detcli.inference.datasets import cap_on, predict_dataset
+from detcli.inference.backends.pytorch import TorchBackend
 from detcli.inference.pipeline import Pipeline
-from detcli.inference.torch_backend import TorchBackend
-from detcli.models.card import ModelCard
+from detcli.inference.predict_dataset import cap_on, predict_dataset
+from detcli.models.checkpoint.card import ModelCard
 from detcli.models.interface import Model
 from detcli.results.predictions import Predictions
 from detcli.training.distributed import World

@@ -3,8 +3,8 @@
 import time
 
 from detcli.config.train import TrainConfig
+from detcli.training.checkpoint.state import State
 from detcli.training.distributed import World
-from detcli.training.state import State
 
 # With the length in minutes, all that is not training may add this share.
 _OVERHEAD = 0.2

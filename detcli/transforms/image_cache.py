@@ -9,7 +9,7 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from detcli.files import writing
+from detcli.io.atomic import writing
 from detcli.media.images import Pixels
 from detcli.structures.ragged import starts_of
 

@@ -83,14 +83,14 @@ def in_torchvision(setup: Setup) -> Trainer:
 
 def in_detcli(setup: Setup) -> Trainer:
     from detcli.autoconfig.device import for_device
-    from detcli.cli.allocator import keep_freed_memory
     from detcli.config.loader import load_config, with_settings
-    from detcli.datasets.selection import one_split
-    from detcli.inference.loading import with_card_settings
-    from detcli.models.file import read_model, restore_model
+    from detcli.datasets.splits.build import one_split
+    from detcli.inference.load_pipeline import with_card_settings
+    from detcli.models.checkpoint.model_file import read_model, restore_model
+    from detcli.runtime.allocator import keep_freed_memory
+    from detcli.training.data.loader import Loader
     from detcli.training.distributed import World
     from detcli.training.learner import Learner
-    from detcli.training.loader import Loader
     from detcli.transforms.batches import Batches
 
     keep_freed_memory(training=True)

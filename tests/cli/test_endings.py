@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from tests.cli.test_commands import lines_of
-from tests.outputs.test_claims import MODEL, V1
+from tests.outputs.test_overwrite_guard import MODEL, V1
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and limits")
 resource = pytest.importorskip("resource")

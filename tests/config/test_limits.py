@@ -6,7 +6,7 @@ import pytest
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
-from tests.outputs.test_claims import V1
+from tests.outputs.test_overwrite_guard import V1
 
 
 @pytest.mark.parametrize(

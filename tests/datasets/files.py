@@ -8,9 +8,9 @@ from PIL import Image
 
 from detcli.config.data import DataConfig
 from detcli.datasets import synth
-from detcli.datasets.problems import Problems
+from detcli.datasets.checks.problems import Problems
 from detcli.datasets.reader import DatasetReader
-from detcli.files import OutputFolder
+from detcli.outputs.folder import OutputFolder
 
 WIDTH, HEIGHT = 80, 40
 OBJECTS = [("cat", [10, 5, 30, 25]), ("dög", [40, 10, 70, 30])]

@@ -9,9 +9,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from detcli.cache import cache_folder
-from detcli.datasets import archives
+from detcli.datasets.discovery import archives
 from detcli.errors import UsageError
+from detcli.io.cache import cache_folder
 from tests.datasets.files import OBJECTS, Read, coco, lay_out, write
 
 

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from detcli.config.data import DataConfig
-from detcli.datasets.folder import Folder
-from detcli.datasets.selection import training_sets
+from detcli.datasets.discovery.folder import Folder
+from detcli.datasets.splits.build import training_sets
 from detcli.errors import UsageError
 from tests.datasets.files import (
     OBJECTS,

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from detcli.config.loader import load_config
 from detcli.errors import UsageError
 from tests.datasets.files import HEIGHT, WIDTH, Read, lay_out, voc
 
@@ -201,20 +200,3 @@ def test_photos_that_are_named_like_masks_are_not_read_as_such(tmp_path):
 def test_masks_with_no_photos_are_refused(tmp_path):
     with pytest.raises(UsageError, match="no labels in a known format"):
         Read(lay_out(tmp_path, {"masks/a.png": saved(painted(1))}))
-
-
-def test_a_run_of_the_first_release_keeps_the_reading_that_it_had(cli, tmp_path):
-    for name in "abc":
-        mask = saved(painted(255, 255, 255))
-        lay_out(tmp_path / "set", {f"images/{name}.jpg": None, f"masks/{name}.png": mask})
-    first = ("--set", "data.reading=1", "--set", "train.steps=2", "--set", "train.batch_size=2")
-    cli("train", "--config", "smoke-yolov2", "--data", "set", "--out", "run", *first)
-    config = tmp_path / "run/config.yaml"
-    config.write_text(config.read_text().replace("  reading: 1\n", ""))  # It had no such key.
-    assert "reading" not in config.read_text()
-
-    data = load_config(config).data
-    assert Read(**dict(data)).objects() == [("object", [4, 4, 72, 32])] * 3
-    assert len(Read(tmp_path / "set").objects()) == 9
-    assert "Resuming at step 2" in cli("train", "--resume", "run", "--set", "train.steps=3").err
-    assert load_config(config).data.reading == 1

@@ -1,6 +1,5 @@
 """Joining datasets, and holding images out of a set that grows."""
 
-import hashlib
 import shutil
 
 import numpy as np
@@ -8,9 +7,9 @@ from PIL import Image
 
 from detcli.config.data import DataConfig
 from detcli.config.loader import load_config
-from detcli.datasets.checks import near_duplicates
-from detcli.datasets.selection import training_sets
-from detcli.structures.box_overlap import pairwise_iou
+from detcli.datasets.checks.consistency import near_duplicates
+from detcli.datasets.splits.build import training_sets
+from detcli.structures.box_iou import pairwise_iou
 from tests.datasets.files import OBJECTS, YOLO, Read, coco, lay_out, voc, write
 
 BIRD = [("bird", [1, 2, 30, 20])]
@@ -71,12 +70,6 @@ def test_held_out_photos_stay_held_out_however_the_set_grows(cli, tmp_path):
     cli("data", "merge", first, with_splits, "--out", "ac")
     assert held_out(tmp_path / "ba") == after
     assert held_out(tmp_path / "ac") == before | {(with_splits / "val/y.jpg").read_bytes()}
-
-
-def test_the_first_releases_split_goes_by_the_rank_of_the_name(tmp_path):
-    root = voc_set(tmp_path, range(20))
-    ranked = sorted(root.glob("*.jpg"), key=lambda f: hashlib.sha256(f.name.encode()).digest())
-    assert held_out(root, reading=1) == {file.read_bytes() for file in ranked[:3]}
 
 
 def test_a_run_on_two_sets_resumes_and_is_scored_from_anywhere(cli, tmp_path, monkeypatch):

@@ -169,7 +169,7 @@ def test_bad_images_are_told_apart_and_stop_training_unless_skipped(cli, tmp_pat
 
 def test_a_preview_with_a_config_is_what_the_network_sees(cli, few_shapes):
     from detcli.config.loader import load_config, with_settings
-    from detcli.datasets.selection import training_sets
+    from detcli.datasets.splits.build import training_sets
     from detcli.transforms.batches import Batches
 
     cli("data", "preview", few_shapes, "--config", "smoke-yolov2", "--count", 1, "--out", "p.png")

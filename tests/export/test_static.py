@@ -11,7 +11,7 @@ from PIL import Image
 
 import detcli
 from detcli.export.stages import survivors
-from detcli.inference.onnx_backend import _part_of
+from detcli.inference.backends.onnx_runtime import _part_of
 
 
 def shape_of(value):

@@ -11,7 +11,7 @@ from PIL import Image
 
 import detcli
 from detcli.media.images import read_image
-from detcli.models.hub.outliner import Outline, Outliner
+from detcli.models.hub.sam import Outline, SamSegmenter
 from detcli.structures import rle
 from detcli.structures.masks import Bitmap
 from tests.datasets.files import OBJECTS, Read, coco, lay_out, photo, ring
@@ -30,7 +30,7 @@ def test_the_masks_are_those_of_transformers(sam, tmp_path):
         output = transformers.Sam2Model.from_pretrained(sam)(**inputs, multimask_output=False)
     wanted = processor.post_process_masks(output.pred_masks, [(100, 150)])[0][:, 0].numpy()
 
-    outlines = Outliner(f"hf:{sam}", CPU).outlines(np.asarray(image), boxes, margin=9)
+    outlines = SamSegmenter(f"hf:{sam}", CPU).outlines(np.asarray(image), boxes, margin=9)
     found = np.stack([rle.decode(each.mask.to_rle(100, 150)) for each in outlines])
     assert 0.05 < wanted.mean() < 0.95 and (found != wanted).mean() < 0.01
     qualities = [each.quality for each in outlines]
@@ -40,7 +40,7 @@ def test_the_masks_are_those_of_transformers(sam, tmp_path):
 def test_real_sam_outlines_generated_shapes(downloaded, shapes):
     folder, truth = downloaded("facebook/sam2.1-hiera-tiny"), Read(shapes).splits["train"]
     boxes = truth.instances(0).boxes
-    outlines = Outliner(f"hf:{folder}", CPU).outlines(truth.pixels(0), boxes, margin=0)
+    outlines = SamSegmenter(f"hf:{folder}", CPU).outlines(truth.pixels(0), boxes, margin=0)
     for row, (mask, _) in zip(truth.rows(0), outlines, strict=True):
         found, wanted = rle.decode(mask.to_rle(128, 128)), rle.decode(truth.rle(row, 0))
         assert (found & wanted).sum() > 0.8 * (found | wanted).sum()
@@ -77,7 +77,7 @@ def boxes_as_masks(monkeypatch):
             for x1, y1, x2, y2 in boxes.astype(int).tolist()
         ]
 
-    monkeypatch.setattr(Outliner, "outlines", outlines)
+    monkeypatch.setattr(SamSegmenter, "outlines", outlines)
     return calls
 
 

@@ -10,10 +10,10 @@ import torch
 from PIL import Image
 
 import detcli
-from detcli.inference.loading import open_pipeline
-from detcli.inference.locate import locate_model
-from detcli.models.fast_units import PackedUnit
+from detcli.inference.load_pipeline import open_pipeline
+from detcli.inference.locate_model import locate_model
 from detcli.models.hub import library
+from detcli.models.layers.fast_conv import PackedConv
 from detcli.ops import backend
 from tests.datasets.files import photo
 from tests.hub.conftest import ARCHITECTURES
@@ -74,7 +74,7 @@ def test_the_backbone_runs_on_our_kernels(checkpoint, kind):
     if "avx" not in backend.kernels_for("cpu").name:
         pytest.skip("the fast convolutions are for x86")
     model = open_pipeline(locate_model(f"hf:{checkpoint(kind)}"), "cpu", {}).backend._model
-    assert any(isinstance(module, PackedUnit) for module in model.modules())
+    assert any(isinstance(module, PackedConv) for module in model.modules())
 
 
 def test_the_commands_take_such_a_model(cli, checkpoint, few_shapes, tmp_path):

@@ -8,10 +8,10 @@ from safetensors.torch import load_file
 
 import detcli
 from detcli.config.loader import load_config
-from detcli.inference.locate import locate_model
-from detcli.models.file import read_model
+from detcli.inference.locate_model import locate_model
+from detcli.models.checkpoint.model_file import read_model
 from detcli.models.hub.detector import HubDetector
-from detcli.training.initial_weights import seeded_model, transfer
+from detcli.training.checkpoint.initial_weights import seeded_model, transfer
 from tests.training.processes import as_options, assert_same_weights, finish, training
 
 BRIEF = {"train.steps": 4, "train.validations": 1, "model.input.size": 64}

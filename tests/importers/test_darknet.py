@@ -9,8 +9,8 @@ from safetensors.torch import load_file
 
 import detcli
 from detcli.config.loader import load_config
-from detcli.models.file import read_model, restore_model
-from detcli.models.optimize import optimize_for_inference
+from detcli.models.checkpoint.model_file import read_model, restore_model
+from detcli.models.layers.optimize import optimize_for_inference
 from tests.models.inputs import input_spec, noise, shown
 
 CLASSES, ANCHORS = 3, "1.2,1.5, 3.1,4.0"

@@ -16,7 +16,7 @@ from torchvision.models import detection
 
 import detcli
 from detcli.importers import catalogue, torchvision_rcnn
-from detcli.importers.names import COCO_NAMES
+from detcli.importers.class_names import COCO_NAMES
 from detcli.media.images import read_image
 
 SHORT, LONG, PROPOSALS = 200, 333, 60

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from detcli.inference.backend import Backend
+from detcli.inference.backends.interface import Backend
 from detcli.structures.instances import Instances
 
 

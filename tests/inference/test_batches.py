@@ -16,14 +16,14 @@ from detcli.config.model import InputConfig
 from detcli.config.predict import PredictConfig
 from detcli.config.yolov2 import YoloConfig
 from detcli.inference import batching
+from detcli.inference.backends.pytorch import TorchBackend
 from detcli.inference.job import run_job
-from detcli.inference.loading import open_pipeline
+from detcli.inference.load_pipeline import open_pipeline
 from detcli.inference.pipeline import Pipeline
-from detcli.inference.torch_backend import TorchBackend
 from detcli.media.images import read_image
-from detcli.models.card import ModelCard
-from detcli.models.file import read_model, restore_model
-from detcli.results.writers import Frame, Output
+from detcli.models.checkpoint.card import ModelCard
+from detcli.models.checkpoint.model_file import read_model, restore_model
+from detcli.results.sinks.writers import Frame, Sink
 from detcli.transforms.preprocess import preprocess
 from tests.inference.blobs import WhiteBlobs
 from tests.models.inputs import input_spec, shown
@@ -85,7 +85,7 @@ def test_a_lone_portrait_does_not_hold_up_an_endless_stream(monkeypatch, limit, 
 def test_a_job_needs_no_files_and_no_end():
     stop, seen = Event(), []
 
-    class Stopping(Output):
+    class Stopping(Sink):
         def add(self, frame, found):
             seen.append(int(found.boxes[0, 0]))
             if len(seen) == 5:

@@ -12,7 +12,7 @@ from PIL import Image
 
 from tests.cli.test_commands import lines_of
 from tests.inference.test_predict import write_video
-from tests.outputs.test_claims import MODEL, V1
+from tests.outputs.test_overwrite_guard import MODEL, V1
 
 PHOTO = V1 / "run/data/val/val-0001.png"
 NOT_UTF8 = os.fsdecode(b"caf\xe9")

@@ -16,7 +16,7 @@ from safetensors.torch import load_file, save_file
 from detcli.datasets.convert import WRITERS
 from detcli.media.images import read_image
 from detcli.results.drawing import class_colour, draw
-from detcli.results.writers import PredictionLines
+from detcli.results.sinks.writers import PredictionLines
 from detcli.structures.instances import Instances
 from tests.cli.test_commands import lines_of
 from tests.datasets.files import write

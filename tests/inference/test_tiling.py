@@ -9,7 +9,7 @@ from detcli.config.model import InputConfig
 from detcli.config.predict import PredictConfig
 from detcli.config.yolov2 import YoloConfig
 from detcli.inference.pipeline import Pipeline
-from detcli.models.card import ModelCard
+from detcli.models.checkpoint.card import ModelCard
 from tests.datasets.files import Read, write, write_shapes
 from tests.inference.blobs import WhiteBlobs
 

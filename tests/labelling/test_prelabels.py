@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from detcli.labelling.review import Review
-from detcli.results.writers import Frame
+from detcli.results.sinks.writers import Frame
 from detcli.structures import rle
 from detcli.structures.instances import Instances
 from detcli.structures.masks import Bitmap, Polygons

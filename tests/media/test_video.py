@@ -14,7 +14,7 @@ from tests.cli.test_commands import lines_of
 from tests.cli.test_endings import detcli, wait_for, write_noise_video
 from tests.inference.test_predict import rows_of
 from tests.media.clips import grey, played, write_clip
-from tests.outputs.test_claims import V1
+from tests.outputs.test_overwrite_guard import V1
 
 MODEL = V1 / "yolov2.safetensors"
 RAMP = [grey(20 + 4 * i) for i in range(50)]

@@ -7,8 +7,8 @@ from detcli.config.model import InputConfig
 from detcli.config.yolov2 import YoloConfig
 from detcli.models.interface import Images
 from detcli.structures.instances import Instances
+from detcli.training.data.micro_batch import MicroBatch
 from detcli.training.distributed import World
-from detcli.training.micro_batch import MicroBatch
 from detcli.transforms.batches import Example
 from detcli.transforms.mask_grids import mask_grids
 from detcli.transforms.preprocess import float_canvas, preprocess

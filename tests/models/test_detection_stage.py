@@ -8,9 +8,9 @@ from torch.testing import assert_close
 
 from detcli.config.predict import PredictConfig
 from detcli.media.images import read_image
-from detcli.models.file import read_model, restore_model
+from detcli.models.checkpoint.model_file import read_model, restore_model
 from detcli.models.interface import Images
-from detcli.models.optimize import fold_batch_norm
+from detcli.models.layers.optimize import fold_batch_norm
 
 OPTIONS = PredictConfig(score=0.2, pre_nms_top_k=50)
 

@@ -12,7 +12,7 @@ import detcli
 from detcli import ops
 from detcli.config.loader import load_config, with_settings
 from detcli.config.predict import PredictConfig
-from detcli.models.families import build_model
+from detcli.models.build import build_model
 from detcli.models.maskrcnn.anchors import anchor_grid
 from detcli.models.maskrcnn.mask_targets import mask_iou_targets, mask_targets, shares_inside
 from detcli.models.maskrcnn.sampling import draw, random_integers, sample_boxes

@@ -9,11 +9,11 @@ from torch.testing import assert_close
 
 from detcli.config.loader import load_config, with_settings
 from detcli.config.predict import PredictConfig
-from detcli.models.conv_unit import ConvUnit
-from detcli.models.families import build_model
-from detcli.models.optimize import optimize, optimize_for_inference
+from detcli.models.build import build_model
+from detcli.models.layers.conv_norm_act import ConvNormAct
+from detcli.models.layers.optimize import optimize, optimize_for_inference
 from detcli.ops import backend, convolution
-from detcli.training.optimizer import freeze
+from detcli.training.optim.optimizer import freeze
 from tests.models.inputs import example, noise, random_boxes, targets
 
 pytestmark = pytest.mark.skipif(len(backend.cpu_builds()) == 1, reason="the kernels are for x86")
@@ -67,7 +67,7 @@ def test_hooks_fire_on_every_layer_of_a_plain_model(model):
 
 def test_for_inference_it_detects_what_the_plain_model_does(model, calls):
     fast = optimize_for_inference(copy.deepcopy(model))
-    assert not any(isinstance(module, ConvUnit) for module in fast.modules())
+    assert not any(isinstance(module, ConvNormAct) for module in fast.modules())
     options = PredictConfig(score=0, max_detections=5)
     (found, _), (wanted, _) = fast.detect(IMAGES, options), model.eval().detect(IMAGES, options)
     assert calls["winograd"] > 0

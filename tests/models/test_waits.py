@@ -9,8 +9,8 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from detcli.config.predict import PredictConfig
-from detcli.inference.loading import open_pipeline
-from detcli.models.optimize import optimize
+from detcli.inference.load_pipeline import open_pipeline
+from detcli.models.layers.optimize import optimize
 from detcli.transforms.preprocess import preprocess
 from tests.models.inputs import noise
 from tests.models.test_maskrcnn import targets_with_masks

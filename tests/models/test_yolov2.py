@@ -10,8 +10,8 @@ from detcli.autoconfig.yolov2 import fit_anchors
 from detcli.config.loader import load_config, with_settings
 from detcli.config.predict import PredictConfig
 from detcli.config.yolov2 import RegionLossConfig
-from detcli.models.families import build_model
-from detcli.models.selection import select_detections
+from detcli.models.build import build_model
+from detcli.models.postprocess import select_detections
 from detcli.models.yolov2.loss import complete_iou, region_loss
 from detcli.models.yolov2.region import decode_region
 from detcli.models.yolov2.targets import build_targets

@@ -22,7 +22,7 @@ from detcli.config import schema
 from detcli.config.loader import presets
 from detcli.config.section import flattened
 from detcli.importers.catalogue import ADDRESSES
-from detcli.inference.onnx_backend import INPUTS, OUTPUTS
+from detcli.inference.backends.onnx_runtime import INPUTS, OUTPUTS
 
 SNAPSHOT, RUN = Path(__file__).with_name("surface.txt"), Path(__file__).parent / "v1/run"
 

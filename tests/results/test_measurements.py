@@ -7,9 +7,9 @@ from PIL import Image
 from scipy.ndimage import binary_dilation
 
 from detcli.errors import UsageError
-from detcli.results.crops import CropShape, crop
 from detcli.results.drawing import class_colour
 from detcli.results.measurements import PixelSize, measure
+from detcli.results.sinks.crops import CropShape, crop
 from detcli.structures.instances import Instances, object_array
 from detcli.structures.masks import Bitmap
 from tests.cli.test_commands import lines_of

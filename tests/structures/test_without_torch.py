@@ -7,8 +7,8 @@ import torchvision
 
 from detcli import ops
 from detcli.structures import rle
-from detcli.structures.box_overlap import batched_nms
-from detcli.structures.pasting import pasted
+from detcli.structures.box_iou import batched_nms
+from detcli.structures.paste_mask import pasted
 
 
 def random_boxes(random, count):

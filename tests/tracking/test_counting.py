@@ -10,11 +10,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from detcli.files import OutputFolder
-from detcli.results.writers import Frame
-from detcli.tracking.as_it_plays import Tracking
-from detcli.tracking.counters import Line, Zone
-from detcli.tracking.tally import Tally
+from detcli.outputs.folder import OutputFolder
+from detcli.results.sinks.writers import Frame
+from detcli.tracking.counts import Tally
+from detcli.tracking.online import Tracking
+from detcli.tracking.zones import Line, Zone
 from tests.cli.test_commands import lines_of
 from tests.inference.test_predict import rows_of
 from tests.media.clips import played, write_clip

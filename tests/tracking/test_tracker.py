@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from detcli.tracking import motion
-from detcli.tracking.hindsight import track_whole_video
+from detcli.tracking import kalman
+from detcli.tracking.offline import track_whole_video
 from detcli.tracking.tracker import Tracker
 from tests.tracking.scenes import RATE, as_objects, seen
 
@@ -18,9 +18,9 @@ def whole(frames):
 
 def test_the_filter_is_kalmans_in_matrix_form():
     random = np.random.default_rng(0)
-    jitter, push = motion._JITTER[0] ** 2, motion._ACCELERATION[0] ** 2
-    ours = motion.Motion.starting_at(np.array([[0.0, 0, 20, 20]]))
-    state, spread = np.array([10.0, 0]), np.diag([jitter, motion._FIRST_SPEED[0] ** 2])
+    jitter, push = kalman._JITTER[0] ** 2, kalman._ACCELERATION[0] ** 2
+    ours = kalman.Motion.starting_at(np.array([[0.0, 0, 20, 20]]))
+    state, spread = np.array([10.0, 0]), np.diag([jitter, kalman._FIRST_SPEED[0] ** 2])
     for gap, x in zip(random.uniform(0.01, 0.5, 20), random.normal(0, 9, 20), strict=True):
         ours = ours.after(gap).corrected(np.array([0]), np.array([[x - 10, 0, x + 10, 20]]))
         step = np.array([[1, gap], [0, 1]])

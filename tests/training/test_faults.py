@@ -12,8 +12,8 @@ from types import SimpleNamespace
 import pytest
 from PIL import Image
 
-from detcli.inference.torch_backend import TorchBackend
-from tests.outputs.test_claims import V1, contents
+from detcli.inference.backends.pytorch import TorchBackend
+from tests.outputs.test_overwrite_guard import V1, contents
 from tests.training.processes import (
     as_options,
     assert_same_weights,
@@ -191,8 +191,8 @@ def test_a_stuck_or_dead_worker_is_reported_and_the_run_saved(
     cli, start, monkeypatch, number, report
 ):
     def strike(_):
-        monkeypatch.setattr("detcli.training.worker_pool.SECONDS_UNTIL_WARNING", 0.2)
-        monkeypatch.setattr("detcli.training.worker_pool.SECONDS_UNTIL_STUCK", 1)
+        monkeypatch.setattr("detcli.training.data.worker_pool.SECONDS_UNTIL_WARNING", 0.2)
+        monkeypatch.setattr("detcli.training.data.worker_pool.SECONDS_UNTIL_STUCK", 1)
         (worker,) = set(workers_of(SimpleNamespace(pid=os.getpid()))) - others
         os.kill(worker, number)
 

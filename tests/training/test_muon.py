@@ -3,9 +3,9 @@ import torch
 from torch.testing import assert_close
 
 from detcli.config.loader import load_config, with_settings
-from detcli.models.families import build_model
-from detcli.training.muon import Muon, orthogonalised
-from detcli.training.optimizer import build_optimizer
+from detcli.models.build import build_model
+from detcli.training.optim.muon import Muon, orthogonalised
+from detcli.training.optim.optimizer import build_optimizer
 
 
 @pytest.mark.parametrize("shape", [(20, 90), (90, 20)])

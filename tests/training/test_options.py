@@ -11,7 +11,7 @@ from safetensors.torch import load_file
 import detcli
 from detcli.config.augment import AugmentConfig
 from detcli.config.train import TrainConfig
-from detcli.training.schedule import rate_factor
+from detcli.training.optim.schedule import rate_factor
 from detcli.transforms.batches import Batches
 from tests.datasets.files import OBJECTS, Read, lay_out, voc
 from tests.models.inputs import input_spec

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from detcli import files
+from detcli.io import atomic
 from detcli.transforms import image_cache
 from detcli.transforms.image_cache import ImageCache
 
@@ -62,9 +62,9 @@ def test_a_file_that_a_reader_holds_on_windows_is_waited_for(tmp_path, monkeypat
 
     monkeypatch.setattr(Path, "replace", replace_as_windows)
     if refusals == 3:
-        files.write_atomically(file, "new")
+        atomic.write_atomically(file, "new")
     else:
-        monkeypatch.setattr(files, "SECONDS_FOR_READERS", 0.1)
-        with pytest.raises(files.WriteError, match="another program has it open"):
-            files.write_atomically(file, "new")
+        monkeypatch.setattr(atomic, "SECONDS_FOR_READERS", 0.1)
+        with pytest.raises(atomic.WriteError, match="another program has it open"):
+            atomic.write_atomically(file, "new")
     assert [each.read_text() for each in tmp_path.iterdir()] == ["new" if refusals == 3 else "old"]

@@ -6,11 +6,11 @@ from hypothesis import strategies as st
 from detcli.config.augment import AugmentConfig
 from detcli.config.data import DataConfig
 from detcli.config.train import TrainConfig
-from detcli.datasets.selection import training_sets
+from detcli.datasets.splits.build import training_sets
 from detcli.structures import rle
 from detcli.structures.instances import Instances, object_array
 from detcli.structures.masks import Bitmap, Polygons
-from detcli.training.caching import fill_cache
+from detcli.training.data.shared_cache import fill_cache
 from detcli.transforms.augment import SourceImage, augment, jitter_colour
 from detcli.transforms.batches import Batches
 from detcli.transforms.geometry import place

@@ -1,1 +1,1 @@
-"""One file per format. A reader only parses; `detcli.datasets.repair` mends what it hands over."""
+"""One file per format. A reader only parses; `checks.repair` mends what it hands over."""

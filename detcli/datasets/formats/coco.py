@@ -13,10 +13,10 @@ from pathlib import Path
 from typing import IO, Any
 
 from detcli.config.data import DataConfig
+from detcli.datasets.checks.problems import MALFORMED, Problems, malformed
 from detcli.datasets.dataset import ANY_CLASS
-from detcli.datasets.folder import Folder
-from detcli.datasets.formats.writing import Labelled, Writer, number
-from detcli.datasets.problems import MALFORMED, Problems, malformed
+from detcli.datasets.discovery.folder import Folder
+from detcli.datasets.formats.writer import Destination, Labelled, Writer, number
 from detcli.datasets.records import (
     ImageRecord,
     Labels,
@@ -26,11 +26,11 @@ from detcli.datasets.records import (
     declared_size,
     flag,
 )
-from detcli.datasets.splits import UNSPLIT, split_in
-from detcli.errors import UsageError, listing
-from detcli.files import OutputFolder, writing
-from detcli.parsing import FileError, read_json
-from detcli.progress import tracked
+from detcli.datasets.splits.names import UNSPLIT, split_in
+from detcli.errors import FileError, UsageError, listing
+from detcli.io.atomic import writing
+from detcli.io.text import read_json
+from detcli.runtime.progress import tracked
 from detcli.structures.masks import Polygons
 
 # The COCO download and CVAT put these beside the `instances_` files.
@@ -90,7 +90,7 @@ def _read(file: Path, config: DataConfig, problems: Problems) -> Labels:
     with problems.reading(file):
         document = read_json(file)
         images = _read_images(document["images"], file)
-        if _is_from_label_studio(document) and not config.reads_as_at_first:
+        if _is_from_label_studio(document):
             for record in images.values():
                 record.is_drawn_upright = True
         categories = {id_text(entry["id"]): entry for entry in document.get("categories") or []}
@@ -184,7 +184,7 @@ class CocoWriter(Writer):
 
     FILES = ("*/", "*/annotations.json")
 
-    def __init__(self, output: OutputFolder, classes: Sequence[str], subfolder: str = "") -> None:
+    def __init__(self, output: Destination, classes: Sequence[str], subfolder: str = "") -> None:
         super().__init__(output, classes, subfolder)
         self.info: dict[str, str] = {}
         self._spools: dict[tuple[str, str], IO[str]] = {}

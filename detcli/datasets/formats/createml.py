@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from detcli.config.data import DataConfig
-from detcli.datasets.folder import Folder
-from detcli.datasets.formats.listed import HEAD_BYTES, splits_of
-from detcli.datasets.problems import Problems
+from detcli.datasets.checks.problems import Problems
+from detcli.datasets.discovery.folder import Folder
+from detcli.datasets.formats.split_grouping import HEAD_BYTES, splits_of
 from detcli.datasets.records import ImageRecord, ObjectRecord, Splits, around
-from detcli.parsing import read_json
+from detcli.io.text import read_json
 
 # Label Studio's list has these keys too, and `data` or `result` besides.
 _START = (

@@ -8,9 +8,9 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from detcli.config.data import DataConfig
-from detcli.datasets.folder import Folder
+from detcli.datasets.checks.problems import MALFORMED, Problems, malformed
+from detcli.datasets.discovery.folder import Folder
 from detcli.datasets.formats.shapes import merged, warn_of_skipped
-from detcli.datasets.problems import MALFORMED, Problems, malformed
 from detcli.datasets.records import (
     ImageRecord,
     Labels,
@@ -19,8 +19,9 @@ from detcli.datasets.records import (
     declared_size,
     ellipse,
 )
-from detcli.datasets.splits import UNSPLIT, split_in
-from detcli.parsing import FileError, read_xml
+from detcli.datasets.splits.names import UNSPLIT, split_in
+from detcli.errors import FileError
+from detcli.io.text import read_xml
 from detcli.structures.masks import Bitmap
 
 _OBJECT_TYPES = ("any", "bbox", "rectangle", "polygon", "mask", "ellipse")

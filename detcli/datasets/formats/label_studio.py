@@ -10,11 +10,11 @@ from typing import Any
 from urllib.parse import parse_qs, unquote, urlsplit
 
 from detcli.config.data import DataConfig
-from detcli.datasets.folder import Folder, is_image
+from detcli.datasets.checks.problems import MALFORMED, Problems, malformed
+from detcli.datasets.discovery.folder import Folder, is_image
 from detcli.datasets.formats.label_studio_brush import brush_mask
-from detcli.datasets.formats.listed import HEAD_BYTES, splits_of
 from detcli.datasets.formats.shapes import warn_of_skipped
-from detcli.datasets.problems import MALFORMED, Problems, malformed
+from detcli.datasets.formats.split_grouping import HEAD_BYTES, splits_of
 from detcli.datasets.records import (
     UNNAMED_CLASS,
     ImageRecord,
@@ -24,8 +24,8 @@ from detcli.datasets.records import (
     declared_size,
     ellipse,
 )
-from detcli.errors import listing
-from detcli.parsing import FileError, read_json
+from detcli.errors import FileError, listing
+from detcli.io.text import read_json
 
 Region = dict[str, Any]  # its shape, its labels and the image's size, in one mapping
 

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from detcli.config.data import DataConfig
+from detcli.datasets.checks.problems import MALFORMED, Problems, malformed
 from detcli.datasets.dataset import ANY_CLASS, IGNORED_REGION
-from detcli.datasets.folder import Folder
+from detcli.datasets.discovery.folder import Folder
 from detcli.datasets.formats.pairing import Pair, by_folder, pair_up, read_pairs
 from detcli.datasets.formats.shapes import merged, warn_of_skipped
-from detcli.datasets.formats.writing import Labelled, Writer, number
-from detcli.datasets.problems import MALFORMED, Problems, malformed
+from detcli.datasets.formats.writer import Labelled, Writer, number
 from detcli.datasets.records import (
     Box,
     ImageRecord,
@@ -27,9 +27,9 @@ from detcli.datasets.records import (
     ellipse,
     flag,
 )
-from detcli.errors import listing
+from detcli.errors import FileError, listing
+from detcli.io.text import read_json, read_lines
 from detcli.media.images import encode_image, opened
-from detcli.parsing import FileError, read_json, read_lines
 from detcli.structures.masks import Bitmap, Polygons
 
 
@@ -94,11 +94,9 @@ def _read_shape(shape: dict[str, Any], file: Path, config: DataConfig) -> Object
     match shape.get("shape_type") or "polygon":
         case "rectangle":
             return ObjectRecord(name, box=_box_of(points))
-        case "polygon" | "oriented_rectangle" | "rotation":
+        case "polygon" | "oriented_rectangle" | "rotation" | "quadrilateral":
             return ObjectRecord(name, mask=[[value for point in points for value in point]])
-        case "quadrilateral" if not config.reads_as_at_first:
-            return ObjectRecord(name, mask=[[value for point in points for value in point]])
-        case "cuboid" if not config.reads_as_at_first:
+        case "cuboid":
             return ObjectRecord(name, box=_box_of(points))
         case "circle":
             centre, on_rim = points
@@ -108,7 +106,7 @@ def _read_shape(shape: dict[str, Any], file: Path, config: DataConfig) -> Object
             with opened(base64.b64decode(shape["mask"]), file, config.max_pixels) as image:
                 pixels = np.asarray(image.convert("L")) > 0
             corner = np.clip(_box_of(points)[:2], -(2**30), 2**30).tolist()
-            left, top = (int(n) if config.reads_as_at_first else round(n) for n in corner)
+            left, top = map(round, corner)
             return ObjectRecord(name, mask=Bitmap(pixels, left, top))
     return None
 

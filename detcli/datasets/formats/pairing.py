@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from detcli.datasets.folder import Folder, is_image
-from detcli.datasets.namesakes import parts_of, stem_of
-from detcli.datasets.problems import Problems
+from detcli.datasets.checks.problems import Problems
+from detcli.datasets.discovery.folder import Folder, is_image
+from detcli.datasets.discovery.image_lookup import parts_of, stem_of
 from detcli.datasets.records import ImageRecord
-from detcli.datasets.splits import UNSPLIT, role_of, split_in
-from detcli.errors import listing
-from detcli.parsing import FileError, read_lines
-from detcli.progress import tracked
+from detcli.datasets.splits.names import UNSPLIT, role_of, split_in
+from detcli.errors import FileError, listing
+from detcli.io.text import read_lines
+from detcli.runtime.progress import tracked
 
 
 class Pair(NamedTuple):

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from detcli.datasets.problems import Problems
+from detcli.datasets.checks.problems import Problems
 from detcli.datasets.records import ObjectRecord
 from detcli.structures import rle
 from detcli.structures.masks import Bitmap

@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from detcli.config.data import DataConfig
-from detcli.datasets.folder import Folder
-from detcli.datasets.formats.listed import splits_of
+from detcli.datasets.checks.problems import MALFORMED, Problems, malformed
+from detcli.datasets.discovery.folder import Folder
 from detcli.datasets.formats.shapes import warn_of_skipped
-from detcli.datasets.problems import MALFORMED, Problems, malformed
+from detcli.datasets.formats.split_grouping import splits_of
 from detcli.datasets.records import UNNAMED_CLASS, ImageRecord, ObjectRecord, Splits, ellipse
-from detcli.errors import listing
-from detcli.parsing import FileError, read_json
+from detcli.errors import FileError, listing
+from detcli.io.text import read_json
 
 # VIA has no classes, only attributes that each user names. These are the usual names.
 _CLASS_WORDS = ("class", "label", "category", "name", "type", "object", "species")

@@ -9,12 +9,12 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from detcli.config.data import DataConfig
+from detcli.datasets.checks.problems import Problems
 from detcli.datasets.dataset import ANY_CLASS
-from detcli.datasets.folder import Folder
+from detcli.datasets.discovery.folder import Folder
 from detcli.datasets.formats.pairing import Pair, by_folder, by_lists, pair_up, read_pairs
 from detcli.datasets.formats.voc_masks import VocMasks
-from detcli.datasets.formats.writing import Labelled, Writer, number, plain
-from detcli.datasets.problems import Problems
+from detcli.datasets.formats.writer import Destination, Labelled, Writer, number, plain
 from detcli.datasets.records import (
     ImageRecord,
     Labels,
@@ -24,8 +24,8 @@ from detcli.datasets.records import (
     declared_size,
     flag,
 )
-from detcli.files import OutputFolder
-from detcli.parsing import FileError, read_lines, read_xml
+from detcli.errors import FileError
+from detcli.io.text import read_lines, read_xml
 
 
 def find(folder: Folder) -> list[Path]:
@@ -33,7 +33,7 @@ def find(folder: Folder) -> list[Path]:
 
 
 def splits(folder: Folder, files: list[Path], config: DataConfig, problems: Problems) -> Splits:
-    masks = None if config.reads_as_at_first else VocMasks.find(folder, config, problems)
+    masks = VocMasks.find(folder, config, problems)
     pairs = pair_up(folder, files)
     groups = by_lists(folder, pairs, "main", problems)
     groups = groups or (by_lists(folder, pairs, "segmentation", problems) if masks else {})
@@ -105,7 +105,7 @@ class VocWriter(Writer):
     FILES = ("JPEGImages/", "Annotations/*.xml", "ImageSets/Main/*.txt", "labelmap.txt")
     NEEDS_PLAIN_NAMES = True
 
-    def __init__(self, output: OutputFolder, classes: Sequence[str], subfolder: str = "") -> None:
+    def __init__(self, output: Destination, classes: Sequence[str], subfolder: str = "") -> None:
         super().__init__(output, classes, subfolder)
         self._stems: dict[str, list[str]] = defaultdict(list)
 

@@ -5,13 +5,13 @@ from typing import Self
 import numpy as np
 
 from detcli.config.data import DataConfig
-from detcli.datasets.folder import Folder
+from detcli.datasets.checks.problems import Problems
+from detcli.datasets.discovery.folder import Folder
 from detcli.datasets.formats.masks import layout
 from detcli.datasets.formats.masks.reader import MaskSet
-from detcli.datasets.problems import Problems
 from detcli.datasets.records import ImageRecord, ObjectRecord
-from detcli.progress import tracked
-from detcli.structures.box_overlap import pairwise_iou
+from detcli.runtime.progress import tracked
+from detcli.structures.box_iou import pairwise_iou
 from detcli.structures.masks import Bitmap
 
 FOLDERS = {"SegmentationObject", "SegmentationClass"}

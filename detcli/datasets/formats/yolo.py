@@ -9,17 +9,17 @@ import numpy as np
 import yaml
 
 from detcli.config.data import DataConfig
-from detcli.datasets.folder import Folder
+from detcli.datasets.checks.problems import Problems
+from detcli.datasets.discovery.folder import Folder
 from detcli.datasets.formats.pairing import Pair, read_pairs
-from detcli.datasets.formats.writing import Labelled, Writer
+from detcli.datasets.formats.writer import Destination, Labelled, Writer
 from detcli.datasets.formats.yolo_layout import STAND_INS, Layout, descriptions, label_files
 from detcli.datasets.formats.yolo_rows import Row, extras_in, may_be_keypoints, numbers_in, read_row
-from detcli.datasets.problems import Problems
 from detcli.datasets.records import ImageRecord, Labels, Splits
-from detcli.datasets.splits import role_of
-from detcli.files import OutputFolder
-from detcli.parsing import FileError, read_text
-from detcli.progress import tracked
+from detcli.datasets.splits.names import role_of
+from detcli.errors import FileError
+from detcli.io.text import read_text
+from detcli.runtime.progress import tracked
 from detcli.structures import rle
 from detcli.structures.masks import Bitmap, Polygons
 
@@ -70,7 +70,7 @@ def _cutter(
     if has_keypoints:
         return lambda row: row[:5]
     rows = [row for own in by_file.values() for row in own.values() if row]
-    if config.reads_as_at_first or not rows:
+    if not rows:
         return list
     place = next(iter(by_file)).parent
     if extras := extras_in(rows):
@@ -111,7 +111,7 @@ class YoloWriter(Writer):
 
     FILES = ("images/*/", "labels/*/*.txt", "data.yaml")
 
-    def __init__(self, output: OutputFolder, classes: Sequence[str], subfolder: str = "") -> None:
+    def __init__(self, output: Destination, classes: Sequence[str], subfolder: str = "") -> None:
         super().__init__(output, classes, subfolder)
         self._splits: dict[str, str] = {}
 

@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from detcli.config.data import DataConfig
-from detcli.datasets.folder import Folder, is_image
+from detcli.datasets.checks.problems import MALFORMED, Problems, malformed
+from detcli.datasets.discovery.folder import Folder, is_image
+from detcli.datasets.discovery.image_lookup import stem_of
 from detcli.datasets.formats.pairing import Pair, by_folder, pair_up, warn_of_unlisted
-from detcli.datasets.namesakes import stem_of
-from detcli.datasets.problems import MALFORMED, Problems, malformed
-from detcli.datasets.splits import role_of, split_in
-from detcli.errors import UsageError, listing
-from detcli.parsing import FileError, class_name, read_json, read_lines, read_yaml
+from detcli.datasets.splits.names import role_of, split_in
+from detcli.errors import FileError, UsageError, listing
+from detcli.io.text import class_name, read_json, read_lines, read_yaml
 
 # The key in data.yaml that lists the splits which are there only for other trainers' sake.
 STAND_INS = "stand_in_splits"
@@ -37,7 +37,7 @@ class Layout:
     """Finds a YOLO dataset's class names, and which images belong to which split."""
 
     def __init__(self, folder: Folder, config: DataConfig, problems: Problems) -> None:
-        self._problems, self._reads_notes = problems, not config.reads_as_at_first
+        self._problems = problems
         self._folder = folder if folder.path.is_dir() else Folder(folder.root, folder.image_root)
         self._folder.claimed = folder.claimed
         self._description: dict[str, Any] = {}
@@ -78,7 +78,7 @@ class Layout:
             )
         names = dict(enumerate(read_lines(nearest[0]))) if nearest else {}
         notes = nearest[0].with_name("notes.json") if nearest else self._folder.root / "notes.json"
-        return _names_in_notes(notes, names) if self._reads_notes and notes.is_file() else names
+        return _names_in_notes(notes, names) if notes.is_file() else names
 
     def splits(self) -> dict[str, tuple[Folder, list[Pair]]]:
         """For each split, the folder that holds it and its files."""

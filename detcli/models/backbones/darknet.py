@@ -17,7 +17,7 @@ from detcli.config.yolov2 import (
 )
 from detcli.errors import UsageError
 from detcli.models.backbones.interface import Backbone
-from detcli.models.conv_unit import ConvUnit
+from detcli.models.layers.conv_norm_act import ConvNormAct
 
 
 class MaxPool(nn.Module):
@@ -94,9 +94,9 @@ class Darknet(Backbone):
         return [features]
 
 
-def conv_unit(layer: ConvLayer, inputs: int, outputs: int, eps: float) -> ConvUnit:
+def conv_unit(layer: ConvLayer, inputs: int, outputs: int, eps: float) -> ConvNormAct:
     """The module for a `[convolutional]` layer with so many channels in and out."""
-    return ConvUnit(
+    return ConvNormAct(
         inputs,
         outputs,
         layer.size,

@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from detcli.config.model import SHALLOW_STAGES, ResNetConfig
 from detcli.models.backbones.interface import Backbone
 from detcli.models.backbones.pretrained import fetch_weights
-from detcli.models.conv_unit import ConvUnit
-from detcli.models.weights import fill, read_tensors
+from detcli.models.checkpoint.weights import fill, read_tensors
+from detcli.models.layers.conv_norm_act import ConvNormAct
 
 _BLOCKS = {18: (2, 2, 2, 2), 50: (3, 4, 6, 3)}
 
@@ -21,7 +21,7 @@ class ResidualBlock(nn.Module):
 
     def __init__(self, inputs: int, width: int, stride: int, config: ResNetConfig) -> None:
         super().__init__()
-        unit = partial(ConvUnit, eps=config.norm_eps)
+        unit = partial(ConvNormAct, eps=config.norm_eps)
         if config.depth == 18:
             self.outputs = width
             units = [unit(inputs, width, 3, stride), unit(width, width)]
@@ -55,7 +55,7 @@ class ResNet(Backbone):
         super().__init__()
         self.register_buffer("mean", torch.tensor(config.mean)[:, None, None], persistent=False)
         self.register_buffer("std", torch.tensor(config.std)[:, None, None], persistent=False)
-        self.stem = ConvUnit(3, config.width, 7, 2, eps=config.norm_eps)
+        self.stem = ConvNormAct(3, config.width, 7, 2, eps=config.norm_eps)
         self.stages = nn.ModuleList()
         self.channels, self.strides = [], [4, 8, 16, 32][: config.stages]
         self.is_shallow = config.stages == SHALLOW_STAGES

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from detcli.errors import UsageError
 from detcli.models.backbones.interface import Backbone
-from detcli.models.conv_unit import ConvUnit
+from detcli.models.layers.conv_norm_act import ConvNormAct
 
 COARSEST_STRIDE = 32
 
@@ -22,16 +22,16 @@ class TopDown(nn.Module):
         self.last_stage = None
         if strides[-1] < COARSEST_STRIDE:
             self.last_stage = nn.Sequential(
-                ConvUnit(channels[-1], width, stride=2, batch_norm=batch_norm),
-                ConvUnit(width, width, batch_norm=batch_norm),
-                ConvUnit(width, width, batch_norm=batch_norm),
+                ConvNormAct(channels[-1], width, stride=2, batch_norm=batch_norm),
+                ConvNormAct(width, width, batch_norm=batch_norm),
+                ConvNormAct(width, width, batch_norm=batch_norm),
             )
             channels, strides = [*channels, width], [*strides, 2 * strides[-1]]
         if finest_stride not in strides:
             raise UsageError(f"The backbone has no stride of {finest_stride}, only {strides}.")
         self.strides = [stride for stride in strides if stride >= finest_stride]
         self.laterals = nn.ModuleList(
-            ConvUnit(inputs, width, 1, batch_norm=batch_norm, activation="linear")
+            ConvNormAct(inputs, width, 1, batch_norm=batch_norm, activation="linear")
             for inputs in channels[-len(self.strides) :]
         )
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from torch import nn
 
-from detcli.models.conv_unit import ConvUnit
 from detcli.models.hub.library import config_of, using_transformers
+from detcli.models.layers.conv_norm_act import ConvNormAct
 
 # In these backbones, a norm that is declared right after a convolution takes just its output.
 _PLAIN_BACKBONES = re.compile(r"resnet\d*|rt_detr_resnet|hgnet_v2")
@@ -55,10 +55,10 @@ def _untie(network: nn.Module) -> None:
 
 
 def _join_norms(block: nn.Module) -> None:
-    """Make a `ConvUnit` of each convolution and its batch norm, which `optimize` can speed up."""
+    """Make a `ConvNormAct` of each convolution and its batch norm, for `optimize` to speed up."""
     for (conv_name, conv), (norm_name, norm) in pairwise(list(block.named_children())):
         if type(conv) is nn.Conv2d and "BatchNorm2d" in type(norm).__name__ and _is_plain(conv):
-            unit = ConvUnit(1, conv.out_channels, 1, activation="linear")
+            unit = ConvNormAct(1, conv.out_channels, 1, activation="linear")
             assert unit.norm is not None
             unit.conv = conv
             unit.norm.load_state_dict(norm.state_dict(), strict=False)  # A frozen one has no count.

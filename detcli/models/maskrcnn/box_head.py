@@ -10,11 +10,11 @@ from torch import Tensor, nn
 
 from detcli.config.maskrcnn import BoxHeadConfig
 from detcli.config.predict import PredictConfig
-from detcli.models.conv_unit import ConvUnit
 from detcli.models.interface import Targets
+from detcli.models.layers.conv_norm_act import ConvNormAct
 from detcli.models.maskrcnn.fpn import FeaturePyramid
 from detcli.models.maskrcnn.sampling import Purpose, mean_over_images, sample_boxes
-from detcli.models.selection import Detections, select_detections
+from detcli.models.postprocess import Detections, select_detections
 from detcli.ops import BoxCoder
 from detcli.ops.box_math import gather_boxes
 from detcli.ops.boxes import clip_to
@@ -41,7 +41,7 @@ class BoxHead(nn.Module):
         self.config, self.class_count = config, class_count
         self.coder = BoxCoder((0.1, 0.1, 0.2, 0.2))
         self.convs = nn.Sequential(
-            *(ConvUnit(width, width, batch_norm=config.batch_norm) for _ in range(config.convs))
+            *(ConvNormAct(width, width, batch_norm=config.batch_norm) for _ in range(config.convs))
         )
         widths = [width * POOLED_SIZE**2, *config.hidden]
         self.hidden = nn.ModuleList(nn.Linear(*pair) for pair in pairwise(widths))

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from detcli.config.maskrcnn import PyramidConfig
 from detcli.models.backbones.interface import Backbone
 from detcli.models.backbones.top_down import TopDown
-from detcli.models.conv_unit import ConvUnit
+from detcli.models.layers.conv_norm_act import ConvNormAct
 from detcli.ops import pyramid_roi_align
 
 DETAIL_STRIDE, DETAIL_WIDTH = 4, 32
@@ -46,10 +46,10 @@ class DetailMap(nn.Module):
     def __init__(self, stage_width: int, level_width: int, batch_norm: bool) -> None:
         super().__init__()
         self.from_stage, self.from_level = (
-            ConvUnit(inputs, DETAIL_WIDTH, 1, batch_norm=batch_norm, activation="linear")
+            ConvNormAct(inputs, DETAIL_WIDTH, 1, batch_norm=batch_norm, activation="linear")
             for inputs in (stage_width, level_width)
         )
-        self.output = ConvUnit(DETAIL_WIDTH, DETAIL_WIDTH, batch_norm=batch_norm)
+        self.output = ConvNormAct(DETAIL_WIDTH, DETAIL_WIDTH, batch_norm=batch_norm)
 
     def forward(self, first_stage: Tensor, finest_level: Tensor) -> Tensor:
         """The stage knows where the edges are, and the level knows what lies between them."""
@@ -68,7 +68,7 @@ class FPN(nn.Module):
         width, self.aligned = config.width, aligned
         self.top_down = TopDown(backbone, width, config.finest_stride, config.batch_norm)
         self.outputs = nn.ModuleList(
-            ConvUnit(width, width, batch_norm=config.batch_norm, activation="linear")
+            ConvNormAct(width, width, batch_norm=config.batch_norm, activation="linear")
             for _ in self.top_down.strides
         )
         self.detail = (

@@ -14,7 +14,7 @@ from detcli.models.maskrcnn.mask_targets import mask_iou_targets, mask_targets, 
 from detcli.models.maskrcnn.mask_windows import boxes_of_masks, cropped, with_margin
 from detcli.models.maskrcnn.sampling import Purpose, draw, mean_over_images, random_integers
 from detcli.models.maskrcnn.semantic import SemanticMaskHead, semantic_loss
-from detcli.models.selection import Detections
+from detcli.models.postprocess import Detections
 from detcli.ops.boxes import clip_to
 
 

@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from detcli.config.maskrcnn import MaskHeadConfig, MaskIouConfig
-from detcli.models.conv_unit import ConvUnit
+from detcli.models.layers.conv_norm_act import ConvNormAct
 
 POOLED_SIZE = 14
 MASK_SIZE = 2 * POOLED_SIZE
@@ -32,7 +32,7 @@ class MaskLayers(nn.Module):
         super().__init__()
         widths = [inputs, *[config.width] * (config.convs - 1)]
         self.convs = nn.Sequential(
-            *(ConvUnit(width, config.width, batch_norm=config.batch_norm) for width in widths)
+            *(ConvNormAct(width, config.width, batch_norm=config.batch_norm) for width in widths)
         )
         # The paper's 2x2 transposed convolution of stride 2: each pixel makes four, on its own.
         self.upsample = nn.Linear(config.width, 4 * config.width)
@@ -65,7 +65,7 @@ class MaskIouHead(nn.Module):
         widths = [inputs + 1, *[config.width] * (config.convs - 1)]
         self.convs = nn.Sequential(
             *(
-                ConvUnit(
+                ConvNormAct(
                     width, config.width, stride=2 if i == config.convs else 1, batch_norm=False
                 )
                 for i, width in enumerate(widths, start=1)

@@ -12,7 +12,7 @@ from detcli.models.maskrcnn.box_head import BoxHead
 from detcli.models.maskrcnn.fpn import FPN
 from detcli.models.maskrcnn.mask_branch import MaskBranch
 from detcli.models.maskrcnn.rpn import RPN
-from detcli.models.selection import without_duplicates
+from detcli.models.postprocess import without_duplicates
 from detcli.structures.instances import Instances
 
 

@@ -8,8 +8,8 @@ from torch import Tensor, nn
 
 from detcli.config.maskrcnn import RpnConfig
 from detcli.errors import UsageError
-from detcli.models.conv_unit import ConvUnit
 from detcli.models.interface import Targets
+from detcli.models.layers.conv_norm_act import ConvNormAct
 from detcli.models.maskrcnn.anchors import anchor_grid
 from detcli.models.maskrcnn.fpn import FeaturePyramid
 from detcli.models.maskrcnn.sampling import Purpose, sample_boxes
@@ -37,7 +37,7 @@ class RPN(nn.Module):
         if len(config.anchor_sizes) != level_count + 1:
             raise UsageError(f"model.rpn.anchor_sizes needs {level_count + 1} sizes, one a level.")
         self.convs = nn.Sequential(
-            *(ConvUnit(width, width, batch_norm=False) for _ in range(config.convs))
+            *(ConvNormAct(width, width, batch_norm=False) for _ in range(config.convs))
         )
         self.output = nn.Linear(width, _VALUES_PER_ANCHOR * len(config.anchor_ratios))
         nn.init.normal_(self.output.weight, std=0.01)

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from detcli.models.interface import Targets
 from detcli.ops.arguments import upload
-from detcli.ops.overlap import in_crowd, match_batch
+from detcli.ops.iou import in_crowd, match_batch
 
 
 class Purpose(IntEnum):

@@ -13,8 +13,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from detcli.config.maskrcnn import MaskHeadConfig
-from detcli.models.conv_unit import ConvUnit
 from detcli.models.interface import Targets
+from detcli.models.layers.conv_norm_act import ConvNormAct
 from detcli.models.maskrcnn.fpn import DETAIL_STRIDE, DETAIL_WIDTH
 from detcli.models.maskrcnn.mask_head import MASK_SIZE, POOLED_SIZE, ClassOutput, MaskLayers
 from detcli.models.maskrcnn.mask_targets import mask_targets
@@ -31,7 +31,7 @@ class SemanticMaskHead(MaskLayers):
 
     def __init__(self, inputs: int, class_count: int, config: MaskHeadConfig) -> None:
         super().__init__(inputs, class_count, config)
-        unit = partial(ConvUnit, config.width, config.width, batch_norm=config.batch_norm)
+        unit = partial(ConvNormAct, config.width, config.width, batch_norm=config.batch_norm)
         self.position = nn.Linear(4, inputs, bias=False)
         # At half the size, three cheap convolutions let each cell see the whole window.
         self.context = nn.Sequential(unit(stride=2), unit(), unit())

@@ -11,7 +11,7 @@ from detcli.models.interface import Targets
 from detcli.models.yolov2.region import Region
 from detcli.models.yolov2.targets import Matches, build_targets
 from detcli.ops.box_math import box_area, paired_iou
-from detcli.ops.overlap import in_crowd, match_batch
+from detcli.ops.iou import in_crowd, match_batch
 
 
 def region_loss(

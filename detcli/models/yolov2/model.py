@@ -10,8 +10,8 @@ from detcli.models.backbones.build import build_backbone
 from detcli.models.backbones.darknet import conv_unit, grid_size
 from detcli.models.backbones.interface import Backbone
 from detcli.models.backbones.top_down import TopDown
-from detcli.models.conv_unit import ConvUnit
 from detcli.models.interface import SHARED_ROW, Images, OneStageModel, Targets
+from detcli.models.layers.conv_norm_act import ConvNormAct
 from detcli.models.yolov2.loss import region_loss
 from detcli.models.yolov2.region import VALUES_BEFORE_CLASSES, Region, decode_region
 from detcli.models.yolov2.voting import voted
@@ -27,13 +27,13 @@ class Neck(nn.Module):
     def __init__(self, backbone: Backbone, width: int, stride: int) -> None:
         super().__init__()
         self.top_down = TopDown(backbone, width, stride, batch_norm=True)
-        self.convs = nn.Sequential(ConvUnit(width, width), ConvUnit(width, width))
+        self.convs = nn.Sequential(ConvNormAct(width, width), ConvNormAct(width, width))
         # A shallow backbone is for small objects, whose edges are clearest in a finer map.
         self.passthrough = None
         if backbone.is_shallow:
             self._finer_stage = backbone.strides.index(stride // 2)
             inputs = backbone.channels[self._finer_stage]
-            self.passthrough = ConvUnit(inputs, width, stride=2, activation="linear")
+            self.passthrough = ConvNormAct(inputs, width, stride=2, activation="linear")
 
     def forward(self, stages: list[Tensor]) -> Tensor:
         """(N, width, H, W), from the map of each of the backbone's stages."""
@@ -63,7 +63,7 @@ class YoloV2(OneStageModel):
         else:
             assert config.stride
             self.neck = Neck(self.backbone, config.head_width, config.stride)
-            self.output = ConvUnit(
+            self.output = ConvNormAct(
                 config.head_width, outputs, 1, batch_norm=False, activation="linear"
             )
         nn.init.normal_(self.output.conv.weight, std=0.01)

@@ -2,6 +2,6 @@
 #include "cuda/grid_sample.cu"
 #include "cuda/iou.cu"
 #include "cuda/nms.cu"
-#include "cuda/regions.cu"
+#include "cuda/roi_align.cu"
 #include "cuda/roi_pool.cu"
 #include "cuda/stream.cu"

@@ -9,12 +9,12 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from detcli.config.data import MAX_PIXELS
-from detcli.datasets.folder import Folder
+from detcli.datasets.checks.problems import Problems
+from detcli.datasets.discovery.folder import Folder
+from detcli.datasets.discovery.image_lookup import MASK_FOLDER, parts_of, stem_of
 from detcli.datasets.formats.masks.values import read_mask_image
-from detcli.datasets.namesakes import MASK_FOLDER, parts_of, stem_of
-from detcli.datasets.problems import Problems
-from detcli.datasets.splits import role_of
-from detcli.parsing import FileError
+from detcli.datasets.splits.names import role_of
+from detcli.errors import FileError
 
 LOSSLESS = (".png", ".tif", ".tiff", ".bmp", ".gif", ".pgm", ".ppm", ".webp")
 _JPEG = (".jpg", ".jpeg")

@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from detcli.datasets.folder import Folder
+from detcli.datasets.checks.problems import MALFORMED, malformed
+from detcli.datasets.discovery.folder import Folder
 from detcli.datasets.formats.masks.values import value_of
-from detcli.datasets.problems import MALFORMED, malformed
-from detcli.parsing import FileError, class_name, read_json, read_lines, read_yaml
+from detcli.errors import FileError
+from detcli.io.text import class_name, read_json, read_lines, read_yaml
 
 _FILE = re.compile(
     r"_?((class|label|colou?r)(e?s)?[_ -]?(map|mapping|dict|names|colou?rs|list)?|names|legend"

@@ -9,18 +9,18 @@ from pathlib import Path
 import numpy as np
 
 from detcli.config.data import DataConfig
-from detcli.cores import usable_cores
-from detcli.datasets.folder import Folder
+from detcli.datasets.checks.problems import Problems
+from detcli.datasets.discovery.folder import Folder
 from detcli.datasets.formats.masks import layout
 from detcli.datasets.formats.masks import values as decoding
 from detcli.datasets.formats.masks.kinds import MEANINGS, Kind, Scheme, Survey, survey
 from detcli.datasets.formats.masks.layout import MaskFile
 from detcli.datasets.formats.masks.legend import read_legend
 from detcli.datasets.formats.pairing import Pair, by_folder, by_lists, read_pairs, with_unlabelled
-from detcli.datasets.problems import Problems
 from detcli.datasets.records import UNNAMED_CLASS, ImageRecord, Labels, ObjectRecord, Splits
-from detcli.parsing import FileError
-from detcli.progress import tracked
+from detcli.errors import FileError
+from detcli.runtime.progress import tracked
+from detcli.runtime.threads import usable_cores
 from detcli.structures.masks import Bitmap
 
 log = logging.getLogger(__name__)

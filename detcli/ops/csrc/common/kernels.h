@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "common/array.h"
-#include "common/grid.h"
-#include "common/regions.h"
+#include "common/grid_sample.h"
+#include "common/roi_align.h"
 
 namespace detcli {
 

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "common/grid.h"
+#include "common/grid_sample.h"
 
 namespace detcli {
 

@@ -1,0 +1,129 @@
+"""Faults of a dataset that no single label shows, and that would raise no error in training."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from itertools import combinations
+from pathlib import Path
+
+import numpy as np
+
+from detcli.config.data import DataConfig
+from detcli.datasets.checks.problems import Problems
+from detcli.datasets.dataset import ANY_CLASS, Dataset
+from detcli.datasets.splits.names import role_of
+from detcli.errors import listing, suggestion
+from detcli.structures.box_iou import paired_iou
+
+MANY_EMPTY = 0.3
+NEARLY_ONE_BOX = 0.85  # Two drawings of one object reach this IoU, and two objects seldom do.
+MANY_CROWDS, NEARLY_ALL_CROWDS = 0.2, 0.9  # COCO itself has one in a hundred.
+
+
+def check_split(
+    dataset: Dataset, place: str, unlabelled: list[str], config: DataConfig, problems: Problems
+) -> None:
+    """Report empty images, crowds and missing masks. `unlabelled` names images with no file."""
+    empty = int((np.diff(dataset.starts) == 0).sum())
+    counts = f"{empty - len(unlabelled)} declared empty, {len(unlabelled)} with no label file"
+    if unlabelled:
+        counts += f", such as {listing(unlabelled, 2)}"
+    finding = f"{empty} of {len(dataset)} images have no objects ({counts})"
+    if empty and config.skip_empty_images:
+        problems.warn("empty-images", place, f"{finding}. They were left out.")
+    elif empty:
+        code = "many-empty-images" if empty > MANY_EMPTY * len(dataset) else "empty-images"
+        remedy = "To leave them out, pass --set data.skip_empty_images=true."
+        problems.warn(code, place, f"{finding}. They count as background. {remedy}")
+
+    objects = dataset.objects
+    crowds = objects.crowd[objects.labels != ANY_CLASS]
+    if config.crowds == "auto" and len(crowds) and crowds.mean() >= MANY_CROWDS:
+        message = (
+            f"{crowds.sum()} of {len(crowds)} objects are crowds, which are ignored; CVAT marks "
+            "every painted mask so. Pass --set data.crowds=objects, or =ignored if it is meant."
+        )
+        if crowds.mean() >= NEARLY_ALL_CROWDS:
+            problems.fail("mostly-crowds", place, message)
+        elif not any(problem.code == "painted-masks-are-crowds" for problem in problems):
+            problems.warn("many-crowds", place, message)
+    if dataset.has_masks and (bare := int((~objects.has_mask & ~objects.crowd).sum())):
+        message = f"{bare} objects have no usable mask. They keep their boxes and train no mask."
+        problems.warn("objects-without-mask", place, message)
+
+
+def check_near_duplicates(dataset: Dataset, problems: Problems) -> None:
+    """Report objects that seem to be labelled twice."""
+    objects, owners = dataset.objects, dataset.owners
+    for first, second in near_duplicates(dataset):
+        names = dict.fromkeys(dataset.classes[objects.labels[row]] for row in (first, second))
+        x1, y1, x2, y2 = objects.boxes[first].round().astype(int).tolist()
+        message = (
+            f"has two boxes ({' and '.join(names)}) at nearly {x1}, {y1}, {x2}, {y2}. If they are "
+            "one object, delete one."
+        )
+        problems.warn("near-duplicate-boxes", dataset.path(owners[first]), message)
+
+
+def near_duplicates(dataset: Dataset, least_iou: float = NEARLY_ONE_BOX) -> list[tuple[int, int]]:
+    """The pairs of rows whose boxes overlap that much in one image, the earlier row first."""
+    boxes, owners = dataset.objects.boxes, dataset.owners
+    order = np.lexsort([boxes[:, 0], owners])
+    order = order[~dataset.objects.crowd[order]]
+    # A box can only overlap that much with those that start close to its left edge. So each is
+    # compared with its next neighbour in that order, then the one after, until none is close.
+    reach = boxes[:, 0] + (1 - least_iou) * (boxes[:, 2] - boxes[:, 0])
+    pairs, places, gap = [], np.arange(len(order)), 1
+    while len(places := places[places + gap < len(order)]):
+        left, right = order[places], order[places + gap]
+        is_close = (owners[left] == owners[right]) & (boxes[right, 0] <= reach[left])
+        is_pair = is_close & (paired_iou(boxes[left], boxes[right]) >= least_iou)
+        pairs += np.sort(np.column_stack([left, right])[is_pair]).tolist()
+        places, gap = places[is_close], gap + 1
+    return [(first, second) for first, second in sorted(pairs)]
+
+
+def check_class_map(
+    written: Collection[str], config: DataConfig, place: Path, problems: Problems
+) -> None:
+    for name in config.class_map.keys() - set(written):
+        message = f"has no class {name!r} for data.class_map; {suggestion(name, sorted(written))}"
+        problems.warn("unknown-class", place, message)
+
+
+def check_across(splits: dict[str, Dataset], place: Path, problems: Problems) -> None:
+    """Report what shows only between splits: absent classes, and images that are in two."""
+    spellings = defaultdict(list)
+    for name in all_classes(splits):
+        spellings["".join(name.casefold().split())].append(name)
+    for first, *others in spellings.values():
+        for other in others:
+            message = (
+                f"the classes {first!r} and {other!r} differ only in case or spaces. "
+                f"To merge them, pass --set 'data.class_map.{other}={first}'."
+            )
+            problems.warn("similar-class-names", place, message)
+
+    for split, dataset in splits.items():
+        counts = dict(zip(dataset.classes, dataset.class_counts(), strict=True))
+        if absent := [name for name in all_classes(splits) if not counts.get(name)]:
+            message = (
+                f"the split {split} has no object of {listing(absent)}, so it cannot teach or "
+                "test those classes. Add some, or drop a class with data.class_map."
+            )
+            problems.warn("class-missing-from-split", place, message)
+
+    for (split, dataset), (other, other_dataset) in combinations(splits.items(), 2):
+        if {role_of(split), role_of(other)} in ({"trainval", "train"}, {"trainval", "val"}):
+            continue
+        digests = dataset.images.digests
+        _, here, there = np.intersect1d(digests, other_dataset.images.digests, return_indices=True)
+        for image, twin in zip(here[digests[here] > 0], there[digests[here] > 0], strict=True):
+            message = (
+                f"is in {split} and, as {other_dataset.path(twin).name}, in {other}, which "
+                "flatters the scores. Remove it from one."
+            )
+            problems.warn("image-in-two-splits", dataset.path(image), message)
+
+
+def all_classes(splits: dict[str, Dataset]) -> list[str]:
+    return list(dict.fromkeys(name for dataset in splits.values() for name in dataset.classes))

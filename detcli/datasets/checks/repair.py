@@ -1,0 +1,217 @@
+"""The one place where labels, of any format, are mended, reported on and made a `Dataset`."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from detcli.config.data import DataConfig
+from detcli.datasets.checks.images import CheckedImage
+from detcli.datasets.checks.masks import MaskColumns, mask_areas, mask_columns
+from detcli.datasets.checks.problems import Problems, malformed
+from detcli.datasets.dataset import ANY_CLASS, IGNORED_REGION, Dataset, ImageTable, ObjectTable
+from detcli.datasets.records import Labels, ObjectRecord
+from detcli.structures.ragged import Ragged, starts_of
+
+# Rounding in a label file moves an edge by less than this many pixels, which is not worth a word.
+_ROUNDING = 0.05
+_NO_BOX = (np.nan,) * 4
+
+
+def repair(
+    labels: Labels, checked_images: list[CheckedImage], config: DataConfig, problems: Problems
+) -> Dataset:
+    """Make a `Dataset` of a split's usable images, and report each thing mended or dropped."""
+    rows = _Rows(checked_images, config.class_map, problems)
+    records, owners = rows.records, rows.owners
+    classes, label_of = _classes(labels, records, config.class_map)
+    images = _image_table(checked_images)
+    sizes = images.sizes[owners]
+    scales = np.array([_scale(checked) for checked in checked_images]).reshape(-1, 2)[owners]
+
+    masks = mask_columns(records, rows.image_of, scales, rows.refuse_mask)
+    rows.warn(masks.lost_a_ring, "bad-polygon", "has a ring without 3 finite points; dropped it")
+    with np.errstate(invalid="ignore", over="ignore"):
+        boxes = _written_boxes(rows, scales)
+        if labels.boxes_were_xywh:
+            _warn_if_corners(boxes, masks, sizes, rows)
+        boxes = np.where(rows.column(lambda r: r.box is None, bool)[:, None], masks.boxes, boxes)
+        boxes, usable = _mended_boxes(boxes, sizes, rows)
+        areas = rows.column(lambda r: r.area, float) * scales.prod(1)
+
+    object_labels = rows.column(lambda r: label_of[r.name], np.int64)
+    if "" in classes:
+        unnamed = object_labels == classes.index("")
+        rows.warn(unnamed, "unnamed-class", "has no class name. Give it one with data.class_map")
+    crowd = rows.column(lambda r: r.crowd, bool) & (config.crowds != "objects")
+    objects = ObjectTable(
+        boxes=boxes,
+        labels=object_labels,
+        areas=_with_missing_areas(areas, boxes, masks, sizes, usable),
+        crowd=crowd | (object_labels == ANY_CLASS),
+        difficult=rows.column(lambda r: r.difficult, bool),
+        polygons=masks.polygons,
+        rle_counts=masks.rle_counts,
+    )
+    repeated = _repeats(objects, owners, usable)
+    rows.warn(repeated, "duplicate-object", "repeats an earlier object; kept it once")
+    if not (kept := usable & ~repeated).all():
+        objects, owners = objects.take(np.flatnonzero(kept)), owners[kept]
+
+    categories = labels.categories or {str(i): name for i, name in enumerate(labels.classes)}
+    return Dataset(
+        classes,
+        {key: label_of[name] for key, name in categories.items() if label_of.get(name, -1) >= 0},
+        images,
+        objects,
+        starts_of(np.bincount(owners, minlength=len(checked_images))),
+    )
+
+
+class _Rows:
+    """All objects of a split in one list, able to say where each came from."""
+
+    def __init__(
+        self,
+        checked_images: list[CheckedImage],
+        class_map: dict[str, str | None],
+        problems: Problems,
+    ) -> None:
+        self.checked_images, self.problems = checked_images, problems
+        groups = [checked.record.objects for checked in checked_images]
+        if dropped := {name for name, new_name in class_map.items() if new_name is None}:
+            groups = [[r for r in group if r.name not in dropped] for group in groups]
+        self.records = [record for group in groups for record in group]
+        self.starts = starts_of(np.array([len(group) for group in groups], np.int64))
+        self.owners = np.repeat(np.arange(len(checked_images)), np.diff(self.starts))
+
+    def column(self, read: Any, dtype: Any) -> NDArray[Any]:
+        return np.fromiter(map(read, self.records), dtype, len(self.records))
+
+    def image_of(self, row: int) -> CheckedImage:
+        return self.checked_images[self.owners[row]]
+
+    def warn(self, where: NDArray[np.bool_], code: str, finding: str) -> None:
+        for row in np.flatnonzero(where).tolist():
+            self.problems.warn(code, self.file(row), f"{self._describe(row)} {finding}.")
+
+    def refuse_mask(self, row: int, error: Exception) -> None:
+        self.problems.fail("bad-rle", self.file(row), malformed(self._describe(row), error))
+
+    def file(self, row: int) -> str:
+        return str(self.image_of(row).record.label_file)
+
+    def _describe(self, row: int) -> str:
+        number = row - self.starts[self.owners[row]] + 1
+        return f"object {number} ({self.records[row].name}) of {self.image_of(row).record.name}"
+
+
+def _classes(
+    labels: Labels, records: list[ObjectRecord], class_map: dict[str, str | None]
+) -> tuple[tuple[str, ...], dict[str, int]]:
+    """The class names, and the label for each name in the files."""
+    written = [*labels.classes, *sorted({record.name for record in records})]
+    mapped = {name: class_map.get(name, name) for name in written}
+    renamed = {name: new for name, new in mapped.items() if new is not None}
+    classes = tuple(name for name in dict.fromkeys(renamed.values()) if name != IGNORED_REGION)
+    positions = {name: label for label, name in enumerate(classes)}
+    return classes, {name: positions.get(new, ANY_CLASS) for name, new in renamed.items()}
+
+
+def _image_table(checked_images: list[CheckedImage]) -> ImageTable:
+    return ImageTable(
+        Ragged.of_text([checked.record.path or checked.record.name for checked in checked_images]),
+        Ragged.of_text([checked.record.id or "" for checked in checked_images]),
+        np.array([checked.size for checked in checked_images], np.int64).reshape(-1, 2),
+        np.array([checked.upright for checked in checked_images], np.bool_),
+        np.array([checked.digest for checked in checked_images], np.uint64),
+    )
+
+
+def _scale(checked: CheckedImage) -> tuple[float, float]:
+    height, width = (1, 1) if checked.record.in_fractions else checked.record.size or checked.size
+    return checked.size[1] / width, checked.size[0] / height
+
+
+def _written_boxes(rows: _Rows, scales: NDArray[np.float64]) -> NDArray[np.float64]:
+    boxes = rows.column(lambda r: r.box or _NO_BOX, np.dtype((float, 4)))
+    angles = np.radians(rows.column(lambda r: r.rotation, float))
+    if (rotated := angles != 0).any():
+        rows.warn(rotated, "rotated-box", "is rotated; its enclosing box is used")
+        near, far = boxes[rotated, :2], boxes[rotated, 2:]
+        cos, sin = np.abs(np.cos(angles[rotated, None])), np.abs(np.sin(angles[rotated, None]))
+        centres, half = (near + far) / 2, np.abs(far - near) / 2
+        reach = half * cos + half[:, ::-1] * sin
+        boxes[rotated] = np.hstack([centres - reach, centres + reach])
+    return boxes * np.tile(scales, 2)
+
+
+def _warn_if_corners(
+    boxes: NDArray[np.float64], masks: MaskColumns, sizes: NDArray[np.int64], rows: _Rows
+) -> None:
+    """Notice x1, y1, x2, y2 written where x, y, width, height belongs."""
+    present = np.isfinite(boxes).all(1)
+    far, far_as_corners = boxes[present, 2:], boxes[present, 2:] - boxes[present, :2]
+    limits, mask_far = sizes[present, ::-1] + 2, masks.boxes[present, 2:]
+
+    def misfit_share(corners: NDArray[np.float64]) -> float:
+        outside = (corners > limits) | (corners <= boxes[present, :2])
+        return (outside | (np.abs(corners - mask_far) > 2)).any(1).mean()
+
+    if present.any() and misfit_share(far) > 0.1 and misfit_share(far_as_corners) < 0.02:
+        message = (
+            "its boxes fit their images and masks only as two corners, not as x, y, width, "
+            "height. If so they were written, pass --set data.coco_boxes=xyxy."
+        )
+        rows.problems.warn("boxes-look-like-corners", rows.file(0), message)
+
+
+def _mended_boxes(
+    boxes: NDArray[np.float64], sizes: NDArray[np.int64], rows: _Rows
+) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+    """The boxes, sorted and clipped, and which of them are left with an area."""
+    finite = np.asarray(np.isfinite(boxes).all(1))
+    near, far = boxes[:, :2], boxes[:, 2:]
+    ordered = np.hstack([np.minimum(near, far), np.maximum(near, far)])
+    clipped = ordered.clip(0, np.tile(sizes[:, ::-1], 2))
+    has_area = finite & (near != far).all(1)
+    usable = has_area & (clipped[:, 2:] > clipped[:, :2]).all(1)
+    overhangs = (np.abs(clipped - ordered) > _ROUNDING).any(1)
+    rows.warn(~finite, "invalid-box", "has no box of finite numbers; dropped it")
+    rows.warn(finite & ~has_area, "empty-box", "has a box with no area; dropped it")
+    rows.warn(has_area & ~usable, "box-outside-image", "lies outside the image; dropped it")
+    rows.warn(usable & (near > far).any(1), "reversed-box", "has reversed corners; sorted them")
+    rows.warn(usable & overhangs, "clipped-box", "reaches outside the image; clipped it")
+    return clipped, usable
+
+
+def _with_missing_areas(
+    areas: NDArray[np.float64],
+    boxes: NDArray[np.float64],
+    masks: MaskColumns,
+    sizes: NDArray[np.int64],
+    usable: NDArray[np.bool_],
+) -> NDArray[np.float64]:
+    """An area that the file does not give is that of the mask, or else that of the box."""
+    missing = usable & ~(np.isfinite(areas) & (areas > 0))
+    areas = np.where(missing, (boxes[:, 2:] - boxes[:, :2]).prod(1), areas)
+    masked = np.flatnonzero(missing & np.isfinite(masks.boxes[:, 0]))
+    areas[masked] = mask_areas(masks, masked, sizes[masked])
+    return areas
+
+
+def _repeats(
+    objects: ObjectTable, owners: NDArray[np.int64], usable: NDArray[np.bool_]
+) -> NDArray[np.bool_]:
+    """Which objects equal an earlier one of their image in class, box and mask."""
+    keys = np.column_stack([objects.boxes, objects.labels, objects.crowd, owners])
+    # Rows that are equal have equal sums, and sorting one column is far quicker than seven.
+    sums = (np.nan_to_num(keys) * np.sqrt([2, 3, 5, 7, 11, 13, 17])).sum(1)
+    _, group, group_sizes = np.unique(sums, return_inverse=True, return_counts=True)
+    repeated, seen = np.zeros(len(keys), np.bool_), set()
+    for row in np.flatnonzero(usable & (group_sizes[group] > 1)).tolist():
+        rings = tuple(ring.tobytes() for ring in objects.polygons[row])
+        key = (keys[row].tobytes(), rings, objects.rle_counts.text(row))
+        repeated[row] = key in seen
+        seen.add(key)
+    return repeated

@@ -1,0 +1,1 @@
+"""From a path to a dataset's files, and to its format."""

@@ -1,0 +1,88 @@
+"""A dataset in a .zip file. It is unpacked once, into detcli's cache, and read from there."""
+
+import lzma
+import os
+import shutil
+import tempfile
+import zipfile
+import zlib
+from pathlib import Path, PureWindowsPath
+
+import filelock
+
+from detcli.datasets.splits.names import split_in
+from detcli.errors import FileError
+from detcli.io.atomic import writing
+from detcli.io.cache import cache_folder, fingerprint
+from detcli.io.paths import safe_stem
+from detcli.runtime.progress import tracked
+
+MOST_BYTES, MOST_FILES = 100_000_000_000, 2_000_000
+# Photos hardly shrink in a zip. Labels and masks do, so a small archive may have any ratio.
+MOST_RATIO, BYTES_AT_ANY_RATIO = 100, 100_000_000
+
+_BY_HAND = "If you trust it, unpack it yourself and name the folder."
+_DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, ValueError)
+
+
+def is_archive(path: Path) -> bool:
+    return path.suffix.lower() == ".zip" and os.path.isfile(path)
+
+
+def unpacked(path: Path) -> Path:
+    """The folder that holds an archive's files. Any other path stands for itself."""
+    if not is_archive(path):
+        return path
+    folder = cache_folder() / "datasets" / f"{safe_stem(path.stem)[:60]}-{fingerprint([path])}"
+    with writing(folder):
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with filelock.FileLock(f"{folder}.lock"):
+            if not folder.exists():
+                # The folder gets its name only once it is whole.
+                with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+                    _unpack(path, Path(scratch, "files"))
+                    Path(scratch, "files").rename(folder)
+    # People zip the folder itself as often as its content.
+    inside = [each for each in folder.iterdir() if not each.name.startswith((".", "__MACOSX"))]
+    is_wrapped = len(inside) == 1 and inside[0].is_dir() and not split_in([inside[0].name])
+    return inside[0] if is_wrapped else folder
+
+
+def _unpack(path: Path, target: Path) -> None:
+    try:
+        # macOS writes its names in UTF-8 and does not say so.
+        with zipfile.ZipFile(path, metadata_encoding="utf-8") as archive:
+            members = [member for member in archive.infolist() if member.filename[-1:] not in "/\\"]
+            _check(members, path)
+            target.mkdir()
+            for member in tracked(members, "Unpacking", len(members)):
+                file = target.joinpath(*PureWindowsPath(member.filename).parts)
+                file.parent.mkdir(parents=True, exist_ok=True)
+                # No more is read than the size that it declares, and a link becomes a plain file.
+                with archive.open(member) as packed, file.open("wb") as plain:
+                    shutil.copyfileobj(packed, plain)
+    except UnicodeDecodeError as error:
+        raise FileError(path, f"has file names that are not UTF-8. {_BY_HAND}") from error
+    except (NotImplementedError, FileExistsError, NotADirectoryError, IsADirectoryError) as error:
+        raise FileError(path, f"cannot be unpacked ({error}). {_BY_HAND}") from error
+    except _DAMAGE as error:
+        raise FileError(path, f"is truncated or damaged ({error}). Download it again.") from error
+
+
+def _check(members: list[zipfile.ZipInfo], path: Path) -> None:
+    """From the archive's index alone, before anything is written."""
+    for member in members:
+        name = PureWindowsPath(member.filename)  # It knows both kinds of slash, and drives.
+        if name.anchor or ".." in name.parts:
+            cause = f"holds {member.filename}, which would be written outside its folder."
+            raise FileError(path, f"{cause} Zip the dataset's folder again.", "unsafe-archive")
+        if member.flag_bits & 1:
+            raise FileError(path, "is protected by a password. Unpack it, and name the folder.")
+    size = sum(member.file_size for member in members)
+    most = min(MOST_BYTES, max(BYTES_AT_ANY_RATIO, MOST_RATIO * path.stat().st_size))
+    if size > most or len(members) > MOST_FILES:
+        cause = (
+            f"would unpack to {len(members):,} files and {size / 1e6:,.0f} MB. The limits are "
+            f"{MOST_FILES:,} files, {MOST_BYTES / 1e9:.0f} GB, and {MOST_RATIO} times its own size."
+        )
+        raise FileError(path, f"{cause} {_BY_HAND}", "huge-archive")

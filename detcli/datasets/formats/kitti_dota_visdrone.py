@@ -1,0 +1,85 @@
+"""KITTI, DOTA and VisDrone: a text file for each image, with a row of pixels for each object."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from detcli.config.data import DataConfig
+from detcli.datasets.checks.problems import MALFORMED, Problems, malformed
+from detcli.datasets.dataset import IGNORED_REGION
+from detcli.datasets.discovery.folder import Folder
+from detcli.datasets.formats.pairing import Pair, by_folder, pair_up, read_pairs
+from detcli.datasets.records import ImageRecord, Labels, ObjectRecord, Splits
+from detcli.errors import FileError
+from detcli.io.text import read_text
+
+_NUMBER = r"[-+]?\d[\d.eE+-]*"
+_VISDRONE_CLASSES = (
+    *(IGNORED_REGION, "pedestrian", "people", "bicycle", "car", "van", "truck", "tricycle"),
+    *("awning-tricycle", "bus", "motor", IGNORED_REGION),
+)
+
+
+@dataclass(frozen=True)
+class RowFormat:
+    """A format as `detcli.datasets.reader` takes one. `row` is the pattern of a whole row."""
+
+    row: str
+    read_row: Callable[[list[str]], ObjectRecord]
+
+    def find(self, folder: Folder) -> list[Path]:
+        """The other text files in their folders count too, since an empty one is a label."""
+        start = rf"\A(?:\s*+(?:imagesource|gsd):.*+)*+\s*+{self.row}[ \t]*(?:[\r\n]|\Z)"
+        found = set(folder.label_files(".txt", start, within=1024))
+        places = {file.parent for file in found}
+        named = folder.label_files(".txt", start, or_beside_image=True, within=1024)
+        return [file for file in named if file.parent in places]
+
+    def splits(
+        self, folder: Folder, files: list[Path], config: DataConfig, problems: Problems
+    ) -> Splits:
+        def read_split(pairs: list[Pair]) -> Labels:
+            return Labels(read_pairs(folder, pairs, self._read_file, problems))
+
+        groups = by_folder(folder, pair_up(folder, files))
+        return {name: partial(read_split, pairs) for name, pairs in groups.items()}
+
+    def _read_file(self, file: Path) -> ImageRecord:
+        objects = []
+        for number, line in enumerate(read_text(file).splitlines(), start=1):
+            words = re.findall(r"[^\s,]+", line)
+            try:
+                if words and not words[0].startswith(("imagesource:", "gsd:")):  # DOTA's heading
+                    objects.append(self.read_row(words))
+            except MALFORMED as error:
+                raise FileError(
+                    file, malformed(f"line {number}", error), "malformed-labels"
+                ) from error
+        return ImageRecord(file, file.stem, objects)
+
+
+def _kitti(words: list[str]) -> ObjectRecord:
+    """The class, three numbers on how much shows, the box, and then its place in space."""
+    x1, y1, x2, y2 = map(float, words[4:8])
+    return ObjectRecord(IGNORED_REGION if words[0] == "DontCare" else words[0], (x1, y1, x2, y2))
+
+
+def _dota(words: list[str]) -> ObjectRecord:
+    """Four corners, the class, and whether it is difficult."""
+    return ObjectRecord(words[8], mask=[list(map(float, words[:8]))], difficult=words[9:] == ["1"])
+
+
+def _visdrone(words: list[str]) -> ObjectRecord:
+    """A corner and the sides, whether it is scored, the class, and two on how much shows."""
+    x, y, width, height, is_scored, label = map(int, words[:6])
+    if not 0 <= label < len(_VISDRONE_CLASSES):
+        raise ValueError(f"VisDrone has no class {label}")
+    name = _VISDRONE_CLASSES[label] if is_scored else IGNORED_REGION
+    return ObjectRecord(name, (x, y, x + width, y + height))
+
+
+KITTI = RowFormat(rf"[^\W\d]\S*(?:[ \t]+{_NUMBER}){{14,15}}", _kitti)
+DOTA = RowFormat(rf"(?:{_NUMBER}[ \t]+){{8}}(?!nan\b)[^\W\d]\S*(?:[ \t]+\d)?", _dota)
+VISDRONE = RowFormat(r"(?:-?\d+, ?){4}[01], ?\d\d?, ?[012], ?[012],?", _visdrone)

@@ -1,0 +1,55 @@
+"""Formats that detcli does not read, known well enough to say what they are."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from detcli.datasets.discovery.folder import Folder
+
+
+class Foreign(NamedTuple):
+    """`pattern` matches the start of a file, and `remedy` says how to convert it."""
+
+    name: str
+    suffix: str
+    pattern: str
+    remedy: str
+
+    def find(self, folder: Folder) -> list[Path]:
+        return folder.label_files(self.suffix, self.pattern, within=1 << 14)
+
+
+_PIXELS = r" ?-?[\d.]+,"
+FOREIGN = (
+    Foreign(
+        "Supervisely's format",
+        ".json",
+        r'"(classTitle|geometryType)"\s*:',
+        "In Supervisely, download the project with its app `Export to COCO`.",
+    ),
+    Foreign(
+        "the MOT format, for tracks in a video",
+        ".txt",
+        # A frame, a track, a box in pixels, and three or four more numbers.
+        rf"\A\s*\d+, ?-?\d+(\.0*)?,({_PIXELS}){{2}}( ?(?![01]\.\d*[1-9])[\d.]+,){{2}}"
+        rf"({_PIXELS}){{2,3}} ?-?[\d.]+\s",
+        "Convert it with Datumaro: `datum convert -i FOLDER -if mot_seq -f coco_instances`.",
+    ),
+    Foreign(
+        "VIA's CSV",
+        ".csv",
+        r"region_shape_attributes",
+        "In VIA, import it and choose `Export Annotations (as json)`.",
+    ),
+    Foreign(
+        "the format of VIA 3",
+        ".json",
+        r'"data_format_version"\s*:\s*"3',
+        "detcli reads the JSON of VIA 1 and 2, and COCO.",
+    ),
+    Foreign(
+        "Label Studio's CSV",
+        ".csv",
+        r'""original_width""',
+        "Export the project as JSON.",
+    ),
+)

@@ -1,0 +1,1 @@
+"""Which images are learnt, and which are held out."""

@@ -1,0 +1,171 @@
+"""Which images a command trains on, and which it scores."""
+
+import logging
+from typing import NamedTuple
+
+from detcli.config.data import DataConfig
+from detcli.datasets.checks.consistency import check_across, check_class_map
+from detcli.datasets.checks.images import ImageUse
+from detcli.datasets.checks.problems import Problems
+from detcli.datasets.dataset import Dataset, concatenated
+from detcli.datasets.merging import JoinedReader
+from detcli.datasets.reader import DatasetReader
+from detcli.datasets.splits import names as split_names
+from detcli.datasets.splits.holdout import hold_out
+from detcli.errors import UsageError
+
+log = logging.getLogger(__name__)
+
+Reader = DatasetReader | JoinedReader
+
+
+class TrainingSets(NamedTuple):
+    """The images that a run learns from, and those that it is validated on."""
+
+    train: Dataset
+    val: Dataset
+
+
+def training_sets(config: DataConfig) -> TrainingSets:
+    """The checked training and validation sets."""
+    problems = Problems()
+    source = _reader(config, problems)
+    train_split = training_split(source, config)
+    train = source.read(train_split)
+    val_source, val_split = _validation_split(source, config, problems)
+    val = val_source.read(val_split) if val_split else None
+    if not problems.has_errors:
+        check_class_map(source.written_names, config, source.path, problems)
+        if val is not None:
+            names = (train_split, val_split) if val_split != train_split else ("train", "val")
+            check_across({names[0]: train, str(names[1]): val}, source.path, problems)
+    problems.report()
+    if val is None:
+        train, val = hold_out(train, config, source.path)
+    for dataset, purpose in ((train, "train"), (val, "validate")):
+        if not dataset.class_counts().any():
+            raise UsageError(
+                f"{source.path} has no objects to {purpose} on. Label more images, or see what "
+                "`detcli data check` finds."
+            )
+    log.info(
+        "Data: %s (%s), %d classes. Training on %s, and validating on %s",
+        *(source.title, source.format, len(train.classes)),
+        *(_described(train, train_split), _described(val, val_split)),
+    )
+    return TrainingSets(train, val)
+
+
+def evaluation_set(
+    config: DataConfig, split: str | None, as_in_training: bool, images: ImageUse = "check"
+) -> Dataset:
+    """The split of that name. With no name: the one that training validates on, if
+    `as_in_training`, and otherwise the validation split, the test split or the only one."""
+    problems = Problems()
+    source = _reader(config, problems)
+    chosen: str | None
+    if split:
+        chosen = split_names.named(split, source.splits, "--split")
+    elif as_in_training or config.val_split or config.val_path:
+        source, chosen = _validation_split(source, config, problems)
+    else:
+        chosen = _default_split(source, ("val", "test"), "--split")
+    dataset = source.read(chosen or training_split(source, config), images if chosen else "check")
+    problems.report()
+    if not chosen:
+        _, dataset = hold_out(dataset, config, source.path)
+    log.info("Data: %s, %s", source.title, _described(dataset, chosen))
+    return dataset
+
+
+def calibration_sets(config: DataConfig, as_in_training: bool) -> TrainingSets:
+    """Images to calibrate a model on, and images to score it on. One split may serve as both."""
+    scored = evaluation_set(config, None, as_in_training)
+    source = _reader(config, problems := Problems())
+    others = [name for name in source.splits if split_names.role_of(name) not in ("val", "test")]
+    if not others:
+        return TrainingSets(scored, scored)
+    calibration = source.read(training_split(source, config))
+    if problems.has_errors:
+        problems.report()
+    return TrainingSets(calibration, scored)
+
+
+def one_split(config: DataConfig) -> Dataset:
+    """The whole training split, with nothing held out."""
+    problems = Problems()
+    source = _reader(config, problems)
+    dataset = source.read(training_split(source, config))
+    problems.report()
+    if not len(dataset):
+        raise UsageError(f"{source.path} has no images. See what `detcli data check` finds.")
+    return dataset
+
+
+def whole_set(config: DataConfig, split: str | None) -> Dataset:
+    """The split of that name, or else the images of every split."""
+    source = _reader(config, problems := Problems())
+    names = (
+        [split_names.named(split, source.splits, "--split")]
+        if split
+        else split_names.distinct(source.splits)
+    )
+    parts = [source.read(name) for name in names]
+    problems.report()
+    return concatenated(parts)
+
+
+def training_split(source: Reader, config: DataConfig) -> str:
+    if config.train_split:
+        return split_names.named(config.train_split, source.splits, "data.train_split")
+    others = [name for name in source.splits if split_names.role_of(name) not in ("val", "test")]
+    if len(others) == 1:
+        return others[0]
+    return _default_split(source, ("train", "trainval"), "--set data.train_split=NAME")
+
+
+def _described(dataset: Dataset, split: str | None) -> str:
+    """No split stands for the images that were held out."""
+    images = "image" if len(dataset) == 1 else "images"
+    if split is None:
+        return f"{len(dataset)} held-out {images}"
+    return f"{len(dataset)} {images}" + (
+        "" if split == split_names.UNSPLIT else f" of the split {split}"
+    )
+
+
+def _reader(config: DataConfig, problems: Problems) -> Reader:
+    if config.path is None:
+        raise UsageError("No dataset was given. Pass --data with its folder or annotation file.")
+    if len(config.paths) == 1:
+        return DatasetReader(config.path, config, problems)
+    return JoinedReader(config, problems, to_validate=not (config.val_path or config.val_split))
+
+
+def _default_split(source: Reader, roles: tuple[str, ...], option: str) -> str:
+    for role in roles:
+        if split := split_names.with_role(role, source.splits, option):
+            return split
+    if len(source.splits) == 1:
+        return source.splits[0]
+    raise UsageError(
+        f"{source.path} has the splits {', '.join(source.splits)}. Pick one with {option}."
+    )
+
+
+def _validation_split(
+    source: Reader, config: DataConfig, problems: Problems
+) -> tuple[Reader, str | None]:
+    """Where the validation images are. No split means that they are to be held out."""
+    option = "--set data.val_split=NAME"
+    if config.val_path:
+        source = DatasetReader(config.val_path, config, problems)
+    if config.val_split:
+        return source, split_names.named(config.val_split, source.splits, "data.val_split")
+    if config.val_path:
+        return source, _default_split(source, ("val", "test"), option)
+    # `trainval` holds the images of `val`.
+    train_split = training_split(source, config)
+    if split_names.role_of(train_split) in ("trainval", "val"):
+        return source, None
+    return source, split_names.with_role("val", source.splits, option)

@@ -1,0 +1,58 @@
+"""An export from start to end. The file appears only once every step has succeeded."""
+
+import logging
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from detcli.datasets.splits.build import TrainingSets
+from detcli.evaluation.coco import Kind
+from detcli.evaluation.evaluate import match_pipeline
+from detcli.export.graph import write_graph
+from detcli.export.quantisation import CALIBRATION_IMAGES, quantise
+from detcli.export.verification import verify
+from detcli.inference.backends.onnx_runtime import open_onnx
+from detcli.inference.pipeline import Pipeline
+from detcli.io.atomic import replacing
+from detcli.models.checkpoint.card import ModelCard
+from detcli.models.interface import Model
+from detcli.models.layers.optimize import fold_batch_norm
+
+log = logging.getLogger(__name__)
+
+
+class Change(NamedTuple):
+    """What quantising did to the AP of boxes, or of masks."""
+
+    kind: Kind
+    before: float
+    after: float
+
+
+def export_onnx(
+    model: Model, card: ModelCard, path: Path, is_static: bool, int8_data: TrainingSets | None
+) -> list[Change]:
+    """Takes `model` over. With `int8_data`, it calibrates on one set and scores on the other."""
+    model = fold_batch_norm(model)
+    card = replace(card, predict=card.predict.replace(precision="float32"))
+    with replacing(path) as scratch, tempfile.TemporaryDirectory() as folder:
+        plain = Path(folder, "float.onnx") if int8_data else scratch
+        log.info("Tracing the network, which can take a minute")
+        write_graph(model, card, plain, is_static)
+        log.info("Checking the graph")
+        verify(plain, model, card)
+        log.info("The check passed: ONNX Runtime gives PyTorch's detections")
+        return _quantised(plain, scratch, int8_data) if int8_data else []
+
+
+def _quantised(plain: Path, target: Path, data: TrainingSets) -> list[Change]:
+    log.info("Calibrating on %d images", min(len(data.train), CALIBRATION_IMAGES))
+    quantise(plain, target, data.train)
+    log.info("Scoring before and after, on %d images", len(data.val))
+    backends = (open_onnx(file, "cpu") for file in (plain, target))
+    before, after = (match_pipeline(Pipeline(each, each.card), data.val) for each in backends)
+    return [
+        Change(old.kind, old.figures()["AP"] or 0.0, new.figures()["AP"] or 0.0)
+        for old, new in zip(before, after, strict=True)
+    ]

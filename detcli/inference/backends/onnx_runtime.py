@@ -1,0 +1,170 @@
+"""Runs an exported detection stage with ONNX Runtime."""
+
+import logging
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from detcli.config.predict import PredictConfig
+from detcli.errors import FileError, UsageError
+from detcli.inference.backends.interface import Backend
+from detcli.inference.backends.postprocess import select_detections
+from detcli.models.checkpoint.card import ModelCard
+from detcli.models.checkpoint.check_weights_file import refuse_impostor
+from detcli.structures.instances import Instances, Objects
+from detcli.structures.paste_mask import bilinear_weights
+from detcli.transforms.preprocess import NetworkInput, float_canvas
+
+log = logging.getLogger(__name__)
+
+INPUTS = ["image", "extent", "score_threshold"]
+# An input with a default, which is all classes. Programs that do not know it leave it out.
+WANTED = "wanted_classes"
+OUTPUTS = ["boxes", "scores", "labels", "masks", "mask_scores"]
+ERRORS_ONLY = 3  # as a severity of ONNX Runtime's log
+MISSING_EXTRA = "ONNX needs an extra. In detcli's clone, run: pip install '.[onnx]'"
+
+
+Arrays = dict[str, NDArray[Any]]
+
+
+class OnnxBackend(Backend):
+    """An exported file, whose graph takes one image at a time. Each form has a subclass."""
+
+    # The settings that are part of the graph.
+    FIXED_SETTINGS: ClassVar[tuple[str, ...]] = (
+        "model",
+        *(
+            f"predict.{key}"
+            for key in ("nms_iou", "class_agnostic", "pre_nms_top_k", "max_detections")
+        ),
+    )
+    feeding_threads, queue_depth = 2, 0
+
+    def __init__(self, file: Path, session: Any) -> None:
+        self._file, self._session = file, session
+        self.card = ModelCard.from_metadata(session.get_modelmeta().custom_metadata_map, file)
+        if len(inputs := session.get_inputs()) == 1:
+            self.fixed_canvas = tuple(inputs[0].shape[2:])
+
+    def batch_size(self, canvas: tuple[int, int], options: PredictConfig) -> int:
+        return 1
+
+    def detect(self, batch: Sequence[NetworkInput], options: PredictConfig) -> list[Objects]:
+        names, detections = [output.name for output in self._session.get_outputs()], []
+        for image in batch:
+            outputs = self._session.run(names, self.inputs_for(image, options))
+            detections.append(self._found(dict(zip(names, outputs, strict=True)), image, options))
+        return detections
+
+    def inputs_for(self, image: NetworkInput, options: PredictConfig) -> Arrays:
+        canvas = float_canvas(image, self.card.model.input_spec.pad_colour)
+        return {"image": np.ascontiguousarray(canvas.transpose(2, 0, 1)[None])}
+
+    @abstractmethod
+    def _found(self, outputs: Arrays, image: NetworkInput, options: PredictConfig) -> Objects:
+        """The detections that the graph's outputs stand for."""
+
+
+class _WholeStage(OnnxBackend):
+    """The usual export, which takes any size and gives finished detections."""
+
+    def inputs_for(self, image: NetworkInput, options: PredictConfig) -> Arrays:
+        inputs = super().inputs_for(image, options)
+        inputs["extent"] = np.array(image.placement.extent, np.int64)
+        inputs["score_threshold"] = np.array(options.threshold, np.float32)
+        optional_inputs = [value.name for value in self._session.get_overridable_initializers()]
+        if options.classes and WANTED in optional_inputs:
+            inputs[WANTED] = np.array(options.wanted(self.card.classes))
+        elif options.classes:
+            _warn_of_late_filter(self._file)
+        return inputs
+
+    def _found(self, outputs: Arrays, image: NetworkInput, options: PredictConfig) -> Objects:
+        return _as_instances(outputs)
+
+
+class _Candidates(OnnxBackend):
+    """A static export that ends before NMS."""
+
+    FIXED_SETTINGS = ("model",)
+
+    def _found(self, outputs: Arrays, image: NetworkInput, options: PredictConfig) -> Objects:
+        (boxes,), (scores,) = outputs["boxes"], outputs["scores"]
+        return select_detections(boxes, scores, options, self.card)
+
+
+class _Padded(OnnxBackend):
+    """A static export of an R-CNN, which always gives as many detections as its cap."""
+
+    def _found(self, outputs: Arrays, image: NetworkInput, options: PredictConfig) -> Objects:
+        found = _as_instances({name: batch[0] for name, batch in outputs.items()})
+        found = found[outputs["scores"][0] > options.threshold]
+        # The graph does not know where the image ends, so a box may reach into the padding.
+        clipped = np.minimum(found.boxes, np.array(image.placement.extent[::-1] * 2, np.float32))
+        if found.masks is not None:
+            for row in np.flatnonzero((clipped != found.boxes).any(1)):
+                found.masks[row] = _part_of(found.masks[row], found.boxes[row], clipped[row])
+        return replace(found, boxes=clipped)
+
+
+def open_onnx(file: Path, device: str) -> OnnxBackend:
+    session = _open_session(file, device)
+    if len(session.get_inputs()) > 1:
+        return _WholeStage(file, session)
+    has_labels = "labels" in [output.name for output in session.get_outputs()]
+    return (_Padded if has_labels else _Candidates)(file, session)
+
+
+def _as_instances(outputs: Arrays) -> Objects:
+    masks, mask_scores = outputs.get("masks"), outputs.get("mask_scores")
+    return Instances(outputs["boxes"], outputs["labels"], outputs["scores"], masks, mask_scores)
+
+
+def _part_of(mask: NDArray[Any], box: NDArray[Any], part: NDArray[Any]) -> NDArray[Any]:
+    """The mask (M, M) over `box`, sampled again over a part of that box."""
+    shares = (np.arange(len(mask)) + 0.5) / len(mask)
+    columns, rows = (
+        bilinear_weights(part[i] + shares * (part[i + 2] - part[i]), box[i], box[i + 2], len(mask))
+        for i in range(2)
+    )
+    return rows @ mask @ columns.T
+
+
+def _open_session(file: Path, device: str) -> Any:
+    try:
+        import onnxruntime
+    except ImportError as error:
+        raise UsageError(MISSING_EXTRA) from error
+    providers: list[object] = ["CPUExecutionProvider"]
+    has_cuda = "CUDAExecutionProvider" in onnxruntime.get_available_providers()
+    if device.startswith(("auto", "cuda")) and has_cuda:
+        providers.insert(
+            0, ("CUDAExecutionProvider", {"device_id": device.partition(":")[2] or "0"})
+        )
+    elif device not in ("auto", "cpu"):
+        raise UsageError(
+            f"ONNX Runtime has no {device} here. Use --device cpu, or onnxruntime-gpu."
+        )
+    refuse_impostor(file)
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = ERRORS_ONLY  # It would warn of the optional input.
+    try:
+        return onnxruntime.InferenceSession(file, options, providers=providers)
+    except Exception as error:  # Its errors have no base class of their own.
+        raise FileError(file, f"cannot be loaded ({error}). Export or copy it again.") from error
+
+
+@cache
+def _warn_of_late_filter(file: Path) -> None:
+    log.warning(
+        "%s applies its cap on detections before --class, so other classes can crowd out the "
+        "wanted ones. Export the model again to mend that.",
+        file,
+    )

@@ -1,0 +1,132 @@
+"""Runs a model's detection stage with PyTorch."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+from torch.utils._pytree import tree_leaves
+
+from detcli.autoconfig import device as by_device
+from detcli.config.predict import PredictConfig
+from detcli.config.section import is_auto
+from detcli.inference.backends.interface import Backend
+from detcli.models.checkpoint.card import ModelCard
+from detcli.models.cuda_settings import ONE_NETWORK_AT_A_TIME, cudnn_benchmark, tensor_float_32
+from detcli.models.devices import selected
+from detcli.models.interface import Images, Model
+from detcli.models.layers.optimize import optimize_for_inference
+from detcli.ops import batched_nms, paste_masks_to_rle
+from detcli.ops.arguments import upload
+from detcli.structures.instances import Instances, Objects, concatenate, to_numpy
+from detcli.structures.rle import Rle
+from detcli.transforms.preprocess import NetworkInput
+
+log = logging.getLogger(__name__)
+
+
+class TorchBackend(Backend):
+    """It takes `model` over, which can then no longer be trained or saved."""
+
+    def __init__(self, model: Model, card: ModelCard, device: torch.device) -> None:
+        self._model = optimize_for_inference(model.to(device))
+        self._card, self._device = card, device
+        self._pad_colour = torch.tensor(card.model.input_spec.pad_colour, device=device)
+        self._dtype = getattr(torch, by_device.prediction_precision(card.predict, device))
+        self.feeding_threads = by_device.feeding_threads(device)
+        self.queue_depth = by_device.queue_depth(device)
+
+    def batch_size(self, canvas: tuple[int, int], options: PredictConfig) -> int:
+        if is_auto(options.batch_size):
+            return by_device.prediction_batch_size(canvas, self._device)
+        return options.batch_size
+
+    @torch.inference_mode()
+    def detect(self, batch: Sequence[NetworkInput], options: PredictConfig) -> list[Objects]:
+        # A job's last batch is short and its shape seldom returns, so tuning for it would not pay.
+        is_full = len(batch) == self.batch_size(batch[0].placement.canvas, options)
+        with (
+            ONE_NETWORK_AT_A_TIME,
+            selected(self._device),
+            cudnn_benchmark(is_full, self._device),
+            tensor_float_32(options.precision != "float32", self._device),
+        ):
+            images = self._upload(batch)
+            with _watching_for_overflow(self._model, self._dtype == torch.float16) as overflows:
+                detections = self._run(images, options)
+            if overflows and torch.stack(overflows).any():
+                log.warning("The model overflows in float16, so it runs in float32 from here on.")
+                self._dtype = torch.float32
+                detections = self._run(images, options)
+            return _downloaded(detections)
+
+    def nms(
+        self, boxes: NDArray[Any], scores: NDArray[Any], groups: NDArray[Any], iou: float
+    ) -> NDArray[np.intp]:
+        tensors = torch.from_numpy(boxes), torch.from_numpy(scores), torch.from_numpy(groups)
+        return batched_nms(*tensors, iou).numpy()
+
+    def paste(
+        self, masks: NDArray[Any], boxes: NDArray[Any], size: tuple[int, int], aligned: bool
+    ) -> list[Rle]:
+        return paste_masks_to_rle(torch.from_numpy(masks), torch.from_numpy(boxes), size, aligned)
+
+    def _run(self, images: Images, options: PredictConfig) -> list[Instances[Tensor]]:
+        wanted_classes = None
+        if options.classes:
+            wanted_classes = upload(torch.tensor(options.wanted(self._card.classes)), self._device)
+        # Only the layers follow autocast. The models turn their outputs into float32 coordinates.
+        with torch.autocast(self._device.type, self._dtype, enabled=self._dtype != torch.float32):
+            return self._model.detect(images, options, wanted_classes)
+
+    def _upload(self, batch: Sequence[NetworkInput]) -> Images:
+        """Bytes are a quarter of the traffic, so they are made floats and padded on the device."""
+        placements = [image.placement for image in batch]
+        is_bytes = all(image.pixels.itemsize == 1 for image in batch)
+        staged = torch.empty(
+            (len(batch), *placements[0].canvas, 3),
+            dtype=torch.uint8 if is_bytes else torch.float32,
+            pin_memory=self._device.type == "cuda",
+        )
+        for canvas, image in zip(staged.numpy(), batch, strict=True):
+            canvas[image.placement.window] = image.pixels
+        pixels = upload(staged, self._device) / 255
+        for canvas, placement in zip(pixels, placements, strict=True):
+            rows, columns = placement.window
+            canvas[: rows.start] = canvas[rows.stop :] = self._pad_colour
+            canvas[:, : columns.start] = canvas[:, columns.stop :] = self._pad_colour
+        extents = torch.tensor([placement.extent for placement in placements])
+        return Images(pixels.permute(0, 3, 1, 2), upload(extents, self._device))
+
+
+def _downloaded(detections: list[Instances[Tensor]]) -> list[Objects]:
+    """Each copy from a GPU is a wait, so a field is copied once for the whole batch."""
+    joined = to_numpy(concatenate(detections, torch.cat))
+    ends = accumulate(map(len, detections), initial=0)
+    return [joined[start:end] for start, end in pairwise(ends)]
+
+
+@contextmanager
+def _watching_for_overflow(model: nn.Module, enabled: bool) -> Iterator[list[Tensor]]:
+    """Gives a list that fills with a boolean for each output of the model's parts.
+
+    An overflow leads to scores of NaN, which no threshold lets through, so the detections alone
+    would not show it.
+    """
+    overflows: list[Tensor] = []
+
+    def note(_part: nn.Module, _inputs: object, outputs: object) -> None:
+        tensors = (leaf for leaf in tree_leaves(outputs) if isinstance(leaf, Tensor))
+        overflows.extend(~tensor.sum(dtype=torch.float32).isfinite() for tensor in tensors)
+
+    with ExitStack() as hooks:
+        # A part such as the mask branch is never called itself, so its own parts are watched too.
+        for part in model.children() if enabled else ():
+            for watched in (part, *part.children()):
+                hooks.enter_context(watched.register_forward_hook(note))
+        yield overflows

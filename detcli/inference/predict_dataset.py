@@ -1,0 +1,28 @@
+"""A model's results on a dataset, for scoring."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from detcli.config.predict import EVALUATION_SCORE
+from detcli.datasets.dataset import Dataset
+from detcli.inference.pipeline import ImageFault, Pipeline
+from detcli.runtime.prefetch import prefetched
+from detcli.runtime.progress import tracked
+from detcli.structures.instances import Objects
+
+
+def predict_dataset(pipeline: Pipeline, dataset: Dataset, images: Sequence[int]) -> list[Objects]:
+    decode = partial(dataset.pixels, value_range=pipeline.card.model.input.value_range)
+    decoded = prefetched(decode, images, pipeline.backend.feeding_threads)
+    results = pipeline.detect_many(decoded, lambda pixels: pixels, EVALUATION_SCORE)
+    found = []
+    for _, result in tracked(results, "Evaluating", len(images)):
+        if isinstance(result, ImageFault):
+            raise result
+        found.append(result.found)
+    return found
+
+
+def cap_on(dataset: Dataset, pipeline: Pipeline) -> int:
+    """The most detections that an image of the dataset can get."""
+    return pipeline.detection_cap([dataset.size(image) for image in range(len(dataset))])

@@ -1,0 +1,159 @@
+"""Cameras and streams, which do not wait for their reader and may go away for a while."""
+
+import logging
+import re
+import sys
+import time
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from threading import Event, Thread
+from typing import TYPE_CHECKING
+
+from detcli.errors import FileError
+from detcli.media.video import Decoded, Decoder, Excerpt, VideoFrame
+
+if TYPE_CHECKING:
+    from av.container import InputContainer
+
+log = logging.getLogger(__name__)
+
+SECONDS_OF_SILENCE = 10.0  # A connection that sends nothing for this long is lost.
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 5.0  # between attempts to connect again, in seconds
+_POLL_SECONDS = 0.1
+_URL = re.compile(r"[a-z][a-z0-9+]+://", re.IGNORECASE)
+_CAMERA = re.compile(r"camera:(.+)|/dev/video(\d+)|(\d)")
+# Some cameras take their password in the path, as in /user=admin&password=1234.
+_SECRET = re.compile(r"(?<=[/?&;_])(pass\w*|pwd|token|key)=[^&]*", re.IGNORECASE)
+
+
+def is_live(word: str) -> bool:
+    """Whether a word that is no file's name stands for a camera or a stream."""
+    return bool(_URL.match(word) or _CAMERA.fullmatch(word))
+
+
+def public_name(word: str) -> str:
+    """A URL without its user, its password and its query. Any other word stays as it is."""
+    if not (scheme := _URL.match(word)):
+        return word
+    # People seldom escape a password, so it may hold any sign that would end it in a proper URL.
+    place = _SECRET.sub(r"\1=", word[scheme.end() :]).rpartition("@")[2]
+    return scheme.group() + place.partition("?")[0]
+
+
+def read_live(word: str, max_pixels: int, wanted: Excerpt, stop: Event) -> Iterator[VideoFrame]:
+    """The newest frame each time that one is asked for, until `stop` or the excerpt's end."""
+    container = _connect(word)
+    if container.duration:  # It is a file on a server, which has an end and can wait.
+        with container:
+            yield from Decoder(container, public_name(word), max_pixels).excerpt(wanted)
+        return
+    receiver = _Receiver(word, max_pixels, wanted)
+    # A read from a silent connection cannot be broken off, and must not hold up the exit.
+    thread = Thread(target=receiver.run, args=[container], daemon=True)
+    thread.start()
+    try:
+        yield from receiver.newest_frames(stop)
+    finally:
+        receiver.is_done.set()
+        thread.join(1)
+        if dropped := receiver.offered - receiver.taken - len(receiver.newest):
+            log.info("The model was too slow for %d of %d frames.", dropped, receiver.offered)
+
+
+def _connect(word: str) -> "InputContainer":
+    import av
+
+    # Lost UDP packets smear the picture. Without a limit, FFmpeg studies a stream for five seconds.
+    address, format, options = word, None, {"rtsp_flags": "prefer_tcp", "analyzeduration": "500000"}
+    if camera := _CAMERA.fullmatch(word):
+        address, format, options = _camera(next(filter(None, camera.groups())))
+    try:
+        return av.open(
+            address, "r", format, options, metadata_errors="replace", timeout=SECONDS_OF_SILENCE
+        )
+    except (av.FFmpegError, ValueError) as error:
+        remedy = "Check that it is on, and the address and password."
+        cause = error.strerror if isinstance(error, av.FFmpegError) else "it is not supported here"
+        cause = "it sent nothing" if isinstance(error, av.ExitError) else cause
+        # FFmpeg's error holds the whole URL, so even a traceback must not show it.
+        raise FileError(public_name(word), f"cannot be opened ({cause}). {remedy}") from None
+
+
+def _camera(name: str) -> tuple[str, str, dict[str, str]]:
+    """FFmpeg's address, format and options for a camera of this system."""
+    if sys.platform == "darwin":
+        return name, "avfoundation", {"framerate": "30"}
+    if sys.platform == "win32":
+        return f"video={name}", "dshow", {}
+    return f"/dev/video{name}" if name.isdecimal() else name, "v4l2", {}
+
+
+@dataclass
+class _Receiver:
+    """Decodes every frame in a thread of its own, and keeps only the newest."""
+
+    word: str
+    max_pixels: int
+    wanted: Excerpt
+    newest: deque[tuple[Decoder, Decoded]] = field(default_factory=lambda: deque(maxlen=1))
+    has_news: Event = field(default_factory=Event)
+    is_done: Event = field(default_factory=Event)
+    started: float = field(default_factory=time.monotonic)
+    failure: Exception | None = None
+    received: int = 0
+    offered: int = 0
+    taken: int = 0
+    seconds: float = 0.0  # where the last frame ended
+
+    def newest_frames(self, stop: Event) -> Iterator[VideoFrame]:
+        while not stop.is_set() and (self.newest or not self.is_done.is_set()):
+            self.has_news.wait(_POLL_SECONDS)
+            self.has_news.clear()
+            if self.newest:
+                decoder, decoded = self.newest.pop()
+                self.taken += 1
+                frame = decoder.finished(decoded, self.wanted, share=None)
+                yield frame._replace(playback=frame.playback._replace(is_live=True))
+        if self.failure:
+            raise self.failure
+
+    def run(self, container: "InputContainer | None") -> None:
+        try:
+            while container:
+                with container:
+                    self._receive(Decoder(container, public_name(self.word), self.max_pixels))
+                container = None if self.is_done.is_set() else self._reconnect()
+        except Exception as error:  # noqa: BLE001 - The reader's thread raises it.
+            self.failure = error
+        finally:
+            self.is_done.set()
+
+    def _receive(self, decoder: Decoder) -> None:
+        """Until the connection ends. Times go on from the last one's, after the time between."""
+        offset = max(time.monotonic() - self.started, self.seconds) if self.received else 0
+        for decoded in decoder.frames():
+            seconds = round(decoded.seconds + offset, 6)
+            if self.is_done.is_set() or seconds >= self.wanted.end:
+                self.is_done.set()
+                return
+            if seconds >= self.wanted.start and self.received % self.wanted.every == 0:
+                self.offered += 1
+                self.newest.append(
+                    (decoder, decoded._replace(number=self.received, seconds=seconds))
+                )
+                self.has_news.set()
+            self.received, self.seconds = self.received + 1, seconds + decoded.duration
+
+    def _reconnect(self) -> "InputContainer | None":
+        name, pause = public_name(self.word), _FIRST_PAUSE
+        log.warning("Lost %s. Trying again until it is back.", name)
+        while not self.is_done.wait(pause) and time.monotonic() - self.started < self.wanted.end:
+            try:
+                container = _connect(self.word)
+            except FileError:
+                pause = min(2 * pause, _LONGEST_PAUSE)
+            else:
+                log.info("%s is back.", name)
+                return container
+        return None

@@ -1,0 +1,58 @@
+"""All that a model file holds besides its weights."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Self
+
+from pydantic import Field, TypeAdapter, ValidationError
+from pydantic_core import from_json
+
+from detcli.config.predict import JOB_KEYS, PredictConfig
+from detcli.config.schema import ModelConfig, validate
+from detcli.errors import FileError
+from detcli.io.text import check_version
+
+FORMAT_VERSION = 1
+
+_CLASSES = TypeAdapter[tuple[str, ...]](Annotated[tuple[str, ...], Field(min_length=1)])
+
+
+@dataclass(frozen=True)
+class ModelCard:
+    """What a model is: its architecture, its class names and its settings for prediction."""
+
+    model: ModelConfig
+    classes: tuple[str, ...]
+    predict: PredictConfig
+    step: int = 0
+    trained_on: tuple[int, ...] = ()  # see `detcli.datasets.splits.leakage`
+
+    def to_metadata(self) -> dict[str, str]:
+        # Where the first weights came from may be a path, which is no business of a reader.
+        return {
+            "format_version": str(FORMAT_VERSION),
+            "step": str(self.step),
+            "model": self.model.model_dump_json(exclude={"backbone": {"weights"}}),
+            "classes": json.dumps(self.classes, ensure_ascii=False),
+            "predict": self.predict.model_dump_json(exclude=JOB_KEYS),
+            "trained_on": " ".join(f"{mark:x}" for mark in self.trained_on),
+        }
+
+    @classmethod
+    def from_metadata(cls, metadata: Mapping[str, str], source: Path) -> Self:
+        """`source` is the file that the metadata is from, for the errors."""
+        if "format_version" not in metadata or "model" not in metadata:
+            cause = "is not a detcli model. Name a run folder, or see `detcli import --help`."
+            raise FileError(source, cause)
+        check_version(metadata["format_version"], FORMAT_VERSION, source)
+        try:
+            sections = {name: from_json(metadata[name]) for name in ("model", "predict")}
+            classes, step = _CLASSES.validate_json(metadata["classes"]), int(metadata["step"])
+            trained_on = tuple(int(mark, 16) for mark in metadata.get("trained_on", "").split())
+        except (KeyError, ValueError) as error:
+            problem = error.errors()[0]["msg"] if isinstance(error, ValidationError) else error
+            raise FileError(source, f"has damaged metadata ({problem}). Copy it again.") from error
+        config = validate(sections, source)
+        return cls(config.model, classes, config.predict, step, trained_on)

@@ -1,0 +1,1 @@
+"""The convolution block that all the networks use, and its faster forms."""

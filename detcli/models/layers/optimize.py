@@ -1,0 +1,91 @@
+"""Makes a built model faster, by replacing its `ConvNormAct`s with those of `fast_conv.py`.
+
+The model definitions stay plain PyTorch. Hooks on a unit's `Conv2d` fire in a plain model, and not
+in an optimised one, which calls its own kernels with that layer's weights.
+"""
+
+from collections.abc import Callable
+
+import torch
+from torch import nn
+
+from detcli.models.interface import Model
+from detcli.models.layers.conv_norm_act import ConvNormAct
+from detcli.models.layers.fast_conv import (
+    FrozenConv,
+    FusedConv,
+    PackedConv,
+    folded,
+    negative_slope,
+    suits_winograd,
+)
+from detcli.ops import backend, convolution
+from detcli.ops.backend import Kernels
+
+Unit = ConvNormAct | FusedConv
+
+
+def optimize(model: Model) -> Model:
+    """Speed up training, in place. The weights and their names stay as they are.
+
+    Call it once the model is on its device, and once the layers that are to be frozen have been.
+    """
+
+    def faster(unit: Unit) -> nn.Module:
+        learns = any(parameter.requires_grad for parameter in unit.parameters())
+        updates_statistics = unit.norm is not None and unit.norm.training
+        kind = FusedConv if learns or updates_statistics else FrozenConv
+        return kind(unit, _kernels_for(unit))
+
+    model.to(memory_format=torch.channels_last)
+    return _replace_units(model, faster)
+
+
+def optimize_for_inference(model: Model) -> Model:
+    """Speed up `detect`, in place, on the model's device. It can no longer be trained or saved."""
+
+    def faster(unit: Unit) -> nn.Module:
+        kernels = _kernels_for(unit)
+        return PackedConv(unit, kernels) if kernels else FusedConv(unit, None)
+
+    fold_batch_norm(model).to(memory_format=torch.channels_last)
+    return _replace_units(model, faster)
+
+
+def fold_batch_norm(model: Model) -> Model:
+    """Put each batch norm into its convolution's weights, in place, for inference and export."""
+    model.eval().requires_grad_(False)
+    for unit in model.modules():
+        if isinstance(unit, Unit) and unit.norm is not None:
+            weight, bias = folded(unit)
+            assert bias is not None
+            unit.conv.weight = nn.Parameter(weight, requires_grad=False)
+            unit.conv.bias = nn.Parameter(bias, requires_grad=False)
+            unit.norm = None
+    return model
+
+
+def _replace_units(model: Model, replacement: Callable[[Unit], nn.Module]) -> Model:
+    # By name, so that no list keeps the old weights alive beside the new ones.
+    for name in [name for name, module in model.named_modules() if isinstance(module, Unit)]:
+        unit = model.get_submodule(name)
+        assert isinstance(unit, Unit)
+        model.set_submodule(name, replacement(unit))
+    return model
+
+
+def _kernels_for(unit: Unit) -> Kernels | None:
+    """Our x86 kernels, if they can run this unit and are faster than PyTorch's there."""
+    conv = unit.conv
+    kernels = backend.kernels_for("cpu") if conv.weight.is_cpu else None
+    fits = (
+        conv.weight.dtype == torch.float32
+        and conv.groups == 1
+        and conv.out_channels % convolution.PANEL == 0
+        and negative_slope(unit.activation) is not None
+    )
+    if not (kernels and "avx" in kernels.name and fits):
+        return None
+    # With AVX-512, PyTorch's direct sum is faster than ours, and only less arithmetic can win.
+    is_avx2 = torch.backends.cpu.get_cpu_capability() == "AVX2"
+    return kernels if is_avx2 or suits_winograd(conv) else None

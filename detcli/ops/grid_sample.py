@@ -1,0 +1,145 @@
+"""Sampling at the points of a grid."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from detcli.ops import features
+from detcli.ops.arguments import (
+    check_choice,
+    check_device,
+    check_features,
+    check_floating,
+    check_shape,
+    geometry_type,
+)
+from detcli.ops.backend import Kernels, define, no_second_derivative
+from detcli.ops.reference import grid_sample as reference
+
+_PADDINGS = ("zeros", "border", "reflection")
+# Positions along an axis are computed in floats, which count exactly up to here.
+_LONGEST_SIDE = 1 << 24
+
+
+def grid_sample(
+    input: Tensor,
+    grid: Tensor,
+    mode: str = "bilinear",
+    padding_mode: str = "zeros",
+    align_corners: bool | None = False,
+) -> Tensor:
+    """As `torch.nn.functional.grid_sample`, except that a non-finite coordinate gives 0.
+
+    `input` is (N, C, H, W) with `grid` (N, h, w, 2), or (N, C, D, H, W) with (N, d, h, w, 3).
+    The grid holds x, y and z, which run from -1 to 1 across the input.
+    """
+    sides = ("D", "H", "W") if isinstance(input, Tensor) and input.dim() == 5 else ("H", "W")
+    check_features("input", input, sides)
+    check_shape("grid", grid, input.shape[0], *sides, len(sides))
+    check_floating("grid", grid)
+    check_device("grid", grid, "input", input)
+    check_choice("mode", mode, "bilinear", "nearest")
+    check_choice("padding_mode", padding_mode, *_PADDINGS)
+    options = (mode == "nearest", _PADDINGS.index(padding_mode), bool(align_corners))
+    return _sample(input, grid.to(geometry_type(input)), *options)
+
+
+def _empty_output(input: Tensor, grid: Tensor, *_: Any) -> Tensor:
+    return input.new_empty(*input.shape[:2], *grid.shape[1:-1])
+
+
+def _check(input: Tensor, *_: Any) -> None:
+    if max(input.shape[2:]) > _LONGEST_SIDE:
+        raise ValueError(f"input must have sides of at most 2**24, not {tuple(input.shape[2:])}")
+
+
+def _reads(grid: Tensor) -> float:
+    return grid.shape[:-1].numel() * 2 ** grid.shape[-1]
+
+
+def _compiled(kernels: Kernels, input: Tensor, grid: Tensor, *mode: Any) -> Tensor:
+    source = features.readable(kernels, input, grid, _reads(grid))
+    output = _empty_output(source, grid)
+    if output.numel():
+        kernels.grid_sample(*mode, source, grid.contiguous().flatten(1, -2), output)
+    return output.to(input.dtype)
+
+
+def _empty_gradients(
+    input: Tensor, grid: Tensor, grad: Tensor, wanted: list[bool], *_: Any
+) -> tuple[Tensor, Tensor]:
+    """One that is not wanted has no elements."""
+    input_grad = (
+        features.allocate(input, list(input.shape), features.is_channels_last(input))
+        if wanted[0]
+        else input.new_empty(0)
+    )
+    return input_grad, grid.new_empty(grid.shape if wanted[1] else 0)
+
+
+def _compiled_backward(
+    kernels: Kernels, input: Tensor, grid: Tensor, grad: Tensor, wanted: list[bool], *mode: Any
+) -> tuple[Tensor, Tensor]:
+    points, channels_last = grid.contiguous().flatten(1, -2), features.is_channels_last(input)
+    grad = grad.to(features.stored_type(kernels, input, grid)).contiguous()
+    input_grad, grid_grad = input.new_empty(0), grid.new_zeros(grid.shape if wanted[1] else 0)
+    if wanted[0]:
+        sums = features.zero_gradient(kernels, grid, list(input.shape), channels_last, _reads(grid))
+        if grad.numel():
+            deterministic = torch.are_deterministic_algorithms_enabled()
+            kernels.grid_sample_input_grad(*mode, points, grad, deterministic, sums)
+        input_grad = features.finished(kernels, sums, channels_last, input.dtype)
+    is_nearest = mode[0]
+    if wanted[1] and grad.numel() and not is_nearest:
+        source = features.readable(kernels, input, grid, _reads(grid))
+        kernels.grid_sample_grid_grad(*mode, source, points, grad, grid_grad)
+    return input_grad, grid_grad
+
+
+def _reference_backward(
+    input: Tensor, grid: Tensor, grad: Tensor, wanted: list[bool], *mode: Any
+) -> tuple[Tensor, Tensor]:
+    outputs = _empty_gradients(input, grid, grad, wanted)
+    for output, values, is_wanted in zip(
+        outputs, reference.grid_sample_backward(input, grid, grad, *mode), wanted, strict=True
+    ):
+        if is_wanted:
+            output.copy_(values)
+    return outputs
+
+
+def _remember(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    input, grid, *ctx.mode = inputs
+    ctx.save_for_backward(input, grid)
+
+
+def _backward(ctx: Any, grad: Tensor) -> tuple[Any, ...]:
+    wanted = list(ctx.needs_input_grad[:2])
+    grads = _sample_backward(*ctx.saved_tensors, grad, wanted, *ctx.mode)
+    return (
+        *(g if is_wanted else None for g, is_wanted in zip(grads, wanted, strict=True)),
+        None,
+        None,
+        None,
+    )
+
+
+_MODE = "bool nearest, int padding, bool align_corners"
+_sample = define(
+    f"grid_sample(Tensor input, Tensor grid, {_MODE}) -> Tensor",
+    _compiled,
+    reference.grid_sample,
+    _empty_output,
+    check=_check,
+    backward=_backward,
+    remember=_remember,
+)
+_sample_backward = define(
+    f"grid_sample_backward(Tensor input, Tensor grid, Tensor grad, bool[] wanted, {_MODE})"
+    " -> (Tensor, Tensor)",
+    _compiled_backward,
+    _reference_backward,
+    _empty_gradients,
+    backward=no_second_derivative,
+)

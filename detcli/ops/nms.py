@@ -1,0 +1,138 @@
+"""Non-maximum suppression."""
+
+import torch
+from torch import Tensor
+
+from detcli.ops import backend
+from detcli.ops.arguments import (
+    check_boxes,
+    check_device,
+    check_real,
+    check_shape,
+    dense,
+    geometry_type,
+)
+from detcli.ops.backend import Kernels, define
+from detcli.ops.reference import nms as reference
+
+
+def nms(boxes: Tensor, scores: Tensor, iou_threshold: float) -> Tensor:
+    """The indices of the boxes (N, 4) that are kept, by falling score.
+
+    A box is dropped if its IoU with a better, kept one is strictly above the threshold. Among
+    equal scores the lower index is better. A NaN score or a non-finite coordinate drops a box.
+    """
+    _check(boxes, scores, iou_threshold)
+    return _nms(boxes, scores, None, iou_threshold)
+
+
+def batched_nms(boxes: Tensor, scores: Tensor, idxs: Tensor, iou_threshold: float) -> Tensor:
+    """As `nms`, but a box suppresses only boxes with the same group id in `idxs` (N,)."""
+    _check(boxes, scores, iou_threshold)
+    check_shape("idxs", idxs, boxes.shape[0])
+    check_device("idxs", idxs, "boxes", boxes)
+    return _nms(boxes, scores, idxs, iou_threshold)
+
+
+def nms_sorted(boxes: Tensor, is_usable: Tensor, iou_threshold: float) -> Tensor:
+    """NMS within each of N lists of boxes (N, K, 4) that come best first.
+
+    Only those that are usable (N, K) take part. It gives (N, K) of booleans for the boxes that are
+    kept, so unlike `nms` it never makes the host wait for a GPU.
+    """
+    check_shape("boxes", boxes, "N", "K", 4)
+    check_shape("is_usable", is_usable, boxes.shape[0], boxes.shape[1])
+    check_device("is_usable", is_usable, "boxes", boxes)
+    return _nms_sorted(boxes.detach().to(geometry_type(boxes)), is_usable.bool(), iou_threshold)
+
+
+def _check(boxes: Tensor, scores: Tensor, iou_threshold: float) -> None:
+    check_boxes("boxes", boxes)
+    check_shape("scores", scores, boxes.shape[0])
+    check_real("scores", scores)
+    check_device("scores", scores, "boxes", boxes)
+    if iou_threshold != iou_threshold:
+        raise ValueError("iou_threshold must be a number, not NaN")
+
+
+def _compiled(
+    kernels: Kernels, boxes: Tensor, scores: Tensor, groups: Tensor | None, threshold: float
+) -> Tensor:
+    dtype = geometry_type(boxes, scores)
+    boxes, scores = dense(boxes, dtype), dense(scores, dtype)
+    if groups is not None:
+        # Ids often come as floats, sliced from a table of detections.
+        ids = groups.unique(return_inverse=True)[1] if groups.is_floating_point() else groups
+        groups = dense(ids, torch.int64)
+    if kernels.is_cuda:
+        return _nms_on_cuda(kernels, boxes, scores, groups, threshold)
+    kept = torch.empty(boxes.shape[0], dtype=torch.int64)
+    return kept.resize_(kernels.nms(boxes, scores, groups, threshold, kept))
+
+
+def _nms_on_cuda(
+    kernels: Kernels, boxes: Tensor, scores: Tensor, groups: Tensor | None, threshold: float
+) -> Tensor:
+    """With each group's boxes side by side, the work grows only linearly with their number."""
+    order = ranking = scores.argsort(descending=True, stable=True)
+    reach = len(order)
+    if groups is not None and reach:
+        groups, by_group = groups[ranking].sort(stable=True)
+        order = ranking[by_group]
+        starts, ends = (torch.searchsorted(groups, groups, right=side) for side in (False, True))
+        reach = int((ends - starts).max())
+    boxes = boxes[order]
+    alive = boxes.isfinite().all(1) & ~scores[order].isnan()
+    scratch = order.new_empty(1, kernels.nms_scratch_size(len(order)))
+    kernels.nms_sorted(boxes[None], groups, reach, threshold, scratch, alive)
+    is_kept = torch.empty_like(alive).scatter_(0, order, alive)
+    return ranking[is_kept[ranking]]
+
+
+def _without_kernels(
+    boxes: Tensor, scores: Tensor, groups: Tensor | None, threshold: float
+) -> Tensor:
+    """NMS is sequential, so a trip to the CPU's kernel beats plain PyTorch on any device."""
+    arguments = (boxes.cpu(), scores.cpu(), None if groups is None else groups.cpu(), threshold)
+    kernels = backend.kernels_for("cpu")
+    kept = _compiled(kernels, *arguments) if kernels else reference.nms(*arguments)
+    return kept.to(boxes.device)
+
+
+def _fake(boxes: Tensor, scores: Tensor, groups: Tensor | None, threshold: float) -> Tensor:
+    return boxes.new_empty(torch.library.get_ctx().new_dynamic_size(), dtype=torch.int64)
+
+
+_nms = define(
+    "nms(Tensor boxes, Tensor scores, Tensor? groups, float iou_threshold) -> Tensor",
+    _compiled,
+    _without_kernels,
+    _fake,
+)
+
+
+def _compiled_sorted(
+    kernels: Kernels, boxes: Tensor, is_usable: Tensor, threshold: float
+) -> Tensor:
+    boxes, alive = boxes.contiguous(), (is_usable & boxes.isfinite().all(2)).contiguous()
+    if kernels.is_cuda:
+        size = kernels.nms_scratch_size(boxes.shape[1])
+        scratch = boxes.new_empty(len(boxes), size, dtype=torch.int64)
+        kernels.nms_sorted(boxes, None, boxes.shape[1], threshold, scratch, alive)
+    else:
+        kernels.nms_sorted(boxes, threshold, alive)
+    return alive
+
+
+def _sorted_without_kernels(boxes: Tensor, is_usable: Tensor, threshold: float) -> Tensor:
+    arguments, kernels = (boxes.cpu(), is_usable.cpu(), threshold), backend.kernels_for("cpu")
+    kept = _compiled_sorted(kernels, *arguments) if kernels else reference.nms_sorted(*arguments)
+    return kept.to(boxes.device)
+
+
+_nms_sorted = define(
+    "nms_sorted(Tensor boxes, Tensor is_usable, float iou_threshold) -> Tensor",
+    _compiled_sorted,
+    _sorted_without_kernels,
+    lambda boxes, is_usable, threshold: is_usable.new_empty(is_usable.shape),
+)

@@ -1,0 +1,100 @@
+"""ROI pool."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from detcli.ops import features
+from detcli.ops.arguments import (
+    OutputSize,
+    check_features,
+    check_indices,
+    height_and_width,
+    indexed_boxes,
+)
+from detcli.ops.backend import Kernels, define, no_second_derivative
+from detcli.ops.reference import roi_pool as reference
+
+# A guess at the pixels in a bin.
+_READS_PER_BIN = 9
+
+
+def roi_pool(
+    input: Tensor,
+    boxes: Tensor | Sequence[Tensor],
+    output_size: OutputSize,
+    spatial_scale: float = 1.0,
+) -> Tensor:
+    """The maximum of `input` (N, C, H, W) in each bin of each box, as (R, C, height, width).
+
+    `boxes` is as for `roi_align`, and is rounded to whole pixels. A bin outside the input is 0.
+    """
+    check_features("input", input)
+    return _pool(
+        input, indexed_boxes(boxes, input), float(spatial_scale), height_and_width(output_size)
+    )
+
+
+def _empty_output(input: Tensor, rois: Tensor, scale: float, size: list[int]) -> Tensor:
+    return input.new_empty(rois.shape[0], input.shape[1], *size)
+
+
+def _check(input: Tensor, rois: Tensor, *_: Any) -> None:
+    check_indices("the image indices in boxes", rois[:, 0], input.shape[0])
+
+
+def _compiled(
+    kernels: Kernels, input: Tensor, rois: Tensor, scale: float, size: list[int]
+) -> Tensor:
+    source = features.readable(kernels, input, rois, len(rois) * size[0] * size[1] * _READS_PER_BIN)
+    pooled = _empty_output(source, rois, scale, size)
+    if pooled.numel():
+        kernels.roi_pool(source, rois.contiguous(), scale, pooled)
+    return pooled.to(input.dtype)
+
+
+def _empty_gradient(input: Tensor, *_: Any) -> Tensor:
+    return features.allocate(input, list(input.shape), features.is_channels_last(input))
+
+
+def _compiled_backward(
+    kernels: Kernels, input: Tensor, rois: Tensor, scale: float, grad: Tensor
+) -> Tensor:
+    reads = len(rois) * grad.shape[2] * grad.shape[3] * _READS_PER_BIN
+    channels_last = features.is_channels_last(input)
+    source = features.readable(kernels, input, rois, reads)
+    sums = features.zero_gradient(kernels, rois, list(input.shape), channels_last, reads)
+    if grad.numel():
+        dense = grad.to(source.dtype).contiguous()
+        deterministic = torch.are_deterministic_algorithms_enabled()
+        kernels.roi_pool_backward(source, rois.contiguous(), scale, dense, deterministic, sums)
+    return features.finished(kernels, sums, channels_last, input.dtype)
+
+
+def _remember(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    input, rois, ctx.scale, _ = inputs
+    ctx.save_for_backward(input, rois)
+
+
+def _backward(ctx: Any, grad: Tensor) -> tuple[Any, ...]:
+    return _pool_backward(*ctx.saved_tensors, ctx.scale, grad), None, None, None
+
+
+_pool = define(
+    "roi_pool(Tensor input, Tensor rois, float scale, int[] size) -> Tensor",
+    _compiled,
+    reference.roi_pool,
+    _empty_output,
+    check=_check,
+    backward=_backward,
+    remember=_remember,
+)
+_pool_backward = define(
+    "roi_pool_backward(Tensor input, Tensor rois, float scale, Tensor grad) -> Tensor",
+    _compiled_backward,
+    reference.roi_pool_backward,
+    _empty_gradient,
+    backward=no_second_derivative,
+)

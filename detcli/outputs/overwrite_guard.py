@@ -1,0 +1,163 @@
+"""The one place that decides whether a command may write its output, before any work starts.
+
+An output is refused if it is an input, if it would change a dataset, or if it would replace a file
+that detcli did not write. `--force` lifts none of those. It only allows replacing the output that
+the same kind of command left there before.
+"""
+
+import os
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from detcli.config.data import DataConfig
+from detcli.datasets.discovery.archives import is_archive
+from detcli.datasets.discovery.folder import is_image
+from detcli.errors import UsageError, listing
+from detcli.outputs.dataset_guard import dataset_around, holds_data
+from detcli.outputs.folder import OutputFolder
+from detcli.outputs.manifest import Kind, read_record
+
+
+class Inputs(NamedTuple):
+    """What a command reads."""
+
+    files: Sequence[Path] = ()
+    folders: Sequence[Path] = ()  # that it searches for labels or photos
+    photos: Sequence[Path] = ()  # and videos, to predict on
+
+    @classmethod
+    def of_data(cls, data: DataConfig, *files: Path | None) -> "Inputs":
+        """The datasets that `data` names, and some other files."""
+        datasets = [path for path in (*data.paths, data.val_path, data.images) if path]
+        given = [*datasets, *filter(None, files)]
+        folders = [path for path in datasets if not is_archive(path)]
+        if data.images is None:  # The images of an annotation file are looked for beside it.
+            folders = [path.parent if os.path.isfile(path) else path for path in folders]
+        return cls(list(filter(os.path.isfile, given)), list(filter(os.path.isdir, folders)))
+
+
+def claim_folder(
+    path: Path | None, kind: Kind, writes: Iterable[str], inputs: Inputs, force: bool
+) -> OutputFolder:
+    """Check that a command may write to the folder `path`, or with None to a new one under runs/.
+
+    `writes` names the files that it may write there. A name may hold `*`, and one that ends in a
+    slash stands for any photo in that subfolder.
+    """
+    if path is None:
+        return OutputFolder(None, kind)
+    _refuse_file_in_the_way(path)
+    earlier = own_files(path, kind)
+    occupied = set(_existing(path, writes))
+    _refuse_to_replace_inputs(path, kind, earlier | occupied, inputs)
+    _refuse_to_change_dataset(path, kind, earlier, inputs)
+    if foreign := sorted(occupied - earlier):
+        raise UsageError(
+            f"{path} holds {listing(foreign, 3)}, which detcli did not write or which has been "
+            "edited since, and --force does not replace that. Move it, or choose another folder."
+        )
+    if not force and any(path.glob("[!.]*")):
+        raise UsageError(f"{path} already exists. Choose another path, or pass --force.")
+    return OutputFolder(path, kind, earlier)
+
+
+def claim_file(path: Path, is_ours: Callable[[Path], bool], inputs: Inputs, force: bool) -> None:
+    """Check that a command may write one file. `is_ours` knows its kind of file by the content."""
+    _refuse_file_in_the_way(path.parent)
+    if _real(path) in map(_real, inputs.files):
+        raise UsageError(f"{path} is an input of this command. Choose another path for the output.")
+    if is_image(path.name) and (dataset := dataset_around(path.parent, inputs.folders)):
+        raise _inside(path, dataset)
+    if not os.path.lexists(path):
+        return
+    if path.name in own_files(path.parent, "train"):
+        raise UsageError(f"{path} belongs to a run of `detcli train`. Choose another name.")
+    if not path.is_file() or not is_ours(path):
+        raise UsageError(
+            f"{path} exists, and is not a file of this kind that detcli wrote, so --force does not "
+            "replace it. Move it, or choose another path."
+        )
+    if not force:
+        raise UsageError(f"{path} already exists. Choose another path, or pass --force.")
+
+
+def own_files(folder: Path, kind: Kind) -> set[str]:
+    """The files that this kind of command wrote in `folder`, and that nobody has edited since."""
+    if not os.path.isdir(folder):
+        return set()
+    checksums = read_record(folder, kind) or {}
+    real_folder = _real(folder)
+
+    def is_unchanged(name: str, checksum: int | None) -> bool:
+        file = real_folder / name
+        # A link, or a name that leads out of the folder, stands for a file of someone else's.
+        if not os.path.isfile(file) or _real(file) != file or not file.is_relative_to(real_folder):
+            return False
+        return checksum is None or checksum == zlib.crc32(file.read_bytes())
+
+    return {name for name, checksum in checksums.items() if is_unchanged(name, checksum)}
+
+
+def _refuse_file_in_the_way(folder: Path) -> None:
+    for place in (folder, *folder.parents):
+        if os.path.lexists(place) and not os.path.isdir(place):
+            raise UsageError(f"{place} is a file. Name a folder for the output.")
+
+
+def _existing(folder: Path, writes: Iterable[str]) -> Iterator[str]:
+    """What is already there under these names, and any link or file in place of a subfolder."""
+    subfolders: set[Path] = set()
+    for name in writes if os.path.isdir(folder) else ():
+        subfolders.update(Path(name + "*").parents[:-1])
+        if name.endswith("/"):
+            found = [file for file in folder.glob(name + "*") if is_image(file.name)]
+        elif "*" in name:
+            found = list(folder.glob(name))
+        else:
+            found = [folder / name] if os.path.lexists(folder / name) else []
+        names = (file.relative_to(folder) for file in found)
+        # macOS leaves a hidden `._NAME` beside each file on some disks.
+        yield from (name.as_posix() for name in names if not name.name.startswith("._"))
+    for subfolder in subfolders:
+        if os.path.islink(folder / subfolder) or os.path.isfile(folder / subfolder):
+            yield subfolder.as_posix()
+
+
+def _refuse_to_replace_inputs(folder: Path, kind: Kind, names: set[str], inputs: Inputs) -> None:
+    """`names` are the files in `folder` that would be replaced or removed."""
+    real_folder = _real(folder)
+    at_stake = {place for name in names for place in (Path(name), *Path(name).parents[:-1])}
+    # Predictions would hide the photos in their folder, and a dataset would take in its source.
+    kept_apart = {*inputs.photos, *((*inputs.files, *inputs.folders) if kind == "dataset" else ())}
+    for given in (*inputs.files, *inputs.folders, *inputs.photos):
+        if (real := _real(given)).is_relative_to(real_folder) and (
+            given in kept_apart or real.relative_to(real_folder) in at_stake
+        ):
+            raise UsageError(
+                f"{folder} holds inputs of this command, such as {given}, which the output could "
+                "replace. Choose another folder for the output."
+            )
+
+
+def _refuse_to_change_dataset(folder: Path, kind: Kind, earlier: set[str], inputs: Inputs) -> None:
+    replaced = [folder / name for name in earlier]
+    if (dataset := dataset_around(folder, inputs.folders, replaced)) is None:
+        return
+    # Readers pass over a folder of results, so a new one changes nothing. One that holds photos or
+    # labels already would take those out of the dataset.
+    if kind == "dataset" or _real(folder) == _real(dataset) or holds_data(folder, replaced):
+        raise _inside(folder, dataset)
+
+
+def _inside(path: Path, dataset: Path) -> UsageError:
+    return UsageError(
+        f"{path} is inside the dataset {dataset}, and writing there would change it. Choose a "
+        "place outside it."
+    )
+
+
+def _real(path: Path) -> Path:
+    """Like `Path.resolve`, which fails on a link that leads to itself."""
+    return Path(os.path.realpath(path))

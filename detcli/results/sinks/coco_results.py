@@ -1,0 +1,86 @@
+"""Results for an evaluation server, with the ids of its COCO file."""
+
+import json
+import logging
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from detcli.datasets.checks.problems import MALFORMED, malformed
+from detcli.datasets.discovery.image_lookup import parts_of
+from detcli.errors import FileError, listing
+from detcli.io.text import class_name, read_json
+from detcli.outputs.folder import OutputFolder
+from detcli.results.sinks.writers import Frame, Sink
+from detcli.structures.instances import Objects
+
+log = logging.getLogger(__name__)
+
+
+class CocoIds(NamedTuple):
+    """A COCO file's ids for its images and its classes."""
+
+    images: dict[str, int | str]  # by base name
+    categories: dict[str, int | str]
+
+    @classmethod
+    def read(cls, file: Path, sources: Sequence[Path], classes: Sequence[str]) -> "CocoIds":
+        """Every source must be in the file, so that no job fails halfway."""
+        document = read_json(file)
+        try:
+            names = [parts_of(entry["file_name"])[-1] for entry in document["images"]]
+            images = {
+                name: entry["id"] for name, entry in zip(names, document["images"], strict=True)
+            }
+            categories = {
+                class_name(entry["name"]): entry["id"] for entry in document["categories"]
+            }
+        except MALFORMED as error:
+            raise FileError(file, malformed("an entry", error)) from error
+        counts = Counter(names)
+        if unknown := [source for source in sources if counts[parts_of(source.name)[0]] != 1]:
+            raise FileError(
+                file, f"has no id, or several, for {listing(unknown)}. Predict on its images."
+            )
+        if categories.keys().isdisjoint(classes):
+            raise FileError(
+                file, f"has none of the model's classes ({listing(classes)}). Check it."
+            )
+        if absent := [name for name in classes if name not in categories]:
+            log.warning(
+                "%s has no id for %s, which results.json leaves out.", file, listing(absent)
+            )
+        return cls(images, categories)
+
+
+class CocoResults(Sink):
+    """results.json, in COCO's format."""
+
+    FILE = "results.json"
+
+    def __init__(self, folder: OutputFolder, classes: Sequence[str], ids: CocoIds) -> None:
+        self._file, self._classes, self._ids = folder.open_text(self.FILE), classes, ids
+        self._file.write("[")
+        self._separator = "\n"
+
+    def add(self, frame: Frame, found: Objects) -> None:
+        for entry in replace(found, classes=self._classes).to_dicts():
+            if entry["label"] not in self._ids.categories:
+                continue
+            x1, y1, x2, y2 = entry["box"]
+            result = {
+                "image_id": self._ids.images[parts_of(Path(frame.origin).name)[0]],
+                "category_id": self._ids.categories[entry["label"]],
+                "bbox": [x1, y1, round(x2 - x1, 5), round(y2 - y1, 5)],
+                "score": entry["score"],
+            }
+            if entry["mask"]:
+                result |= {"segmentation": entry["mask"], "mask_score": entry["mask_score"]}
+            self._file.write(self._separator + json.dumps(result))
+            self._separator = ",\n"
+
+    def close(self) -> None:
+        with self._file:
+            self._file.write("\n]\n")

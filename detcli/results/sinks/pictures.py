@@ -1,0 +1,72 @@
+"""The inputs of `predict`, with their detections drawn on them."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from detcli.media.images import LONGEST_JPEG_SIDE, Pixels, encode_image
+from detcli.media.video_writer import VideoWriter
+from detcli.outputs.folder import OutputFolder
+from detcli.results.drawing import IGNORED, class_colour, draw_in
+from detcli.results.sinks.writers import Frame, Sink
+from detcli.structures.instances import Objects
+
+
+class Style(NamedTuple):
+    """How detections are drawn. By object, each has a colour of its own, and shows its number."""
+
+    by_object: bool = False
+    captions: bool = True
+
+
+class Pictures(Sink):
+    """images/NAME.jpg, and videos/NAME.mp4. `overlay` draws more on each frame of a video."""
+
+    def __init__(
+        self,
+        folder: OutputFolder,
+        classes: Sequence[str],
+        style: Style = Style(),  # noqa: B008 - It cannot be changed.
+        overlay: Callable[[Pixels], None] | None = None,
+    ) -> None:
+        self._folder, self._classes, self._style, self._overlay = folder, classes, style, overlay
+        self._video: VideoWriter | None = None
+        self._video_name: Path | None = None
+
+    @staticmethod
+    def file_for(name: Path, is_video: bool) -> str:
+        return f"videos/{name.as_posix()}.mp4" if is_video else f"images/{name.as_posix()}.jpg"
+
+    def add(self, frame: Frame, found: Objects) -> None:
+        picture = self._drawn(frame, found)
+        file = Path(self.file_for(frame.name, is_video=frame.playback is not None))
+        if frame.playback is None or frame.seconds is None:
+            if max(picture.shape) > LONGEST_JPEG_SIDE:
+                file = file.with_suffix(".png")
+            self._folder.write(file, encode_image(picture, file.suffix))
+            return
+        if self._overlay:
+            self._overlay(picture)
+        if frame.name != self._video_name:
+            self.close()
+            self._video_name = frame.name
+            self._video = VideoWriter(self._folder.file(file), picture.shape[:2], frame.playback)
+        if self._video:
+            self._video.write(picture, frame.seconds, frame.playback.duration)
+
+    def close(self) -> None:
+        video, self._video = self._video, None
+        if video:
+            video.close()
+
+    def _drawn(self, frame: Frame, found: Objects) -> Pixels:
+        labels = found.labels.tolist()
+        colours, names = list(map(class_colour, labels)), [self._classes[k] for k in labels]
+        numbers = frame.tracks if frame.playback else None
+        if self._style.by_object:
+            if numbers is None:
+                numbers = range(frame.first_id, frame.first_id + len(found))
+            colours = [class_colour(number) if number else IGNORED for number in numbers]
+        for row, number in enumerate(numbers or ()):
+            names[row] = f"#{number} {names[row]}" if number else names[row]
+        return draw_in(frame.pixels, found, colours, names if self._style.captions else ())

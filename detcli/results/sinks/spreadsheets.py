@@ -1,0 +1,100 @@
+"""Counts and measurements, for a spreadsheet."""
+
+import csv
+from collections.abc import Sequence
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from detcli.outputs.folder import OutputFolder
+from detcli.results.measurements import PixelSize, measure
+from detcli.results.sinks.crops import Crops
+from detcli.results.sinks.writers import Frame, Sink
+from detcli.structures.instances import Objects
+
+_GEOMETRY = ("x1", "y1", "x2", "y2", "area", "centroid_x", "centroid_y")
+_LENGTHS = ("perimeter", "length", "width")
+
+
+class Table:
+    """A CSV file that grows. Programs may read columns by position, so new ones go last."""
+
+    def __init__(self, folder: OutputFolder, name: str, columns: Sequence[str]) -> None:
+        # Excel takes a file for UTF-8 only if it has a byte-order mark.
+        self._file = folder.open_text(name, "utf-8-sig")
+        self._writer = csv.writer(self._file)
+        self._writer.writerow(columns)
+
+    def add(self, *cells: object) -> None:
+        self._writer.writerow([as_text(cell) if isinstance(cell, str) else cell for cell in cells])
+
+    def close(self) -> None:
+        self._file.close()
+
+
+class Spreadsheets(Sink):
+    """objects.csv has a row for each detection, and images.csv one for each image."""
+
+    FILES = ("objects.csv", "images.csv")
+
+    def __init__(
+        self,
+        folder: OutputFolder,
+        classes: Sequence[str],
+        pixel_size: PixelSize | None = None,
+        crops: Crops | None = None,
+    ) -> None:
+        self._classes, self._pixel_size, self._crops = classes, pixel_size, crops
+        by_class = [f"{figure} {name}" for name in classes for figure in ("count", "area")]
+        of_objects = ["class", "score", *_GEOMETRY, *_LENGTHS, "id", "time", "track", "crop"]
+        of_images = ["width", "height", "objects", *by_class, "time"]
+        if pixel_size:
+            unit = pixel_size.unit
+            of_objects += [f"area_{unit}2", *(f"{name}_{unit}" for name in _LENGTHS)]
+            of_images += [f"area_{unit}2 {name}" for name in classes]
+        self._objects = Table(folder, self.FILES[0], ["image", "frame", *of_objects])
+        self._images = Table(folder, self.FILES[1], ["image", "frame", *of_images])
+
+    def add(self, frame: Frame, found: Objects) -> None:
+        assert found.scores is not None
+        areas, centroids, lengths = measure(found)
+        geometry = np.column_stack([found.boxes, areas, centroids, lengths]).round(2).tolist()
+        for row, label in enumerate(found.labels.tolist()):
+            self._objects.add(
+                *(frame.origin, frame.number, self._classes[label]),
+                round(float(found.scores[row]), 4),
+                *geometry[row],
+                frame.first_id + row,
+                frame.seconds,
+                frame.tracks[row] if frame.tracks else None,
+                self._crops.file_for(frame, row, label).as_posix() if self._crops else None,
+                *self._in_units(areas[row : row + 1], dimensions=2),
+                *self._in_units(lengths[row], dimensions=1),
+            )
+        counts = np.bincount(found.labels, None, len(self._classes)).tolist()
+        totals = np.bincount(found.labels, areas, len(self._classes))
+        self._images.add(
+            *(frame.origin, frame.number, *frame.pixels.shape[1::-1], len(found)),
+            *chain.from_iterable(zip(counts, totals.round(2).tolist(), strict=True)),
+            frame.seconds,
+            *self._in_units(totals, dimensions=2),
+        )
+
+    def close(self) -> None:
+        try:
+            self._objects.close()
+        finally:
+            self._images.close()
+
+    def _in_units(self, values: NDArray[Any], dimensions: int) -> list[float]:
+        """To six digits, since a unit may make a figure tiny. With no pixel size there are none."""
+        if self._pixel_size is None:
+            return []
+        return [float(f"{value:.6g}") for value in values * self._pixel_size.length**dimensions]
+
+
+def as_text(text: str) -> str:
+    """A spreadsheet would run a cell that starts like a formula. An apostrophe keeps it text."""
+    return f"'{text}" if text.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r")) else text

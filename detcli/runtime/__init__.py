@@ -1,0 +1,1 @@
+"""The process itself: signals, progress, threads and the allocator."""

@@ -1,0 +1,37 @@
+"""Settings of the memory allocator and the cycle collector that save time."""
+
+import ctypes
+import gc
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX = -1, -3, -4
+_HUGE = 32 << 20  # The highest threshold that glibc takes.
+
+
+def keep_freed_memory(*, training: bool = False) -> None:
+    """For commands that run a model. It holds for the whole process, so no import does it.
+
+    Training holds many tensors at once, and the holes between them add up, so there the huge ones
+    do go back.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        if training:
+            mallopt(_M_MMAP_THRESHOLD, _HUGE)
+        else:
+            mallopt(_M_MMAP_MAX, 0)
+        mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Pause the cycle collector, which takes half the time of building millions of records."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

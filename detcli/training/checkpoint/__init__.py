@@ -1,0 +1,1 @@
+"""Where a run starts from: initial weights, or its own saved state."""

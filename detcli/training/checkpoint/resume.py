@@ -1,0 +1,59 @@
+"""What resuming checks before it writes anything, and what it mends."""
+
+import logging
+
+from detcli.config.loader import Settings
+from detcli.errors import UsageError
+from detcli.io.text import read_yaml
+from detcli.models.checkpoint.model_file import is_model_file
+from detcli.runs.folder import RunFolder, headline
+from detcli.training.checkpoint.state import State
+
+log = logging.getLogger(__name__)
+
+# These shape the stored state, so a run that has one cannot change them.
+_FIXED_SETTINGS = ("model", "train.optimizer", "train.init")
+
+
+def check_resumable(run: RunFolder, settings: Settings) -> None:
+    """A run with no state starts again from its config, but only if that overwrites no work."""
+    if not run.config.is_file():
+        raise UsageError(f"{run.path} has no {run.config.name}. Give --resume a run's folder.")
+    starts = run.read_starts()
+    if run.state.exists():
+        if fixed := [key for key in settings if key.startswith(_FIXED_SETTINGS)]:
+            raise UsageError(
+                f"{fixed[0]} cannot change in the middle of a run. Start a new one from this "
+                f"with --init {run.path}."
+            )
+    elif run.model() or any("bbox" in row for row in run.read_metrics()):
+        raise UsageError(
+            f"{run.state} is missing, so the run cannot go on, and starting again would overwrite "
+            f"its results. Restore the file, or train on from its model: detcli train --config "
+            f"{run.config} --init {run.path}"
+        )
+    elif not starts and "version" not in (read_yaml(run.config) or ()):
+        raise UsageError(
+            f"{run.config} was not written by a run, and resuming would overwrite it. To train by "
+            f"it, pass --config {run.config}."
+        )
+
+
+def has_lost_best_model(run: RunFolder, state: State) -> bool:
+    """Whether the run has had a best model, and its file is now missing or damaged."""
+    return state.best is not None and not is_model_file(run.best)
+
+
+def best_is_current(run: RunFolder, state: State) -> bool:
+    """Whether the saved weights are the ones that validated best. Says what follows from that."""
+    validations = [row for row in run.read_metrics() if "bbox" in row]
+    best_step = max(validations, key=headline)["step"] if validations else None
+    if best_step == state.step:
+        log.warning("%s was missing or damaged, and has been restored.", run.best)
+    else:
+        log.warning(
+            "%s is missing or damaged, and cannot be restored: the checkpoint is from a later "
+            "step. The model of step %d takes its place.",
+            *(run.best, state.step),
+        )
+    return best_step == state.step

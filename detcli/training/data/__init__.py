@@ -1,0 +1,1 @@
+"""Getting each step's batch to the model, from workers that run beside it."""

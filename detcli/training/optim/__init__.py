@@ -1,0 +1,1 @@
+"""Optimisers, their schedule, and the average of the weights."""
