@@ -12,7 +12,7 @@ import numpy as np
 import detcli
 from detcli.config.data import DataConfig
 from detcli.datasets.formats.coco import CocoWriter
-from detcli.datasets.formats.writer import Labelled
+from detcli.datasets.formats.writer import Annotation
 from detcli.datasets.splits.build import evaluation_set
 from detcli.outputs.folder import OutputFolder
 
@@ -27,13 +27,13 @@ def main(model: str, data: str, split: str) -> None:
         writer = CocoWriter(output, dataset.classes)
         for first in range(0, len(dataset), ROWS * COLUMNS):
             mosaic = np.zeros((ROWS * height, COLUMNS * width, 3), np.uint8)
-            objects = list[Labelled]()
+            objects = list[Annotation]()
             for place, image in enumerate(range(first, min(first + ROWS * COLUMNS, len(dataset)))):
                 top, left = place // COLUMNS * height, place % COLUMNS * width
                 mosaic[top : top + height, left : left + width] = dataset.pixels(image)
                 own = dataset.instances(image)
                 boxes = (own.boxes + np.array([left, top] * 2)).tolist()
-                objects += map(Labelled, own.labels.tolist(), boxes)
+                objects += map(Annotation, own.labels.tolist(), boxes)
             writer.add(
                 "all", Path(f"{first}.png"), (ROWS * height, COLUMNS * width), objects, mosaic
             )

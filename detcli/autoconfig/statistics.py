@@ -39,7 +39,7 @@ class DatasetStatistics:
             image_sizes=dataset.images.sizes,
             object_sizes=boxes[:, 2:] - boxes[:, :2],
             object_labels=labels,
-            object_images=dataset.owners[is_object],
+            object_images=dataset.image_indices[is_object],
             object_weights=weights / weights.sum(),
             object_has_mask=dataset.objects.has_mask[is_object],
         )

@@ -186,7 +186,8 @@ def convert(
 ) -> None:
     """Write a repaired copy of a dataset, images and all, in another format."""
     from detcli.datasets.checks.consistency import all_classes
-    from detcli.datasets.convert import WRITERS, convert
+    from detcli.datasets.convert import convert
+    from detcli.datasets.formats.registry import WRITERS
     from detcli.datasets.reader import read_dataset
     from detcli.outputs.overwrite_guard import Inputs, claim_folder
 

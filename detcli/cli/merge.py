@@ -26,9 +26,10 @@ def merge(
     """Write several datasets as one. For a photo that is in two, the later labels win."""
     from detcli.config.loader import path_settings, with_settings
     from detcli.config.schema import Config
-    from detcli.datasets.checks.consistency import all_classes, check_across, check_class_map
+    from detcli.datasets.checks.consistency import all_classes, check_across_splits, check_class_map
     from detcli.datasets.checks.problems import Problems
-    from detcli.datasets.convert import WRITERS, convert
+    from detcli.datasets.convert import convert
+    from detcli.datasets.formats.registry import WRITERS
     from detcli.datasets.merging import JoinedReader
     from detcli.outputs.overwrite_guard import Inputs, claim_folder
 
@@ -37,7 +38,7 @@ def merge(
     folder = claim_folder(out, "dataset", WRITERS[format].FILES, Inputs.of_data(config), force)
     source = JoinedReader(config, problems := Problems(), to_validate=False)
     check_class_map(source.written_names, config, source.path, problems)
-    check_across(source.joined, out, problems)
+    check_across_splits(source.joined, out, problems)
     problems.report()
     with folder.all_or_nothing():
         convert(source.joined, WRITERS[format](folder, all_classes(source.joined)))

@@ -143,7 +143,7 @@ def predict(
     from detcli.inference.job import run_job
     from detcli.inference.load_pipeline import open_pipeline
     from detcli.inference.sources.files import LiveSource, find_sources, frames_of, live_frames
-    from detcli.media.video import Excerpt
+    from detcli.media.video import FrameRange
     from detcli.outputs.overwrite_guard import Inputs, claim_folder
     from detcli.results.measurements import PixelSize
     from detcli.results.sinks.coco_results import CocoIds
@@ -159,7 +159,7 @@ def predict(
         "predict.tile": tile,
         "predict.refine": refine or None,
     }
-    settings, excerpt = options.settings_of(assignments, flags), Excerpt(every, start, end)
+    settings, excerpt = options.settings_of(assignments, flags), FrameRange(every, start, end)
     max_pixels = data_settings(settings).max_pixels
     shapes = list(map(Line.parse, lines)), list(map(Zone.parse, zones))
     track = track or any(shapes)
@@ -176,7 +176,7 @@ def predict(
 
     found = find_sources(sources)
     live, files = (found, []) if isinstance(found, LiveSource) else (None, found)
-    if (track or excerpt != Excerpt()) and not (live or any(file.is_video for file in files)):
+    if (track or excerpt != FrameRange()) and not (live or any(file.is_video for file in files)):
         raise UsageError("Tracking, --every, --start and --end are for videos. Name one.")
     if live and coco_results:
         raise UsageError("--coco-results is for the photos of a COCO file. Name those.")
@@ -253,11 +253,11 @@ def _locate(model: Path | None, sources: tuple[str, ...]) -> Path:
 def _first_command(sources: tuple[str, ...]) -> str:
     """What someone who has no model yet can type."""
     from detcli.config.hub import FIRST_DETECTOR
-    from detcli.media.streams import public_name
+    from detcli.media.streams import redact_url
     from detcli.models.hub.library import INSTALL, has_extra
 
     command = shlex.join(
-        ["detcli", "predict", *map(public_name, sources), "--model", FIRST_DETECTOR]
+        ["detcli", "predict", *map(redact_url, sources), "--model", FIRST_DETECTOR]
     )
     install = [] if has_extra() else [f"  {INSTALL}  # in detcli's clone"]
     return "\n".join(["To find everyday objects with no training, run:", *install, f"  {command}"])

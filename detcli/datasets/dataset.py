@@ -90,7 +90,7 @@ class Dataset:
         return bool((self.objects.has_mask & ~self.objects.crowd).any())
 
     @property
-    def owners(self) -> NDArray[np.int64]:
+    def image_indices(self) -> NDArray[np.int64]:
         """(M,): the image of each object."""
         return np.repeat(np.arange(len(self)), np.diff(self.starts))
 
@@ -157,7 +157,7 @@ class Dataset:
         )
 
 
-def concatenated(parts: Sequence[Dataset]) -> Dataset:
+def concat_datasets(parts: Sequence[Dataset]) -> Dataset:
     """One dataset of all the images, with classes matched by name. The files' own ids are lost."""
     classes = tuple(dict.fromkeys(name for part in parts for name in part.classes))
 

@@ -9,12 +9,12 @@ import numpy as np
 
 from detcli.config.data import DataConfig
 from detcli.datasets.checks.problems import Problems
-from detcli.datasets.dataset import Dataset, concatenated
+from detcli.datasets.dataset import Dataset, concat_datasets
 from detcli.datasets.reader import DatasetReader
 from detcli.datasets.splits.holdout import held_out, is_drawn
 from detcli.datasets.splits.names import UNSPLIT, distinct, role_of
 from detcli.errors import listing
-from detcli.media.perceptual_hash import are_one_photo
+from detcli.media.perceptual_hash import are_same_photo
 
 log = logging.getLogger(__name__)
 
@@ -85,7 +85,7 @@ class _Entry(NamedTuple):
 
 
 def _joined(sets: list[list[tuple[str, Dataset]]]) -> Splits:
-    whole = concatenated([part for splits in sets for _, part in splits])
+    whole = concat_datasets([part for splits in sets for _, part in splits])
     entries: list[_Entry] = []
     start = 0
     for splits in sets:
@@ -130,4 +130,4 @@ def _overlaid(earlier: list[_Entry], later: list[_Entry], whole: Dataset) -> lis
 
 def _look_alike(dataset: Dataset, first: int, second: int) -> bool:
     is_same_size = dataset.size(first) == dataset.size(second)
-    return is_same_size and are_one_photo(dataset.pixels(first), dataset.pixels(second))
+    return is_same_size and are_same_photo(dataset.pixels(first), dataset.pixels(second))

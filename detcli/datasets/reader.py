@@ -5,14 +5,14 @@ from pathlib import Path
 import numpy as np
 
 from detcli.config.data import DataConfig
-from detcli.datasets.checks.consistency import check_across, check_class_map, check_split
+from detcli.datasets.checks.consistency import check_across_splits, check_class_map, check_split
 from detcli.datasets.checks.images import ImageUse, check_images
 from detcli.datasets.checks.problems import Problems
 from detcli.datasets.checks.repair import repair
 from detcli.datasets.dataset import Dataset
-from detcli.datasets.discovery.archives import unpacked
+from detcli.datasets.discovery.archives import extract_if_archive
 from detcli.datasets.discovery.detect_format import FORMATS, detect
-from detcli.datasets.discovery.folder import Folder
+from detcli.datasets.discovery.folder import DatasetFolder
 from detcli.runtime.allocator import collector_paused
 
 
@@ -22,7 +22,9 @@ class DatasetReader:
     def __init__(self, path: Path, config: DataConfig, problems: Problems) -> None:
         self.path, self._config, self._problems = path, config, problems
         self.title = str(path)
-        self._folder = Folder(unpacked(path), config.images and unpacked(config.images))
+        self._folder = DatasetFolder(
+            extract_if_archive(path), config.images and extract_if_archive(config.images)
+        )
         self.format, files = detect(self._folder, config, problems)
         self._readers = FORMATS[self.format].splits(self._folder, files, config, problems)
         self.splits = list(self._readers)
@@ -54,7 +56,7 @@ class DatasetReader:
         splits = {name: self.read(name) for name in self.splits}
         if not self._problems.has_errors:  # They would make classes look absent.
             check_class_map(self.written_names, self._config, self.path, self._problems)
-            check_across(splits, self.path, self._problems)
+            check_across_splits(splits, self.path, self._problems)
             if not any(dataset.class_counts().any() for dataset in splits.values()):
                 self._problems.fail("no-objects", self.path, "has no objects to learn. Label some.")
         return splits

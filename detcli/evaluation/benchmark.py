@@ -15,7 +15,7 @@ from detcli.evaluation.evaluate import match_pipeline
 from detcli.inference.load_pipeline import open_pipeline
 from detcli.inference.pipeline import ImageFault, Pipeline
 from detcli.media.images import Pixels
-from detcli.media.sample_image import patches
+from detcli.media.sample_image import sample_image
 
 STAGES = ("preprocess", "network", "postprocess")
 MADE_UP_SIZE = (480, 640)
@@ -28,7 +28,7 @@ _SECONDS, _FEWEST_IMAGES, _MOST_IMAGES = 3.0, 5, 200
 def benchmark(file: Path, device: str, settings: Settings, data: Dataset | None) -> dict[str, Any]:
     """One entry of `detcli bench --json`. Its memory is the whole process's, so start a new one."""
     pipeline = open_pipeline(file, device, settings)
-    photos = _photos(pipeline, data) if data else [patches(*MADE_UP_SIZE)]
+    photos = _photos(pipeline, data) if data else [sample_image(*MADE_UP_SIZE)]
     # The first image of each size is slow, since the runtime prepares for it.
     for photo in {photo.shape: photo for photo in photos}.values():
         pipeline.detect(photo)

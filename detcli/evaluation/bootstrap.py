@@ -52,7 +52,7 @@ def resampled(evaluation: Evaluation) -> Resampled:
     truth, (images, found, _) = evaluation.truth, evaluation.predictions
     if len(truth) < 2:  # Every resample would be the same, which would look like certainty.
         return Resampled(np.zeros(0), np.zeros(0))
-    times, owners = draws(len(truth), len(truth.objects.labels)), truth.owners
+    times, owners = draws(len(truth), len(truth.objects.labels)), truth.image_indices
     with collector_paused():
         verdicts = [evaluation.verdicts(iou) for iou in _IOUS.tolist()]
     ranking = np.lexsort([evaluation.image_ids[images], -evaluation.scores])

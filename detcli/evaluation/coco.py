@@ -101,7 +101,7 @@ class Evaluation:
     def _true_objects(self) -> hotcoco.COCO:
         truth, objects = self.truth, self.truth.objects
         rows = self._true_rows
-        labels, owners = objects.labels[rows], truth.owners[rows]
+        labels, owners = objects.labels[rows], truth.image_indices[rows]
         labels[labels == ANY_CLASS] = np.arange((labels == ANY_CLASS).sum()) % len(truth.classes)
         crowd, masks = objects.crowd[rows], None
         if self.kind == "segm":

@@ -111,7 +111,7 @@ class Analysis:
             return counts
 
         return Counts(
-            table(truth.owners[real], truth.objects.labels[real]),
+            table(truth.image_indices[real], truth.objects.labels[real]),
             table(images[kept], found.labels[kept]),
             table(images[correct], found.labels[correct]),
         )

@@ -14,7 +14,7 @@ from detcli.evaluation.coco import FIGURE_NAMES, Evaluation, Figures
 from detcli.evaluation.error_analysis import Analysis, error_costs
 from detcli.evaluation.html_page import data_url, write_page
 from detcli.media.images import Pixels
-from detcli.results.contact_sheet import shrunk
+from detcli.results.contact_sheet import resize_long_side
 from detcli.results.drawing import Colour, class_colour, draw_in
 from detcli.structures.instances import Instances, Objects
 
@@ -103,7 +103,7 @@ def _worst_images(analysis: Analysis) -> Iterator[dict[str, Any]]:
 
 def _errors_drawn(analysis: Analysis, image: int) -> Pixels:
     truth, (images, found, classes) = analysis.evaluation.truth, analysis.evaluation.predictions
-    picture, factors = shrunk(truth.pixels(image), _PICTURE_SIDE)
+    picture, factors = resize_long_side(truth.pixels(image), _PICTURE_SIDE)
     is_own = analysis.is_kept & (images == image)
 
     def drawn(canvas: Pixels, objects: Objects, colour: Colour, has_captions: bool) -> Pixels:

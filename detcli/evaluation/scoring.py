@@ -81,7 +81,7 @@ def check_comparable(truth: Dataset, classes: Sequence[str], cap: int, complete:
     if complete and (unknown := [name for name in truth.classes if name not in classes]):
         log.warning("The model lacks these classes, which score 0: %s", listing(unknown))
     _warn_if_few(truth)
-    counts = np.bincount(truth.owners[~truth.objects.crowd], minlength=1)
+    counts = np.bincount(truth.image_indices[~truth.objects.crowd], minlength=1)
     if counts.max() > cap:
         log.warning(
             "%d images hold more objects (up to %d) than the cap of %d detections, which lowers "

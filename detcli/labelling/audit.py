@@ -182,7 +182,7 @@ class _Image:
 
 
 def _duplicates(dataset: Dataset) -> Iterator[Finding]:
-    boxes, owners = dataset.objects.boxes, dataset.owners
+    boxes, owners = dataset.objects.boxes, dataset.image_indices
     for first, second in near_duplicates(dataset, _DUPLICATE):
         name = dataset.classes[dataset.objects.labels[second]]
         iou = pairwise_iou(boxes[[first]], boxes[[second]]).item()

@@ -12,7 +12,7 @@ from detcli.evaluation.html_page import data_url, write_page
 from detcli.labelling.audit import Finding
 from detcli.media.images import Pixels, ValueRange
 from detcli.outputs.folder import OutputFolder
-from detcli.results.contact_sheet import shrunk
+from detcli.results.contact_sheet import resize_long_side
 from detcli.results.drawing import draw_in
 from detcli.runtime.progress import tracked
 from detcli.structures.instances import Instances
@@ -63,7 +63,9 @@ def _crop(pixels: Pixels, labels: np.ndarray, finding: Finding) -> Pixels:
     near, far, limits = own[:, :2].min(0), own[:, 2:].max(0), np.array(pixels.shape[1::-1])
     sides = np.minimum(max(_CONTEXT * (far - near).max(), _LEAST_CONTEXT), limits).astype(int)
     left, top = corner = ((near + far - sides) / 2).clip(0, limits - sides).astype(int)
-    crop, factors = shrunk(pixels[top : top + sides[1], left : left + sides[0]], _CROP_SIDE)
+    crop, factors = resize_long_side(
+        pixels[top : top + sides[1], left : left + sides[0]], _CROP_SIDE
+    )
     colours = [
         _LABEL if finding.kind == "duplicate" else _MODEL,
         _LABEL if finding.label else _MODEL,

@@ -14,10 +14,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from detcli.datasets.checks.consistency import all_classes
-from detcli.datasets.convert import convert, labelled
+from detcli.datasets.convert import annotations_of, convert
 from detcli.datasets.dataset import Dataset
 from detcli.datasets.formats.coco import CocoWriter
-from detcli.datasets.formats.writer import Labelled
+from detcli.datasets.formats.writer import Annotation
 from detcli.errors import Interrupted, UsageError
 from detcli.io.atomic import writing
 from detcli.models.hub.sam import SamSegmenter
@@ -64,8 +64,8 @@ def outline(
     progress_file = output.path / _PROGRESS_FILE
     drawn, unsure = _draw_all(splits, outliner, name, progress_file), list[tuple[object, ...]]()
 
-    def with_masks(dataset: Dataset, image: int, classes: Sequence[str]) -> list[Labelled]:
-        entries = labelled(dataset, image, classes)
+    def with_masks(dataset: Dataset, image: int, classes: Sequence[str]) -> list[Annotation]:
+        entries = annotations_of(dataset, image, classes)
         masks = drawn.get(_key(dataset, image, name), [])
         for index, (encoded, quality) in zip(_bare(dataset, image), masks, strict=True):
             entry, mask, area = entries[index], Bitmap.from_rle(encoded), rle.area(encoded)

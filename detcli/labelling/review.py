@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from detcli.media.perceptual_hash import are_near_duplicates, signature
+from detcli.media.perceptual_hash import are_near_duplicates, perceptual_hash
 from detcli.outputs.folder import OutputFolder
 from detcli.results.sinks.spreadsheets import Table
 from detcli.results.sinks.writers import Frame, Sink
@@ -58,7 +58,9 @@ class Review(Sink):
     def add(self, frame: Frame, found: Objects) -> None:
         entries = self._images if frame.number is None else self._frames
         own = doubt(found, self._thresholds)
-        entries.append(_Entry(own, frame.origin, frame.number, len(found), signature(frame.pixels)))
+        entries.append(
+            _Entry(own, frame.origin, frame.number, len(found), perceptual_hash(frame.pixels))
+        )
         if len(self._frames) >= 2 * _MOST_FRAMES:
             self._frames = _by_doubt(self._frames)[:_MOST_FRAMES]
 

@@ -53,7 +53,7 @@ _ORIENTATIONS = {
 }
 
 
-class ImageFacts(NamedTuple):
+class ImageInfo(NamedTuple):
     """What checking an image finds out. The sizes are before and after its EXIF rotation."""
 
     stored_size: tuple[int, int]  # height, width
@@ -73,7 +73,7 @@ def decode_image(
     content: bytes, name: Path, max_pixels: int, value_range: ValueRange, upright: bool = True
 ) -> Pixels:
     """`read_image` for a file's content. `name` is what the errors call it."""
-    with opened(content, name, max_pixels) as image:
+    with open_image(content, name, max_pixels) as image:
         if _has_deep_colour(image):
             # Pillow would keep only the high byte, which turns 12-bit data black.
             flags = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION
@@ -88,7 +88,7 @@ def decode_image(
 
 def warn_of_pages(path: Path, max_pixels: int) -> None:
     if path.suffix.lower() in (".tif", ".tiff"):
-        with opened(image_bytes(path), path, max_pixels) as image:
+        with open_image(image_bytes(path), path, max_pixels) as image:
             if (pages := getattr(image, "n_frames", 1)) > 1:
                 log.warning("%s has %d pages; only the first is used.", path, pages)
 
@@ -117,15 +117,15 @@ def from_array(array: NDArray[Any], value_range: ValueRange = None) -> Pixels:
     return np.ascontiguousarray(np.broadcast_to(channels, (*channels.shape[:2], 3)))
 
 
-def inspect_image(path: Path, max_pixels: int) -> ImageFacts:
+def inspect_image(path: Path, max_pixels: int) -> ImageInfo:
     """Prove that an image decodes to its end, as cheaply as its format allows."""
     content = image_bytes(path)
-    with opened(content, path, max_pixels) as image:
+    with open_image(content, path, max_pixels) as image:
         full_size = image.size
         is_reduced = image.draft(None, (1, 1)) is not None
         image.load()
         width, height = full_size if is_reduced else image.size
-        return ImageFacts(
+        return ImageInfo(
             stored_size=(height, width),
             upright_size=(width, height) if _orientation(image)[0] else (height, width),
             pages=getattr(image, "n_frames", 1) if image.format == "TIFF" else 1,
@@ -163,7 +163,7 @@ def image_bytes(path: Path) -> bytes:
 
 
 @contextmanager
-def opened(content: bytes, path: Path, max_pixels: int) -> Iterator[Image.Image]:
+def open_image(content: bytes, path: Path, max_pixels: int) -> Iterator[Image.Image]:
     """Open an image. A fault that shows inside the block becomes an error that names `path`."""
     try:
         with _open(content, path, max_pixels) as image:

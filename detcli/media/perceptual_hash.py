@@ -13,14 +13,14 @@ _BLOCK, _SAVING_NOISE = 8, 12
 _NEAR = 0.2
 
 
-def are_one_photo(first: Pixels, second: Pixels) -> bool:
+def are_same_photo(first: Pixels, second: Pixels) -> bool:
     """Of two pictures of one size: whether they differ only as two JPEGs of a photo do."""
     blocks = [max(side // _BLOCK, 1) for side in first.shape[1::-1]]
     small = [cv2.resize(each, blocks, interpolation=cv2.INTER_AREA) for each in (first, second)]
     return bool(cv2.absdiff(small[0], small[1]).max() <= _SAVING_NOISE)
 
 
-def signature(pixels: Pixels) -> NDArray[np.float16]:
+def perceptual_hash(pixels: Pixels) -> NDArray[np.float16]:
     """(256,): a tiny grey copy, less its mean, so that a change of light does not count."""
     stride = max(min(pixels.shape[:2]) // (8 * _SIDE), 1)
     sparse = pixels[::stride, ::stride].astype(np.float32)

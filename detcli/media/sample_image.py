@@ -6,7 +6,7 @@ import numpy as np
 from detcli.media.images import Pixels
 
 
-def patches(height: int, width: int) -> Pixels:
+def sample_image(height: int, width: int) -> Pixels:
     """Noise at several scales, so that no two places score alike."""
     random = np.random.default_rng(0)
     layers = [

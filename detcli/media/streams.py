@@ -11,7 +11,7 @@ from threading import Event, Thread
 from typing import TYPE_CHECKING
 
 from detcli.errors import FileError
-from detcli.media.video import Decoded, Decoder, Excerpt, VideoFrame
+from detcli.media.video import Decoded, Decoder, FrameRange, VideoFrame
 
 if TYPE_CHECKING:
     from av.container import InputContainer
@@ -32,7 +32,7 @@ def is_live(word: str) -> bool:
     return bool(_URL.match(word) or _CAMERA.fullmatch(word))
 
 
-def public_name(word: str) -> str:
+def redact_url(word: str) -> str:
     """A URL without its user, its password and its query. Any other word stays as it is."""
     if not (scheme := _URL.match(word)):
         return word
@@ -41,12 +41,12 @@ def public_name(word: str) -> str:
     return scheme.group() + place.partition("?")[0]
 
 
-def read_live(word: str, max_pixels: int, wanted: Excerpt, stop: Event) -> Iterator[VideoFrame]:
+def read_live(word: str, max_pixels: int, wanted: FrameRange, stop: Event) -> Iterator[VideoFrame]:
     """The newest frame each time that one is asked for, until `stop` or the excerpt's end."""
     container = _connect(word)
     if container.duration:  # It is a file on a server, which has an end and can wait.
         with container:
-            yield from Decoder(container, public_name(word), max_pixels).excerpt(wanted)
+            yield from Decoder(container, redact_url(word), max_pixels).excerpt(wanted)
         return
     receiver = _Receiver(word, max_pixels, wanted)
     # A read from a silent connection cannot be broken off, and must not hold up the exit.
@@ -77,7 +77,7 @@ def _connect(word: str) -> "InputContainer":
         cause = error.strerror if isinstance(error, av.FFmpegError) else "it is not supported here"
         cause = "it sent nothing" if isinstance(error, av.ExitError) else cause
         # FFmpeg's error holds the whole URL, so even a traceback must not show it.
-        raise FileError(public_name(word), f"cannot be opened ({cause}). {remedy}") from None
+        raise FileError(redact_url(word), f"cannot be opened ({cause}). {remedy}") from None
 
 
 def _camera(name: str) -> tuple[str, str, dict[str, str]]:
@@ -95,7 +95,7 @@ class _Receiver:
 
     word: str
     max_pixels: int
-    wanted: Excerpt
+    wanted: FrameRange
     newest: deque[tuple[Decoder, Decoded]] = field(default_factory=lambda: deque(maxlen=1))
     has_news: Event = field(default_factory=Event)
     is_done: Event = field(default_factory=Event)
@@ -122,7 +122,7 @@ class _Receiver:
         try:
             while container:
                 with container:
-                    self._receive(Decoder(container, public_name(self.word), self.max_pixels))
+                    self._receive(Decoder(container, redact_url(self.word), self.max_pixels))
                 container = None if self.is_done.is_set() else self._reconnect()
         except Exception as error:  # noqa: BLE001 - The reader's thread raises it.
             self.failure = error
@@ -146,7 +146,7 @@ class _Receiver:
             self.received, self.seconds = self.received + 1, seconds + decoded.duration
 
     def _reconnect(self) -> "InputContainer | None":
-        name, pause = public_name(self.word), _FIRST_PAUSE
+        name, pause = redact_url(self.word), _FIRST_PAUSE
         log.warning("Lost %s. Trying again until it is back.", name)
         while not self.is_done.wait(pause) and time.monotonic() - self.started < self.wanted.end:
             try:

@@ -25,7 +25,7 @@ _DEFAULT_RATE = Fraction(25)
 _MATROSKA_SEGMENT = b"\x18\x53\x80\x67"
 
 
-class Excerpt(NamedTuple):
+class FrameRange(NamedTuple):
     """Which frames are wanted: one in `every`, from `start` up to but not with `end` seconds."""
 
     every: int = 1
@@ -90,7 +90,7 @@ class Decoder:
             last, due = seconds, seconds + duration
             yield Decoded(frame, number, round(seconds, 6), duration)
 
-    def excerpt(self, wanted: Excerpt) -> Iterator[VideoFrame]:
+    def excerpt(self, wanted: FrameRange) -> Iterator[VideoFrame]:
         """The wanted frames. A video that is cut short or damaged raises after the last one."""
         length = min(wanted.end, (self._container.duration or math.inf) / 1e6) - wanted.start
         held, count, end = None, 0, 0.0
@@ -114,7 +114,7 @@ class Decoder:
             yield shown_until(held, end)
         self._check_whole(end, has_wanted=count > 0)
 
-    def finished(self, decoded: Decoded, wanted: Excerpt, share: float | None) -> VideoFrame:
+    def finished(self, decoded: Decoded, wanted: FrameRange, share: float | None) -> VideoFrame:
         """The frame in RGB, turned as a player would turn it."""
         quarter_turns = round(decoded.frame.rotation / 90)
         pixels = np.rot90(decoded.frame.to_ndarray(format="rgb24"), quarter_turns)
@@ -168,7 +168,7 @@ def is_video(file: Path | str) -> bool:
     return str(file).lower().endswith(VIDEO_SUFFIXES)
 
 
-def read_video(path: Path, max_pixels: int, wanted: Excerpt) -> Iterator[VideoFrame]:
+def read_video(path: Path, max_pixels: int, wanted: FrameRange) -> Iterator[VideoFrame]:
     """The wanted frames of a file. One that is cut short or damaged raises after the last."""
     import av  # A job of photos alone does not wait for it.
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from detcli.datasets.discovery.detect_format import FORMATS
-from detcli.datasets.discovery.folder import Folder, holds_results, is_image, walk
+from detcli.datasets.discovery.folder import DatasetFolder, holds_results, is_image, walk
 from detcli.datasets.discovery.image_lookup import MASK_FOLDER, stem_of
 from detcli.datasets.splits.names import split_in
 from detcli.errors import FileError
@@ -17,7 +17,7 @@ _DEPTH = 3  # of the subfolders in a dataset's layout, as in `train/images/`
 _LABEL_SUFFIXES = (".json", ".xml", ".txt", ".yaml", ".yml", ".data", ".csv", ".tsv")
 
 
-def dataset_around(
+def enclosing_dataset(
     folder: Path, known: Collection[Path], ignored: Collection[Path] = ()
 ) -> Path | None:
     """The dataset whose reader would look into `folder`, which need not exist yet.
@@ -93,6 +93,6 @@ def _is_label_file(file: Path) -> bool:
     if file.suffix.lower() not in _LABEL_SUFFIXES or not os.path.isfile(file):
         return False
     try:
-        return any(format.find(Folder(file)) for format in FORMATS.values())
+        return any(format.find(DatasetFolder(file)) for format in FORMATS.values())
     except FileError:  # It cannot be read, so it may well be one.
         return True

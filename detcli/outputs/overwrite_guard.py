@@ -15,7 +15,7 @@ from detcli.config.data import DataConfig
 from detcli.datasets.discovery.archives import is_archive
 from detcli.datasets.discovery.folder import is_image
 from detcli.errors import UsageError, listing
-from detcli.outputs.dataset_guard import dataset_around, holds_data
+from detcli.outputs.dataset_guard import enclosing_dataset, holds_data
 from detcli.outputs.folder import OutputFolder
 from detcli.outputs.manifest import Kind, read_record
 
@@ -68,7 +68,7 @@ def claim_file(path: Path, is_ours: Callable[[Path], bool], inputs: Inputs, forc
     _refuse_file_in_the_way(path.parent)
     if _real(path) in map(_real, inputs.files):
         raise UsageError(f"{path} is an input of this command. Choose another path for the output.")
-    if is_image(path.name) and (dataset := dataset_around(path.parent, inputs.folders)):
+    if is_image(path.name) and (dataset := enclosing_dataset(path.parent, inputs.folders)):
         raise _inside(path, dataset)
     if not os.path.lexists(path):
         return
@@ -143,7 +143,7 @@ def _refuse_to_replace_inputs(folder: Path, kind: Kind, names: set[str], inputs:
 
 def _refuse_to_change_dataset(folder: Path, kind: Kind, earlier: set[str], inputs: Inputs) -> None:
     replaced = [folder / name for name in earlier]
-    if (dataset := dataset_around(folder, inputs.folders, replaced)) is None:
+    if (dataset := enclosing_dataset(folder, inputs.folders, replaced)) is None:
         return
     # Readers pass over a folder of results, so a new one changes nothing. One that holds photos or
     # labels already would take those out of the dataset.

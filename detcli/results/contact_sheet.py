@@ -20,7 +20,7 @@ _THUMBNAIL_SIDE = 480
 _GAP, _GREY = 6, 32
 
 
-def shrunk(pixels: Pixels, side: int) -> tuple[Pixels, tuple[float, float]]:
+def resize_long_side(pixels: Pixels, side: int) -> tuple[Pixels, tuple[float, float]]:
     """The image with that long side, and the factors by which x and y change."""
     original = np.array(pixels.shape[:2])
     height, width = (original * side / original.max()).round().clip(1).astype(int).tolist()
@@ -29,7 +29,7 @@ def shrunk(pixels: Pixels, side: int) -> tuple[Pixels, tuple[float, float]]:
 
 def thumbnail(pixels: Pixels, objects: Objects, classes: Sequence[str]) -> Pixels:
     """The image is resized first, so that lines and captions stay legible."""
-    small, factors = shrunk(pixels, _THUMBNAIL_SIDE)
+    small, factors = resize_long_side(pixels, _THUMBNAIL_SIDE)
     window = (0, 0, small.shape[1], small.shape[0])
     return draw(small, move_objects(objects, scaling(*factors), window), classes)
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from detcli.datasets.checks.problems import MALFORMED, malformed
 from detcli.datasets.dataset import Dataset
 from detcli.datasets.discovery.image_lookup import PathsByEnding
-from detcli.datasets.formats.coco import id_text, read_mask
+from detcli.datasets.formats.coco import normalise_id, parse_segmentation
 from detcli.datasets.records import declared_size
 from detcli.errors import FileError, listing
 from detcli.io.text import class_name, parse_json, read_text
@@ -61,9 +61,9 @@ def read_predictions(file: Path, truth: Dataset) -> Predictions:
 
 def _read_coco(text: str, file: Path, truth: Dataset) -> Iterator[_Detection]:
     entries = parse_json(text, file)
-    images = images_by_id(truth, {id_text(entry["image_id"]) for entry in entries}, file)
+    images = images_by_id(truth, {normalise_id(entry["image_id"]) for entry in entries}, file)
     for entry in entries:
-        image, category = id_text(entry["image_id"]), id_text(entry["category_id"])
+        image, category = normalise_id(entry["image_id"]), normalise_id(entry["category_id"])
         if image not in images or category not in truth.category_labels:
             kind, key = ("category", category) if image in images else ("image", image)
             cause = f"has a result for the {kind} {key}, which the dataset lacks. Check --data."
@@ -73,7 +73,7 @@ def _read_coco(text: str, file: Path, truth: Dataset) -> Iterator[_Detection]:
             x, y, width, height = map(float, entry["bbox"])
             box = (x, y, x + width, y + height)
         name = truth.classes[truth.category_labels[category]]
-        mask = read_mask(entry.get("segmentation"))
+        mask = parse_segmentation(entry.get("segmentation"))
         yield _Detection(images[image], name, entry["score"], box, mask, entry.get("mask_score"))
 
 

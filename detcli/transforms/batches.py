@@ -231,7 +231,7 @@ def _repeat_factors(dataset: Dataset, threshold: float) -> NDArray[np.float64]:
     sqrt(t / f) times.
     """
     real = ~dataset.objects.crowd
-    pairs = dataset.owners[real] * len(dataset.classes) + dataset.objects.labels[real]
+    pairs = dataset.image_indices[real] * len(dataset.classes) + dataset.objects.labels[real]
     images, labels = np.divmod(np.unique(pairs), max(len(dataset.classes), 1))
     shares = np.bincount(labels)[labels] / len(dataset)
     factors = np.ones(len(dataset))

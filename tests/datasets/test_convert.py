@@ -9,7 +9,8 @@ from hypothesis.extra.numpy import arrays
 from PIL import Image
 from pycocotools.coco import COCO
 
-from detcli.datasets.convert import WRITERS, convert
+from detcli.datasets.convert import convert
+from detcli.datasets.formats.registry import WRITERS
 from detcli.structures.masks import Bitmap
 from tests.datasets.files import (
     HEIGHT,

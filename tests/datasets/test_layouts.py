@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from detcli.config.data import DataConfig
-from detcli.datasets.discovery.folder import Folder
+from detcli.datasets.discovery.folder import DatasetFolder
 from detcli.datasets.splits.build import training_sets
 from detcli.errors import UsageError
 from tests.datasets.files import (
@@ -267,9 +267,11 @@ def test_the_shared_sets_need_no_options(cli, shared_data):
 
 def test_the_work_for_namesakes_grows_in_step_with_their_number(tmp_path, monkeypatch):
     """Looking at an image's folders is what comparing two namesakes takes."""
-    real, looks = Folder.folders_of, Counter()
+    real, looks = DatasetFolder.folders_of, Counter()
     for count in (10, 40):
-        monkeypatch.setattr(Folder, "folders_of", lambda *a, n=count: looks.update([n]) or real(*a))
+        monkeypatch.setattr(
+            DatasetFolder, "folders_of", lambda *a, n=count: looks.update([n]) or real(*a)
+        )
         files = {"img.jpg": None, "img.xml": voc("img.jpg")}
         root = lay_out(
             tmp_path / str(count), {f"c{i}/{k}": v for i in range(count) for k, v in files.items()}

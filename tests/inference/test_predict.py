@@ -13,7 +13,7 @@ from pycocotools import mask as coco_mask
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
-from detcli.datasets.convert import WRITERS
+from detcli.datasets.formats.registry import WRITERS
 from detcli.media.images import read_image
 from detcli.results.drawing import class_colour, draw
 from detcli.results.sinks.writers import PredictionLines

@@ -14,7 +14,7 @@ import pytest
 
 from detcli.media import streams
 from detcli.media.images import encode_image
-from detcli.media.video import Excerpt
+from detcli.media.video import FrameRange
 from tests.cli.test_commands import lines_of
 from tests.cli.test_endings import detcli, wait_for
 from tests.media.clips import grey, played, write_clip
@@ -73,7 +73,7 @@ def camera(monkeypatch):
 
 
 def frames_from(camera, **excerpt):
-    return streams.read_live(camera.url, 10**6, Excerpt(**excerpt), threading.Event())
+    return streams.read_live(camera.url, 10**6, FrameRange(**excerpt), threading.Event())
 
 
 def everything_written():
@@ -150,7 +150,7 @@ def test_no_error_shows_a_password(cli, camera):
     ],
 )
 def test_a_urls_public_name(url, shown):
-    assert streams.public_name(url) == shown
+    assert streams.redact_url(url) == shown
 
 
 def test_a_camera_that_is_not_there_is_named(cli):

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 import pytest
 
-from detcli.media.video import Excerpt, Playback, read_video
+from detcli.media.video import FrameRange, Playback, read_video
 from detcli.media.video_writer import VideoWriter
 from tests.cli.test_commands import lines_of
 from tests.cli.test_endings import detcli, wait_for, write_noise_video
@@ -32,7 +32,7 @@ def predict(cli):
 
 
 def frames_in(file, **excerpt):
-    return list(read_video(Path(file), 10**6, Excerpt(**excerpt)))
+    return list(read_video(Path(file), 10**6, FrameRange(**excerpt)))
 
 
 def test_each_frame_keeps_its_own_time_and_the_drawn_video_its_length(predict):

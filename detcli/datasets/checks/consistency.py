@@ -53,7 +53,7 @@ def check_split(
 
 def check_near_duplicates(dataset: Dataset, problems: Problems) -> None:
     """Report objects that seem to be labelled twice."""
-    objects, owners = dataset.objects, dataset.owners
+    objects, owners = dataset.objects, dataset.image_indices
     for first, second in near_duplicates(dataset):
         names = dict.fromkeys(dataset.classes[objects.labels[row]] for row in (first, second))
         x1, y1, x2, y2 = objects.boxes[first].round().astype(int).tolist()
@@ -66,7 +66,7 @@ def check_near_duplicates(dataset: Dataset, problems: Problems) -> None:
 
 def near_duplicates(dataset: Dataset, least_iou: float = NEARLY_ONE_BOX) -> list[tuple[int, int]]:
     """The pairs of rows whose boxes overlap that much in one image, the earlier row first."""
-    boxes, owners = dataset.objects.boxes, dataset.owners
+    boxes, owners = dataset.objects.boxes, dataset.image_indices
     order = np.lexsort([boxes[:, 0], owners])
     order = order[~dataset.objects.crowd[order]]
     # A box can only overlap that much with those that start close to its left edge. So each is
@@ -90,7 +90,7 @@ def check_class_map(
         problems.warn("unknown-class", place, message)
 
 
-def check_across(splits: dict[str, Dataset], place: Path, problems: Problems) -> None:
+def check_across_splits(splits: dict[str, Dataset], place: Path, problems: Problems) -> None:
     """Report what shows only between splits: absent classes, and images that are in two."""
     spellings = defaultdict(list)
     for name in all_classes(splits):

@@ -6,10 +6,10 @@ from typing import Literal, NamedTuple
 
 from detcli.config.data import DataConfig
 from detcli.datasets.checks.problems import Problems
-from detcli.datasets.discovery.folder import Folder
+from detcli.datasets.discovery.folder import DatasetFolder
 from detcli.datasets.records import ImageRecord
 from detcli.errors import FileError
-from detcli.media.images import ImageFacts, inspect_image
+from detcli.media.images import ImageInfo, inspect_image
 from detcli.runtime.progress import tracked
 from detcli.runtime.threads import usable_cores
 
@@ -27,7 +27,7 @@ class CheckedImage(NamedTuple):
 
 def check_images(
     records: list[ImageRecord],
-    folder: Folder,
+    folder: DatasetFolder,
     config: DataConfig,
     problems: Problems,
     images: ImageUse,
@@ -35,7 +35,7 @@ def check_images(
     """Unless `images` are to be checked, a declared size is believed and no file is needed."""
     believed = [images != "check" and not config.rescale_labels and r.size for r in records]
 
-    def inspect(record: ImageRecord) -> ImageFacts | FileError:
+    def inspect(record: ImageRecord) -> ImageInfo | FileError:
         label_file = record.label_file or folder.path
         try:
             record.path = record.path or folder.find_image(record.name, label_file)
@@ -74,7 +74,7 @@ def _report_bad_image(error: FileError, config: DataConfig, problems: Problems) 
 
 
 def _check_size(
-    record: ImageRecord, facts: ImageFacts, config: DataConfig, problems: Problems
+    record: ImageRecord, facts: ImageInfo, config: DataConfig, problems: Problems
 ) -> CheckedImage | None:
     path = record.path or record.name
     if facts.pages > 1:

@@ -29,7 +29,7 @@ def is_archive(path: Path) -> bool:
     return path.suffix.lower() == ".zip" and os.path.isfile(path)
 
 
-def unpacked(path: Path) -> Path:
+def extract_if_archive(path: Path) -> Path:
     """The folder that holds an archive's files. Any other path stands for itself."""
     if not is_archive(path):
         return path

@@ -6,7 +6,7 @@ from typing import Protocol
 
 from detcli.config.data import DataConfig
 from detcli.datasets.checks.problems import Problems
-from detcli.datasets.discovery.folder import Folder
+from detcli.datasets.discovery.folder import DatasetFolder
 from detcli.datasets.formats import (
     coco,
     createml,
@@ -31,11 +31,11 @@ from detcli.errors import UsageError
 class Format(Protocol):
     """What a module under `formats/` offers."""
 
-    def find(self, folder: Folder) -> list[Path]:
+    def find(self, folder: DatasetFolder) -> list[Path]:
         """The folder's label files: none, if it is not in this format."""
 
     def splits(
-        self, folder: Folder, files: list[Path], config: DataConfig, problems: Problems
+        self, folder: DatasetFolder, files: list[Path], config: DataConfig, problems: Problems
     ) -> Splits:
         """For each split, a function that parses it."""
 
@@ -60,7 +60,7 @@ _OTHER: dict[str, Format] = {
 FORMATS: dict[str, Format] = {**_COMMON, **_OTHER, "masks": masks}
 
 
-def detect(folder: Folder, config: DataConfig, problems: Problems) -> tuple[str, list[Path]]:
+def detect(folder: DatasetFolder, config: DataConfig, problems: Problems) -> tuple[str, list[Path]]:
     """The format to read, with its label files. Labels in any other get a warning."""
     found, foreign = dict[str, list[Path]](), dict[str, tuple[Path, str]]()
     # The common formats take any file that is named after an image, so they are asked last.
@@ -96,7 +96,7 @@ def detect(folder: Folder, config: DataConfig, problems: Problems) -> tuple[str,
 
 
 def _why_none(
-    folder: Folder,
+    folder: DatasetFolder,
     config: DataConfig,
     found: dict[str, list[Path]],
     foreign: dict[str, tuple[Path, str]],

@@ -64,7 +64,7 @@ def is_image(path: str) -> bool:
     return path[path.rfind(".") :].lower() in IMAGE_SUFFIXES
 
 
-class Folder:
+class DatasetFolder:
     """A dataset's folder, or its one annotation file. Images are held as text, for speed."""
 
     def __init__(self, path: Path, image_root: Path | None = None) -> None:

@@ -15,8 +15,8 @@ from typing import IO, Any
 from detcli.config.data import DataConfig
 from detcli.datasets.checks.problems import MALFORMED, Problems, malformed
 from detcli.datasets.dataset import ANY_CLASS
-from detcli.datasets.discovery.folder import Folder
-from detcli.datasets.formats.writer import Destination, Labelled, Writer, number
+from detcli.datasets.discovery.folder import DatasetFolder
+from detcli.datasets.formats.writer import Annotation, DatasetWriter, Destination, number
 from detcli.datasets.records import (
     ImageRecord,
     Labels,
@@ -37,12 +37,14 @@ from detcli.structures.masks import Polygons
 _OTHER_TASKS = ("captions_", "person_keypoints_", "image_info_", "stuff_", "panoptic_", "labels_")
 
 
-def find(folder: Folder) -> list[Path]:
+def find(folder: DatasetFolder) -> list[Path]:
     files = folder.label_files(".json", r'(?s)\A[^[{]*\{.*?"(images|annotations)"\s*:\s*\[')
     return [file for file in files if not file.name.startswith(_OTHER_TASKS)] or files
 
 
-def splits(folder: Folder, files: list[Path], config: DataConfig, problems: Problems) -> Splits:
+def splits(
+    folder: DatasetFolder, files: list[Path], config: DataConfig, problems: Problems
+) -> Splits:
     groups = defaultdict(list)
     for file in files:
         groups[split_in([*folder.folders_of(file), file.stem]) or UNSPLIT].append(file)
@@ -55,7 +57,7 @@ def splits(folder: Folder, files: list[Path], config: DataConfig, problems: Prob
     return {name: partial(_read, file, config, problems) for name, (file,) in groups.items()}
 
 
-def id_text(value: Any) -> str:
+def normalise_id(value: Any) -> str:
     """An id as text, so that 7, 7.0 and "7" are one id."""
     if type(value) is int:
         return str(value)
@@ -64,7 +66,7 @@ def id_text(value: Any) -> str:
     )
 
 
-def read_mask(segmentation: Any) -> RawMask | None:
+def parse_segmentation(segmentation: Any) -> RawMask | None:
     """`segmentation` as an RLE or as flat rings."""
     if not segmentation or isinstance(segmentation, dict):
         return segmentation or None
@@ -93,7 +95,9 @@ def _read(file: Path, config: DataConfig, problems: Problems) -> Labels:
         if _is_from_label_studio(document):
             for record in images.values():
                 record.is_drawn_upright = True
-        categories = {id_text(entry["id"]): entry for entry in document.get("categories") or []}
+        categories = {
+            normalise_id(entry["id"]): entry for entry in document.get("categories") or []
+        }
         if len(categories) < len(document.get("categories") or []):
             raise FileError(file, "gives two categories one id. Renumber them.", "repeated-id")
         names = {key: entry["name"] for key, entry in categories.items()}
@@ -102,7 +106,10 @@ def _read(file: Path, config: DataConfig, problems: Problems) -> Labels:
         _warn_of_painted_masks(annotations, file, config, problems)
         for index, entry in enumerate(tracked(annotations, "Reading labels", len(annotations))):
             try:
-                image, category = id_text(entry["image_id"]), id_text(entry["category_id"])
+                image, category = (
+                    normalise_id(entry["image_id"]),
+                    normalise_id(entry["category_id"]),
+                )
                 if image in images and category in names:
                     images[image].objects.append(_read_object(entry, names[category], config))
                     used.add(category)
@@ -143,7 +150,7 @@ def _warn_of_painted_masks(
 def _read_images(entries: list[dict[str, Any]], file: Path) -> dict[str, ImageRecord]:
     images: dict[str, ImageRecord] = {}
     for entry in entries:
-        key = id_text(entry["id"])
+        key = normalise_id(entry["id"])
         if key in images:
             cause = f"gives two images the id {key}. Give each image an id of its own."
             raise FileError(file, cause, "repeated-id")
@@ -156,7 +163,7 @@ def _read_images(entries: list[dict[str, Any]], file: Path) -> dict[str, ImageRe
 def _read_object(entry: dict[str, Any], name: str, config: DataConfig) -> ObjectRecord:
     record = ObjectRecord(
         name,
-        mask=read_mask(entry.get("segmentation")),
+        mask=parse_segmentation(entry.get("segmentation")),
         crowd=flag(entry.get("iscrowd")),
         area=float(entry.get("area") or 0),
     )
@@ -179,7 +186,7 @@ def _has_unused_parent(categories: dict[str, Any], used: set[str]) -> bool:
     return categories["0"]["name"] in parents
 
 
-class CocoWriter(Writer):
+class CocoWriter(DatasetWriter):
     """SPLIT/annotations.json, beside its images."""
 
     FILES = ("*/", "*/annotations.json")
@@ -195,7 +202,7 @@ class CocoWriter(Writer):
         return self.folder / split
 
     def write_labels(
-        self, split: str, image: Path, size: tuple[int, int], objects: list[Labelled]
+        self, split: str, image: Path, size: tuple[int, int], objects: list[Annotation]
     ) -> None:
         image_id = self._spool(
             split, "images", {"file_name": image.name, "height": size[0], "width": size[1]}

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from detcli.config.data import DataConfig
 from detcli.datasets.checks.problems import Problems
-from detcli.datasets.discovery.folder import Folder
+from detcli.datasets.discovery.folder import DatasetFolder
 from detcli.datasets.formats.split_grouping import HEAD_BYTES, splits_of
 from detcli.datasets.records import ImageRecord, ObjectRecord, Splits, around
 from detcli.io.text import read_json
@@ -17,11 +17,13 @@ _START = (
 )
 
 
-def find(folder: Folder) -> list[Path]:
+def find(folder: DatasetFolder) -> list[Path]:
     return folder.label_files(".json", _START, within=HEAD_BYTES)
 
 
-def splits(folder: Folder, files: list[Path], config: DataConfig, problems: Problems) -> Splits:
+def splits(
+    folder: DatasetFolder, files: list[Path], config: DataConfig, problems: Problems
+) -> Splits:
     return splits_of(folder, files, _read_file, problems)
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from detcli.config.data import DataConfig
 from detcli.datasets.checks.problems import MALFORMED, Problems, malformed
-from detcli.datasets.discovery.folder import Folder
+from detcli.datasets.discovery.folder import DatasetFolder
 from detcli.datasets.formats.split_grouping import HEAD_BYTES, splits_of
 from detcli.datasets.records import (
     UNNAMED_CLASS,
@@ -41,7 +41,7 @@ _THOUSANDS = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
 Row = tuple[int, dict[str, str]]  # its line, and its cells under the names of `_COLUMNS`
 
 
-def find(folder: Folder) -> list[Path]:
+def find(folder: DatasetFolder) -> list[Path]:
     return [
         file
         for suffix in (".csv", ".tsv")
@@ -49,11 +49,13 @@ def find(folder: Folder) -> list[Path]:
     ]
 
 
-def splits(folder: Folder, files: list[Path], config: DataConfig, problems: Problems) -> Splits:
+def splits(
+    folder: DatasetFolder, files: list[Path], config: DataConfig, problems: Problems
+) -> Splits:
     return splits_of(folder, files, partial(_read_file, names=_class_names(folder)), problems)
 
 
-def _class_names(folder: Folder) -> dict[str, str]:
+def _class_names(folder: DatasetFolder) -> dict[str, str]:
     """Open Images calls a class by a code such as /m/01g317, and names those in another file."""
     files = [file for file in folder.files(".csv") if re.search("class.?desc|^classes", file.name)]
     lines = (line for file in files for line in read_text(file).splitlines())

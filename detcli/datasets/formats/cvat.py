@@ -9,7 +9,7 @@ import numpy as np
 
 from detcli.config.data import DataConfig
 from detcli.datasets.checks.problems import MALFORMED, Problems, malformed
-from detcli.datasets.discovery.folder import Folder
+from detcli.datasets.discovery.folder import DatasetFolder
 from detcli.datasets.formats.shapes import merged, warn_of_skipped
 from detcli.datasets.records import (
     ImageRecord,
@@ -27,11 +27,13 @@ from detcli.structures.masks import Bitmap
 _OBJECT_TYPES = ("any", "bbox", "rectangle", "polygon", "mask", "ellipse")
 
 
-def find(folder: Folder) -> list[Path]:
+def find(folder: DatasetFolder) -> list[Path]:
     return folder.label_files(".xml", r"<annotations[\s>]")
 
 
-def splits(folder: Folder, files: list[Path], config: DataConfig, problems: Problems) -> Splits:
+def splits(
+    folder: DatasetFolder, files: list[Path], config: DataConfig, problems: Problems
+) -> Splits:
     groups: dict[str, list[tuple[Path, Element]]] = defaultdict(list)
     classes = []
     for file in files:

@@ -9,7 +9,7 @@ from pathlib import Path
 from detcli.config.data import DataConfig
 from detcli.datasets.checks.problems import MALFORMED, Problems, malformed
 from detcli.datasets.dataset import IGNORED_REGION
-from detcli.datasets.discovery.folder import Folder
+from detcli.datasets.discovery.folder import DatasetFolder
 from detcli.datasets.formats.pairing import Pair, by_folder, pair_up, read_pairs
 from detcli.datasets.records import ImageRecord, Labels, ObjectRecord, Splits
 from detcli.errors import FileError
@@ -29,7 +29,7 @@ class RowFormat:
     row: str
     read_row: Callable[[list[str]], ObjectRecord]
 
-    def find(self, folder: Folder) -> list[Path]:
+    def find(self, folder: DatasetFolder) -> list[Path]:
         """The other text files in their folders count too, since an empty one is a label."""
         start = rf"\A(?:\s*+(?:imagesource|gsd):.*+)*+\s*+{self.row}[ \t]*(?:[\r\n]|\Z)"
         found = set(folder.label_files(".txt", start, within=1024))
@@ -38,7 +38,7 @@ class RowFormat:
         return [file for file in named if file.parent in places]
 
     def splits(
-        self, folder: Folder, files: list[Path], config: DataConfig, problems: Problems
+        self, folder: DatasetFolder, files: list[Path], config: DataConfig, problems: Problems
     ) -> Splits:
         def read_split(pairs: list[Pair]) -> Labels:
             return Labels(read_pairs(folder, pairs, self._read_file, problems))

@@ -11,7 +11,7 @@ from urllib.parse import parse_qs, unquote, urlsplit
 
 from detcli.config.data import DataConfig
 from detcli.datasets.checks.problems import MALFORMED, Problems, malformed
-from detcli.datasets.discovery.folder import Folder, is_image
+from detcli.datasets.discovery.folder import DatasetFolder, is_image
 from detcli.datasets.formats.label_studio_brush import brush_mask
 from detcli.datasets.formats.shapes import warn_of_skipped
 from detcli.datasets.formats.split_grouping import HEAD_BYTES, splits_of
@@ -32,11 +32,13 @@ Region = dict[str, Any]  # its shape, its labels and the image's size, in one ma
 _START = r'(?s)\A\s*\[\s*\{.*?"(original_width|was_cancelled|total_annotations|brushlabels)"\s*:'
 
 
-def find(folder: Folder) -> list[Path]:
+def find(folder: DatasetFolder) -> list[Path]:
     return folder.label_files(".json", _START, within=HEAD_BYTES)
 
 
-def splits(folder: Folder, files: list[Path], config: DataConfig, problems: Problems) -> Splits:
+def splits(
+    folder: DatasetFolder, files: list[Path], config: DataConfig, problems: Problems
+) -> Splits:
     read = partial(_read_file, max_pixels=config.max_pixels, problems=problems)
     return splits_of(folder, files, read, problems)
 

@@ -13,10 +13,10 @@ import numpy as np
 from detcli.config.data import DataConfig
 from detcli.datasets.checks.problems import MALFORMED, Problems, malformed
 from detcli.datasets.dataset import ANY_CLASS, IGNORED_REGION
-from detcli.datasets.discovery.folder import Folder
+from detcli.datasets.discovery.folder import DatasetFolder
 from detcli.datasets.formats.pairing import Pair, by_folder, pair_up, read_pairs
 from detcli.datasets.formats.shapes import merged, warn_of_skipped
-from detcli.datasets.formats.writer import Labelled, Writer, number
+from detcli.datasets.formats.writer import Annotation, DatasetWriter, number
 from detcli.datasets.records import (
     Box,
     ImageRecord,
@@ -29,15 +29,17 @@ from detcli.datasets.records import (
 )
 from detcli.errors import FileError, listing
 from detcli.io.text import read_json, read_lines
-from detcli.media.images import encode_image, opened
+from detcli.media.images import encode_image, open_image
 from detcli.structures.masks import Bitmap, Polygons
 
 
-def find(folder: Folder) -> list[Path]:
+def find(folder: DatasetFolder) -> list[Path]:
     return folder.label_files(".json", r'"(shapes|imageData)"\s*:', or_beside_image=True)
 
 
-def splits(folder: Folder, files: list[Path], config: DataConfig, problems: Problems) -> Splits:
+def splits(
+    folder: DatasetFolder, files: list[Path], config: DataConfig, problems: Problems
+) -> Splits:
     read = partial(_read_file, config=config, problems=problems)
 
     def read_split(pairs: list[Pair]) -> Labels:
@@ -54,7 +56,7 @@ def splits(folder: Folder, files: list[Path], config: DataConfig, problems: Prob
     return {name: partial(read_split, pairs) for name, pairs in groups.items()}
 
 
-def _declared_classes(folder: Folder) -> list[str]:
+def _declared_classes(folder: DatasetFolder) -> list[str]:
     """The list that LabelMe takes as `--labels`."""
     file = folder.root / "labels.txt"
     return [name for name in read_lines(file) if name != "_background_"] if file.is_file() else []
@@ -103,7 +105,7 @@ def _read_shape(shape: dict[str, Any], file: Path, config: DataConfig) -> Object
             radius = math.dist(centre, on_rim)
             return ObjectRecord(name, mask=[ellipse(*centre, radius, radius)])
         case "mask":
-            with opened(base64.b64decode(shape["mask"]), file, config.max_pixels) as image:
+            with open_image(base64.b64decode(shape["mask"]), file, config.max_pixels) as image:
                 pixels = np.asarray(image.convert("L")) > 0
             corner = np.clip(_box_of(points)[:2], -(2**30), 2**30).tolist()
             left, top = map(round, corner)
@@ -116,7 +118,7 @@ def _box_of(points: list[tuple[float, float]]) -> Box:
     return np.min(xs), np.min(ys), np.max(xs), np.max(ys)
 
 
-class LabelMeWriter(Writer):
+class LabelMeWriter(DatasetWriter):
     """SPLIT/ with a JSON file beside each image."""
 
     FILES = ("*/", "*/*.json", "labels.txt")
@@ -126,7 +128,7 @@ class LabelMeWriter(Writer):
         return self.folder / split
 
     def write_labels(
-        self, split: str, image: Path, size: tuple[int, int], objects: list[Labelled]
+        self, split: str, image: Path, size: tuple[int, int], objects: list[Annotation]
     ) -> None:
         shapes = []
         for index, entry in enumerate(objects):
@@ -157,7 +159,7 @@ class LabelMeWriter(Writer):
         )
 
 
-def _shapes_of(entry: Labelled) -> list[dict[str, Any]]:
+def _shapes_of(entry: Annotation) -> list[dict[str, Any]]:
     def shape(kind: str, values: Any) -> dict[str, Any]:
         points = [[number(x), number(y)] for x, y in np.reshape(values, (-1, 2))]
         return {"shape_type": kind, "points": points}

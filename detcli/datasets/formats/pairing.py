@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from detcli.datasets.checks.problems import Problems
-from detcli.datasets.discovery.folder import Folder, is_image
+from detcli.datasets.discovery.folder import DatasetFolder, is_image
 from detcli.datasets.discovery.image_lookup import parts_of, stem_of
 from detcli.datasets.records import ImageRecord
 from detcli.datasets.splits.names import UNSPLIT, role_of, split_in
@@ -22,7 +22,7 @@ class Pair(NamedTuple):
     image: str | None
 
 
-def pair_up(folder: Folder, label_files: Iterable[Path]) -> list[Pair]:
+def pair_up(folder: DatasetFolder, label_files: Iterable[Path]) -> list[Pair]:
     """Each label file with the image of its name, then the images beside those with no label."""
     pairs = []
     for file in label_files:
@@ -37,14 +37,14 @@ def pair_up(folder: Folder, label_files: Iterable[Path]) -> list[Pair]:
     return with_unlabelled(folder, pairs)
 
 
-def with_unlabelled(folder: Folder, pairs: list[Pair]) -> list[Pair]:
+def with_unlabelled(folder: DatasetFolder, pairs: list[Pair]) -> list[Pair]:
     labelled = {image for _, image in pairs if image}
     places = {Path(image).parent for image in labelled}
     unlabelled = (image for image in folder.images if image not in labelled)
     return pairs + [Pair(None, image) for image in unlabelled if Path(image).parent in places]
 
 
-def by_folder(folder: Folder, pairs: Iterable[Pair]) -> dict[str, list[Pair]]:
+def by_folder(folder: DatasetFolder, pairs: Iterable[Pair]) -> dict[str, list[Pair]]:
     """Split by the names of the folders that the files lie in."""
     splits = defaultdict(list)
     for pair in pairs:
@@ -54,7 +54,10 @@ def by_folder(folder: Folder, pairs: Iterable[Pair]) -> dict[str, list[Pair]]:
 
 
 def read_pairs(
-    folder: Folder, pairs: list[Pair], read: Callable[[Path], ImageRecord], problems: Problems
+    folder: DatasetFolder,
+    pairs: list[Pair],
+    read: Callable[[Path], ImageRecord],
+    problems: Problems,
 ) -> list[ImageRecord]:
     """Parse the label files. An image that has none gets a record with no objects."""
     records: dict[str, ImageRecord] = {}
@@ -93,7 +96,7 @@ def warn_of_unlisted(pairs: list[Pair], splits: dict[str, list[Pair]], problems:
 
 
 def by_lists(
-    folder: Folder, pairs: list[Pair], task: str, problems: Problems
+    folder: DatasetFolder, pairs: list[Pair], task: str, problems: Problems
 ) -> dict[str, list[Pair]]:
     """Split by VOC's lists of names, in ImageSets/TASK. With no lists there are no splits."""
     lists = [

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from detcli.datasets.checks.problems import Problems
-from detcli.datasets.discovery.folder import Folder
+from detcli.datasets.discovery.folder import DatasetFolder
 from detcli.datasets.discovery.image_lookup import parts_of
 from detcli.datasets.records import ImageRecord, Labels, Splits
 from detcli.datasets.splits.names import UNSPLIT, split_in
@@ -17,7 +17,7 @@ HEAD_BYTES = 1 << 16
 
 
 def splits_of(
-    folder: Folder,
+    folder: DatasetFolder,
     files: list[Path],
     read: Callable[[Path], Iterable[ImageRecord]],
     problems: Problems,

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from detcli.datasets.discovery.folder import Folder
+from detcli.datasets.discovery.folder import DatasetFolder
 
 
 class Foreign(NamedTuple):
@@ -14,7 +14,7 @@ class Foreign(NamedTuple):
     pattern: str
     remedy: str
 
-    def find(self, folder: Folder) -> list[Path]:
+    def find(self, folder: DatasetFolder) -> list[Path]:
         return folder.label_files(self.suffix, self.pattern, within=1 << 14)
 
 

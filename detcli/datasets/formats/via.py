@@ -9,7 +9,7 @@ from typing import Any
 
 from detcli.config.data import DataConfig
 from detcli.datasets.checks.problems import MALFORMED, Problems, malformed
-from detcli.datasets.discovery.folder import Folder
+from detcli.datasets.discovery.folder import DatasetFolder
 from detcli.datasets.formats.shapes import warn_of_skipped
 from detcli.datasets.formats.split_grouping import splits_of
 from detcli.datasets.records import UNNAMED_CLASS, ImageRecord, ObjectRecord, Splits, ellipse
@@ -20,12 +20,14 @@ from detcli.io.text import read_json
 _CLASS_WORDS = ("class", "label", "category", "name", "type", "object", "species")
 
 
-def find(folder: Folder) -> list[Path]:
+def find(folder: DatasetFolder) -> list[Path]:
     keys = r'"(shape_attributes|file_attributes|_via_img_metadata|base64_img_data)"\s*:'
     return folder.label_files(".json", rf"(?s)\A\s*[{{\[].*?{keys}", within=1 << 14)
 
 
-def splits(folder: Folder, files: list[Path], config: DataConfig, problems: Problems) -> Splits:
+def splits(
+    folder: DatasetFolder, files: list[Path], config: DataConfig, problems: Problems
+) -> Splits:
     return splits_of(folder, files, partial(_read_file, problems=problems), problems)
 
 

@@ -11,10 +11,10 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from detcli.config.data import DataConfig
 from detcli.datasets.checks.problems import Problems
 from detcli.datasets.dataset import ANY_CLASS
-from detcli.datasets.discovery.folder import Folder
+from detcli.datasets.discovery.folder import DatasetFolder
 from detcli.datasets.formats.pairing import Pair, by_folder, by_lists, pair_up, read_pairs
 from detcli.datasets.formats.voc_masks import VocMasks
-from detcli.datasets.formats.writer import Destination, Labelled, Writer, number, plain
+from detcli.datasets.formats.writer import Annotation, DatasetWriter, Destination, number, plain
 from detcli.datasets.records import (
     ImageRecord,
     Labels,
@@ -28,11 +28,13 @@ from detcli.errors import FileError
 from detcli.io.text import read_lines, read_xml
 
 
-def find(folder: Folder) -> list[Path]:
+def find(folder: DatasetFolder) -> list[Path]:
     return folder.label_files(".xml", r"<(!DOCTYPE\s+)?annotation[\s>/\[]", or_beside_image=True)
 
 
-def splits(folder: Folder, files: list[Path], config: DataConfig, problems: Problems) -> Splits:
+def splits(
+    folder: DatasetFolder, files: list[Path], config: DataConfig, problems: Problems
+) -> Splits:
     masks = VocMasks.find(folder, config, problems)
     pairs = pair_up(folder, files)
     groups = by_lists(folder, pairs, "main", problems)
@@ -49,7 +51,7 @@ def splits(folder: Folder, files: list[Path], config: DataConfig, problems: Prob
     return {name: partial(read_split, group) for name, group in groups.items()}
 
 
-def _declared_classes(folder: Folder) -> list[str]:
+def _declared_classes(folder: DatasetFolder) -> list[str]:
     """CVAT lists them in labelmap.txt, as `name:colour:parts:actions`."""
     files = [file for file in folder.files(".txt") if file.name == "labelmap.txt"]
     lines = [line for file in files for line in read_lines(file) if not line.startswith("#")]
@@ -99,7 +101,7 @@ def _required(element: Element, tag: str) -> str:
     raise KeyError(tag)
 
 
-class VocWriter(Writer):
+class VocWriter(DatasetWriter):
     """JPEGImages/, Annotations/ and ImageSets/Main/."""
 
     FILES = ("JPEGImages/", "Annotations/*.xml", "ImageSets/Main/*.txt", "labelmap.txt")
@@ -113,7 +115,7 @@ class VocWriter(Writer):
         return self.folder / "JPEGImages"
 
     def write_labels(
-        self, split: str, image: Path, size: tuple[int, int], objects: list[Labelled]
+        self, split: str, image: Path, size: tuple[int, int], objects: list[Annotation]
     ) -> None:
         root = Element("annotation")
         _add_tags(root, filename=image.name)

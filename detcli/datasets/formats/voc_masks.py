@@ -6,7 +6,7 @@ import numpy as np
 
 from detcli.config.data import DataConfig
 from detcli.datasets.checks.problems import Problems
-from detcli.datasets.discovery.folder import Folder
+from detcli.datasets.discovery.folder import DatasetFolder
 from detcli.datasets.formats.masks import layout
 from detcli.datasets.formats.masks.reader import MaskSet
 from detcli.datasets.records import ImageRecord, ObjectRecord
@@ -27,7 +27,7 @@ class VocMasks:
         self._by_image = {files[0].image: files for files in masks.groups}
 
     @classmethod
-    def find(cls, folder: Folder, config: DataConfig, problems: Problems) -> Self | None:
+    def find(cls, folder: DatasetFolder, config: DataConfig, problems: Problems) -> Self | None:
         """None unless objects have masks of their own. Those of classes alone do not fit boxes."""
         if not any("SegmentationObject" in name for name in folder.file_names(".png")):
             return None

@@ -31,7 +31,7 @@ class Destination(Protocol):
     def open_text(self, name: str | Path) -> TextIO: ...
 
 
-class Labelled(NamedTuple):
+class Annotation(NamedTuple):
     """One object, as a writer takes it. `box` is x1, y1, x2, y2."""
 
     label: int
@@ -43,7 +43,7 @@ class Labelled(NamedTuple):
     outlined_by: str | None = None  # the model that drew its mask
 
 
-class Writer(ABC):
+class DatasetWriter(ABC):
     """Writes a dataset into `subfolder` of an output.
 
     `losses` counts the objects for each thing that the format cannot hold.
@@ -68,7 +68,7 @@ class Writer(ABC):
         split: str,
         source: Path,
         size: tuple[int, int],
-        objects: list[Labelled],
+        objects: list[Annotation],
         pixels: Pixels | None = None,
     ) -> None:
         """Copy the image at `source` or, where a copy would not do, save its `pixels`."""
@@ -84,7 +84,7 @@ class Writer(ABC):
     def name_of(self, label: int) -> str:
         return IGNORED_REGION if label == ANY_CLASS else self.written_classes[label]
 
-    def note_lost_details(self, entry: Labelled) -> None:
+    def note_lost_details(self, entry: Annotation) -> None:
         """For a format that has no `difficult`, and takes an object's box from its mask."""
         self.losses["the flag `difficult`"] += entry.difficult
         differs = entry.mask is not None and np.abs(entry.mask.box() - entry.box).max() > 1
@@ -95,7 +95,7 @@ class Writer(ABC):
 
     @abstractmethod
     def write_labels(
-        self, split: str, image: Path, size: tuple[int, int], objects: list[Labelled]
+        self, split: str, image: Path, size: tuple[int, int], objects: list[Annotation]
     ) -> None: ...
 
     @abstractmethod

@@ -10,9 +10,9 @@ import yaml
 
 from detcli.config.data import DataConfig
 from detcli.datasets.checks.problems import Problems
-from detcli.datasets.discovery.folder import Folder
+from detcli.datasets.discovery.folder import DatasetFolder
 from detcli.datasets.formats.pairing import Pair, read_pairs
-from detcli.datasets.formats.writer import Destination, Labelled, Writer
+from detcli.datasets.formats.writer import Annotation, DatasetWriter, Destination
 from detcli.datasets.formats.yolo_layout import STAND_INS, Layout, descriptions, label_files
 from detcli.datasets.formats.yolo_rows import Row, extras_in, may_be_keypoints, numbers_in, read_row
 from detcli.datasets.records import ImageRecord, Labels, Splits
@@ -24,14 +24,16 @@ from detcli.structures import rle
 from detcli.structures.masks import Bitmap, Polygons
 
 
-def find(folder: Folder) -> list[Path]:
+def find(folder: DatasetFolder) -> list[Path]:
     return label_files(folder) or descriptions(folder)
 
 
-def splits(folder: Folder, files: list[Path], config: DataConfig, problems: Problems) -> Splits:
+def splits(
+    folder: DatasetFolder, files: list[Path], config: DataConfig, problems: Problems
+) -> Splits:
     layout = Layout(folder, config, problems)
 
-    def read_split(home: Folder, pairs: list[Pair]) -> Labels:
+    def read_split(home: DatasetFolder, pairs: list[Pair]) -> Labels:
         names = layout.names_for(next((file for file, _ in pairs if file), home.root))
         rows: dict[Path, dict[int, Row]] = {}
         for file in tracked([file for file, _ in pairs if file], "Reading labels", len(pairs)):
@@ -106,7 +108,7 @@ def _naming_line(file: Path, number: int) -> Iterator[None]:
         raise FileError(file, f"line {number}: {error}. Correct it.", "malformed-labels") from error
 
 
-class YoloWriter(Writer):
+class YoloWriter(DatasetWriter):
     """images/SPLIT/, labels/SPLIT/ and data.yaml."""
 
     FILES = ("images/*/", "labels/*/*.txt", "data.yaml")
@@ -119,7 +121,7 @@ class YoloWriter(Writer):
         return self.folder / "images" / split
 
     def write_labels(
-        self, split: str, image: Path, size: tuple[int, int], objects: list[Labelled]
+        self, split: str, image: Path, size: tuple[int, int], objects: list[Annotation]
     ) -> None:
         self._splits["val" if role_of(split) == "val" else split] = f"images/{split}"
         rows = []
@@ -134,7 +136,7 @@ class YoloWriter(Writer):
             )
         self.output.write(self.folder / "labels" / split / f"{image.stem}.txt", "".join(rows))
 
-    def _points(self, entry: Labelled, size: tuple[int, int]) -> np.ndarray:
+    def _points(self, entry: Annotation, size: tuple[int, int]) -> np.ndarray:
         mask = entry.mask
         if isinstance(mask, Polygons) and len(mask.rings) == 1:
             return mask.rings[0]

@@ -7,7 +7,7 @@ from typing import Any
 
 from detcli.config.data import DataConfig
 from detcli.datasets.checks.problems import MALFORMED, Problems, malformed
-from detcli.datasets.discovery.folder import Folder, is_image
+from detcli.datasets.discovery.folder import DatasetFolder, is_image
 from detcli.datasets.discovery.image_lookup import stem_of
 from detcli.datasets.formats.pairing import Pair, by_folder, pair_up, warn_of_unlisted
 from detcli.datasets.splits.names import role_of, split_in
@@ -21,14 +21,14 @@ _FIRST_ROW = r"\A(?:\s*+#.*+)*+\s*+\d[\d.]*(?:[ \t,;]+(?:[-+]?[\d.][\d.eE+-]*|na
 _NAME_FILES = re.compile(r".*\.names|classes\.txt|labels\.txt|_darknet\.labels", re.IGNORECASE)
 
 
-def descriptions(folder: Folder) -> list[Path]:
+def descriptions(folder: DatasetFolder) -> list[Path]:
     names = r"""(?:\A|[\r\n])[ \t]*["']?names["']?\s*[:=]"""
     return [
         file for suffix in (".yaml", ".yml", ".data") for file in folder.label_files(suffix, names)
     ]
 
 
-def label_files(folder: Folder) -> list[Path]:
+def label_files(folder: DatasetFolder) -> list[Path]:
     files = folder.label_files(".txt", _FIRST_ROW, or_beside_image=True)
     return [file for file in files if not _NAME_FILES.fullmatch(file.name)]
 
@@ -36,9 +36,11 @@ def label_files(folder: Folder) -> list[Path]:
 class Layout:
     """Finds a YOLO dataset's class names, and which images belong to which split."""
 
-    def __init__(self, folder: Folder, config: DataConfig, problems: Problems) -> None:
+    def __init__(self, folder: DatasetFolder, config: DataConfig, problems: Problems) -> None:
         self._problems = problems
-        self._folder = folder if folder.path.is_dir() else Folder(folder.root, folder.image_root)
+        self._folder = (
+            folder if folder.path.is_dir() else DatasetFolder(folder.root, folder.image_root)
+        )
         self._folder.claimed = folder.claimed
         self._description: dict[str, Any] = {}
         self._file = folder.path
@@ -80,7 +82,7 @@ class Layout:
         notes = nearest[0].with_name("notes.json") if nearest else self._folder.root / "notes.json"
         return _names_in_notes(notes, names) if notes.is_file() else names
 
-    def splits(self) -> dict[str, tuple[Folder, list[Pair]]]:
+    def splits(self) -> dict[str, tuple[DatasetFolder, list[Pair]]]:
         """For each split, the folder that holds it and its files."""
         folder, places = self._folder, self._declared_places()
         homes = {folder.root: (folder, pair_up(folder, label_files(folder)))}
@@ -92,7 +94,7 @@ class Layout:
         for name, entries in places.items():
             root = _home_of(entries[0], folder.root)
             if root not in homes:
-                other = Folder(root, folder.image_root)
+                other = DatasetFolder(root, folder.image_root)
                 homes[root] = (other, pair_up(other, label_files(other)))
             splits[name] = (homes[root][0], self._pairs_at(name, entries, *homes[root]))
         warn_of_unlisted(
@@ -132,7 +134,7 @@ class Layout:
         return next((Path(os.path.normpath(c)) for c in candidates if os.path.exists(c)), None)
 
     def _pairs_at(
-        self, split: str, places: list[Path], folder: Folder, pairs: list[Pair]
+        self, split: str, places: list[Path], folder: DatasetFolder, pairs: list[Pair]
     ) -> list[Pair]:
         labels: dict[str | None, list[Pair]] = {}
         for pair in pairs:

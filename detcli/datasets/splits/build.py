@@ -4,10 +4,10 @@ import logging
 from typing import NamedTuple
 
 from detcli.config.data import DataConfig
-from detcli.datasets.checks.consistency import check_across, check_class_map
+from detcli.datasets.checks.consistency import check_across_splits, check_class_map
 from detcli.datasets.checks.images import ImageUse
 from detcli.datasets.checks.problems import Problems
-from detcli.datasets.dataset import Dataset, concatenated
+from detcli.datasets.dataset import Dataset, concat_datasets
 from detcli.datasets.merging import JoinedReader
 from detcli.datasets.reader import DatasetReader
 from detcli.datasets.splits import names as split_names
@@ -38,7 +38,7 @@ def training_sets(config: DataConfig) -> TrainingSets:
         check_class_map(source.written_names, config, source.path, problems)
         if val is not None:
             names = (train_split, val_split) if val_split != train_split else ("train", "val")
-            check_across({names[0]: train, str(names[1]): val}, source.path, problems)
+            check_across_splits({names[0]: train, str(names[1]): val}, source.path, problems)
     problems.report()
     if val is None:
         train, val = hold_out(train, config, source.path)
@@ -112,7 +112,7 @@ def whole_set(config: DataConfig, split: str | None) -> Dataset:
     )
     parts = [source.read(name) for name in names]
     problems.report()
-    return concatenated(parts)
+    return concat_datasets(parts)
 
 
 def training_split(source: Reader, config: DataConfig) -> str:

@@ -15,8 +15,8 @@ from detcli.datasets.discovery.folder import is_image, walk
 from detcli.errors import FileError, UsageError, listing
 from detcli.io.paths import UniqueNames
 from detcli.media.images import ValueRange, read_image, warn_of_pages
-from detcli.media.streams import is_live, public_name, read_live
-from detcli.media.video import Excerpt, VideoFrame, is_video, read_video
+from detcli.media.streams import is_live, read_live, redact_url
+from detcli.media.video import FrameRange, VideoFrame, is_video, read_video
 from detcli.results.sinks.writers import Frame
 from detcli.runtime.prefetch import prefetched, read_ahead
 
@@ -63,7 +63,7 @@ def _live_source(lines: list[str]) -> LiveSource | None:
     for line in filter(is_live, lines):
         if os.path.isfile(line) or os.path.isdir(line):
             continue
-        if is_image(name := public_name(line)):
+        if is_image(name := redact_url(line)):
             raise UsageError(f"{name} is a photo on a server. Download it, and name the file.")
         if len(lines) > 1:
             raise UsageError(f"{name} may have no end, so it needs a command of its own.")
@@ -104,7 +104,7 @@ def frames_of(
     max_pixels: int,
     value_range: ValueRange,
     threads: int,
-    wanted: Excerpt,
+    wanted: FrameRange,
 ) -> Generator[Frame | FileError]:
     """Each frame, or what is wrong with its file. Images are decoded in so many threads."""
 
@@ -134,12 +134,12 @@ def frames_of(
 
 
 def live_frames(
-    source: LiveSource, max_pixels: int, wanted: Excerpt, stop: Event
+    source: LiveSource, max_pixels: int, wanted: FrameRange, stop: Event
 ) -> Generator[Frame | FileError]:
     """The newest frame each time that one is asked for, or at the end what went wrong."""
     try:
         for frame in read_live(source.word, max_pixels, wanted, stop):
-            yield _as_frame(frame, public_name(source.word), source.name, frame.share)
+            yield _as_frame(frame, redact_url(source.word), source.name, frame.share)
     except FileError as error:
         yield error
 

@@ -15,8 +15,8 @@ from detcli.errors import UsageError
 from detcli.inference.sources.files import media_in
 from detcli.media import images
 from detcli.media.images import Pixels, ValueRange
-from detcli.media.streams import public_name
-from detcli.media.video import Excerpt, is_video, read_video
+from detcli.media.streams import redact_url
+from detcli.media.video import FrameRange, is_video, read_video
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -73,7 +73,7 @@ def many_images(items: Any, value_range: ValueRange) -> Iterator[Given]:
             raise UsageError(f"Found no images or videos in {item}. Check the path.")
         for file in files:
             if is_video(os.fspath(file)) and not _is_url(file):
-                for frame in read_video(Path(file), MAX_PIXELS, Excerpt()):
+                for frame in read_video(Path(file), MAX_PIXELS, FrameRange()):
                     yield Given(frame.pixels, os.fspath(file), frame.number, frame.seconds)
             else:
                 yield one_image(file, value_range)
@@ -106,7 +106,7 @@ def _is_url(path: PathLike) -> bool:
 def _from_path(path: PathLike, value_range: ValueRange) -> Pixels:
     if _is_url(path):
         raise UsageError(
-            f"{public_name(os.fspath(path))} is a URL. Download the image and pass its bytes, or "
+            f"{redact_url(os.fspath(path))} is a URL. Download the image and pass its bytes, or "
             "give a stream to `detcli predict`."
         )
     if os.path.isdir(path) or (is_video(os.fspath(path)) and os.path.isfile(path)):

@@ -8,9 +8,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from detcli.datasets.convert import WRITERS, finish
+from detcli.datasets.convert import close_writer
+from detcli.datasets.formats.registry import WRITERS
 from detcli.datasets.formats.voc import VocWriter
-from detcli.datasets.formats.writer import Labelled
+from detcli.datasets.formats.writer import Annotation
 from detcli.datasets.splits.names import UNSPLIT
 from detcli.media.images import Pixels
 from detcli.media.video import Playback
@@ -103,19 +104,19 @@ class AsDataset(Sink):
             name = Path(f"{frame.name.name}-{frame.number:06}.png")
             self._writer.add(UNSPLIT, name, size, objects, frame.pixels)
 
-    def _labelled(self, found: Objects, row: int) -> Labelled:
+    def _labelled(self, found: Objects, row: int) -> Annotation:
         label = int(found.labels[row])
         if found.masks is None or not (area := rle.area(found.masks[row])):
-            return Labelled(label, found.boxes[row].tolist())
+            return Annotation(label, found.boxes[row].tolist())
         bitmap = Bitmap.from_rle(found.masks[row])
         if self._as_polygons:
             polygons = Polygons(simplified(bitmap))
-            return Labelled(label, polygons.box().tolist(), polygons, area=area)
+            return Annotation(label, polygons.box().tolist(), polygons, area=area)
         self._has_bitmaps = True
-        return Labelled(label, bitmap.box().tolist(), bitmap, area=area)
+        return Annotation(label, bitmap.box().tolist(), bitmap, area=area)
 
     def close(self) -> None:
-        finish(self._writer)
+        close_writer(self._writer)
         if self._has_bitmaps and not isinstance(self._writer, VocWriter):
             log.info(
                 "The dataset's masks follow every pixel. To drag their corners, pass --polygons."

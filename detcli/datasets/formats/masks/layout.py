@@ -10,7 +10,7 @@ import numpy as np
 
 from detcli.config.data import MAX_PIXELS
 from detcli.datasets.checks.problems import Problems
-from detcli.datasets.discovery.folder import Folder
+from detcli.datasets.discovery.folder import DatasetFolder
 from detcli.datasets.discovery.image_lookup import MASK_FOLDER, parts_of, stem_of
 from detcli.datasets.formats.masks.values import read_mask_image
 from detcli.datasets.splits.names import role_of
@@ -44,7 +44,7 @@ class MaskFile(NamedTuple):
     layer: Layer | None  # A set may have a mask of each, as VOC does.
 
 
-def find(folder: Folder) -> list[Path]:
+def find(folder: DatasetFolder) -> list[Path]:
     """The masks, provided that some photos are left."""
     if not folder.path.is_dir():
         return []
@@ -93,7 +93,7 @@ def _png_twins(images: list[str]) -> set[str]:
     return set(twins) if np.sort(counts)[-4:].sum() > 0.8 * values.size else set()
 
 
-def described(folder: Folder, files: list[Path], problems: Problems) -> list[MaskFile]:
+def described(folder: DatasetFolder, files: list[Path], problems: Problems) -> list[MaskFile]:
     """`folder` must by now have left the masks out of its images."""
     stems = set(map(stem_of, folder.images))
     uses = Counter(map(_core, stems))
@@ -111,7 +111,7 @@ def _core(stem: str) -> str:
     return "_".join(_WORD.findall(_ROLE.sub(" ", stem)))
 
 
-def _photo_stem(folder: Folder, file: Path, by_core: dict[str, str]) -> tuple[str, bool]:
+def _photo_stem(folder: DatasetFolder, file: Path, by_core: dict[str, str]) -> tuple[str, bool]:
     """The stem of a mask's photo, and whether the mask is in a folder of that name."""
     stem, folders = stem_of(file), [parts_of(name)[0] for name in folder.folders_of(file)]
     for name in reversed(folders):
@@ -127,7 +127,9 @@ def _photo_stem(folder: Folder, file: Path, by_core: dict[str, str]) -> tuple[st
     return stem, False
 
 
-def _describe(folder: Folder, file: Path, image: str | None, in_own_folder: bool) -> MaskFile:
+def _describe(
+    folder: DatasetFolder, file: Path, image: str | None, in_own_folder: bool
+) -> MaskFile:
     photo_folders = set(folder.folders_of(image)) if image else set()
     photo_stem = stem_of(image or file)
     folders = [

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from detcli.datasets.checks.problems import MALFORMED, malformed
-from detcli.datasets.discovery.folder import Folder
+from detcli.datasets.discovery.folder import DatasetFolder
 from detcli.datasets.formats.masks.values import value_of
 from detcli.errors import FileError
 from detcli.io.text import class_name, read_json, read_lines, read_yaml
@@ -48,7 +48,7 @@ class Legend(NamedTuple):
         return next(by_colour, None) or next(by_number, None)
 
 
-def read_legend(folder: Folder) -> Legend:
+def read_legend(folder: DatasetFolder) -> Legend:
     """From the topmost such file. One with colours or numbers says more than a bare list."""
     files = [
         file

@@ -10,7 +10,7 @@ import numpy as np
 
 from detcli.config.data import DataConfig
 from detcli.datasets.checks.problems import Problems
-from detcli.datasets.discovery.folder import Folder
+from detcli.datasets.discovery.folder import DatasetFolder
 from detcli.datasets.formats.masks import layout
 from detcli.datasets.formats.masks import values as decoding
 from detcli.datasets.formats.masks.kinds import MEANINGS, Kind, Scheme, Survey, survey
@@ -28,7 +28,9 @@ log = logging.getLogger(__name__)
 find = layout.find
 
 
-def splits(folder: Folder, files: list[Path], config: DataConfig, problems: Problems) -> Splits:
+def splits(
+    folder: DatasetFolder, files: list[Path], config: DataConfig, problems: Problems
+) -> Splits:
     masks = MaskSet(folder, files, config, problems)
     pairs = with_unlabelled(folder, [Pair(own[0].path, own[0].image) for own in masks.groups])
     groups = by_lists(folder, pairs, "segmentation", problems) or by_folder(folder, pairs)
@@ -46,7 +48,7 @@ class MaskSet:
     """A dataset's masks. `groups` has the files of each photo. They are surveyed on first use."""
 
     def __init__(
-        self, folder: Folder, files: list[Path], config: DataConfig, problems: Problems
+        self, folder: DatasetFolder, files: list[Path], config: DataConfig, problems: Problems
     ) -> None:
         self._folder, self._config, self._problems = folder, config, problems
         folder.leave_out({*map(str, files), *filter(layout.is_by_product, folder.images)})

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from detcli.media.images import image_bytes, opened
+from detcli.media.images import image_bytes, open_image
 from detcli.structures.masks import Bitmap
 
 # A grey pixel's value is its level, and a coloured one's is this plus its 24 bits.
@@ -35,7 +35,7 @@ class MaskImage(NamedTuple):
 
 
 def read_mask_image(file: Path, max_pixels: int) -> MaskImage:
-    with opened(image_bytes(file), file, max_pixels) as image:
+    with open_image(image_bytes(file), file, max_pixels) as image:
         if image.mode == "P":
             return _from_palette(image)
         if image.mode.startswith(("I", "F")) or image.mode == "L":
