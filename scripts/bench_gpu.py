@@ -17,7 +17,7 @@ import torch
 from bench_ops import GPU_AIM
 from timing import in_turns
 
-from detcli.inference.load_pipeline import open_pipeline
+from detcli.inference.load_pipeline import load_pipeline
 from detcli.inference.pipeline import ImageResult
 from detcli.media.images import read_image
 
@@ -49,7 +49,7 @@ def prediction(setup: step.Setup, batches: int) -> tuple[Work, Work]:
     peer_model = predict_torchvision.load_model(setup.size, setup.regions).eval().to(device)
     settings = {"predict.score": 0.05, "predict.batch_size": setup.batch_size} | setup.settings
     pipelines = {
-        half: open_pipeline(
+        half: load_pipeline(
             Path("model.safetensors"),
             str(device),
             settings | {"predict.precision": "float16" if half else "float32"},

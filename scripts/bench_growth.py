@@ -19,8 +19,8 @@ from PIL import Image
 from detcli.cli.main import run
 from detcli.io.paths import UniqueNames
 from detcli.outputs.folder import OutputFolder
+from detcli.results.sinks.csv_tables import CsvSink
 from detcli.results.sinks.pictures import Pictures
-from detcli.results.sinks.spreadsheets import Spreadsheets
 from detcli.results.sinks.writers import Frame
 from detcli.structures.instances import Instances, object_array
 from detcli.structures.masks import Polygons
@@ -92,7 +92,7 @@ def mask_outputs(count: int) -> Work:
     (folder := OutputFolder(Path("out"), "predict")).start()
 
     def work() -> None:
-        for output in (Spreadsheets(folder, ["disc"]), Pictures(folder, ["disc"])):
+        for output in (CsvSink(folder, ["disc"]), Pictures(folder, ["disc"])):
             output.add(frame, found)
             output.close()
 

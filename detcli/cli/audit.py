@@ -34,7 +34,7 @@ def audit(
     from detcli.config.loader import data_settings
     from detcli.datasets.splits.build import whole_set
     from detcli.evaluation.scoring import check_classes
-    from detcli.inference.load_pipeline import open_pipeline
+    from detcli.inference.load_pipeline import load_pipeline
     from detcli.inference.locate_model import locate_model
     from detcli.inference.predict_dataset import predict_dataset
     from detcli.labelling import findings as files
@@ -46,7 +46,7 @@ def audit(
     folder = claim_folder(out, "audit", files.FILES, Inputs.of_data(config, file), force)
     dataset = whole_set(config, split)
     keep_freed_memory()
-    pipeline = open_pipeline(file, device, settings)
+    pipeline = load_pipeline(file, device, settings)
     card = pipeline.card
     check_classes(dataset, card.classes)
     findings = audit(dataset, predict_dataset(pipeline, dataset, range(len(dataset))), card.classes)

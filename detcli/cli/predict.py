@@ -141,7 +141,7 @@ def predict(
     from detcli.cli.predict_outputs import WantedOutputs
     from detcli.config.loader import data_settings
     from detcli.inference.job import run_job
-    from detcli.inference.load_pipeline import open_pipeline
+    from detcli.inference.load_pipeline import load_pipeline
     from detcli.inference.sources.files import LiveSource, find_sources, frames_of, live_frames
     from detcli.media.video import FrameRange
     from detcli.outputs.overwrite_guard import Inputs, claim_folder
@@ -193,7 +193,7 @@ def predict(
     folder = claim_folder(out, "predict", writes, inputs, force)
 
     keep_freed_memory()
-    pipeline = open_pipeline(model_file, device, settings)
+    pipeline = load_pipeline(model_file, device, settings)
     card = pipeline.card
     if crop_mask and not (card.model.may_learn_masks or card.predict.refine):
         raise UsageError("--crop-mask needs masks, and this model gives boxes. Add --refine.")

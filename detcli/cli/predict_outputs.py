@@ -11,8 +11,8 @@ from detcli.outputs.folder import OutputFolder
 from detcli.results.measurements import PixelSize
 from detcli.results.sinks.coco_results import CocoIds, CocoResults
 from detcli.results.sinks.crops import Crops, CropShape
+from detcli.results.sinks.csv_tables import CsvSink
 from detcli.results.sinks.pictures import Pictures, Style
-from detcli.results.sinks.spreadsheets import Spreadsheets
 from detcli.results.sinks.writers import AsDataset, PredictionLines, Sink
 
 
@@ -29,7 +29,7 @@ class WantedOutputs:
 
     def files(self, sources: Sequence[Source | LiveSource]) -> Iterator[str]:
         """What may be written, for `claim_folder`."""
-        yield from (PredictionLines.FILE, *Spreadsheets.FILES, Review.FILE)
+        yield from (PredictionLines.FILE, *CsvSink.FILES, Review.FILE)
         if self.pictures:
             yield from (Pictures.file_for(source.name, source.is_video) for source in sources)
         if self.crops:
@@ -49,7 +49,7 @@ class WantedOutputs:
         names = card.classes
         crops = Crops(folder, names, self.crops) if self.crops else None
         yield PredictionLines(folder, names)
-        yield Spreadsheets(folder, names, self.pixel_size, crops)
+        yield CsvSink(folder, names, self.pixel_size, crops)
         yield Review(folder, card.predict.thresholds(names))
         if self.pictures:
             yield Pictures(folder, names, self.pictures, overlay)

@@ -12,7 +12,7 @@ import psutil
 from detcli.config.loader import Settings
 from detcli.datasets.dataset import Dataset
 from detcli.evaluation.evaluate import match_pipeline
-from detcli.inference.load_pipeline import open_pipeline
+from detcli.inference.load_pipeline import load_pipeline
 from detcli.inference.pipeline import ImageFault, Pipeline
 from detcli.media.images import Pixels
 from detcli.media.sample_image import sample_image
@@ -27,7 +27,7 @@ _SECONDS, _FEWEST_IMAGES, _MOST_IMAGES = 3.0, 5, 200
 
 def benchmark(file: Path, device: str, settings: Settings, data: Dataset | None) -> dict[str, Any]:
     """One entry of `detcli bench --json`. Its memory is the whole process's, so start a new one."""
-    pipeline = open_pipeline(file, device, settings)
+    pipeline = load_pipeline(file, device, settings)
     photos = _photos(pipeline, data) if data else [sample_image(*MADE_UP_SIZE)]
     # The first image of each size is slow, since the runtime prepares for it.
     for photo in {photo.shape: photo for photo in photos}.values():

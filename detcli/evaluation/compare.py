@@ -16,7 +16,7 @@ from detcli.evaluation.bootstrap import Interval, Resampled, interval, resampled
 from detcli.evaluation.coco import Figures, Kind
 from detcli.evaluation.evaluate import match_pipeline
 from detcli.evaluation.scoring import warn_if_trained_on
-from detcli.inference.load_pipeline import open_pipeline
+from detcli.inference.load_pipeline import load_pipeline
 from detcli.inference.pipeline import Pipeline
 
 log = logging.getLogger(__name__)
@@ -47,7 +47,7 @@ def score_all(
     files: Sequence[Path], split: str | None, device: str, settings: Settings
 ) -> list[Entrant]:
     truth = evaluation_set(data_settings(settings), split, as_in_training=False)
-    pipelines = [open_pipeline(file, device, settings) for file in files]
+    pipelines = [load_pipeline(file, device, settings) for file in files]
     truth = _unseen(truth, pipelines)
     entrants = []
     for file, pipeline in zip(files, pipelines, strict=True):

@@ -78,9 +78,9 @@ def match_model(
 ) -> Scored:
     """Run a model on a split, and match its detections to the labels."""
     # Imported here, so that scoring a file of predictions does without PyTorch.
-    from detcli.inference.load_pipeline import open_pipeline
+    from detcli.inference.load_pipeline import load_pipeline
 
-    pipeline = open_pipeline(file, device, settings)
+    pipeline = load_pipeline(file, device, settings)
     if data.config.path is None:
         raise UsageError(f"{file} is not in a run folder. Pass --data with a dataset to score on.")
     truth = evaluation_set(data.config, split, data.as_in_training)
@@ -89,9 +89,9 @@ def match_model(
 
 
 def match_pipeline(pipeline: "Pipeline", truth: Dataset) -> list[Evaluation]:
-    from detcli.inference.predict_dataset import cap_on, predict_dataset
+    from detcli.inference.predict_dataset import dataset_detection_cap, predict_dataset
 
-    classes, cap = pipeline.card.classes, cap_on(truth, pipeline)
+    classes, cap = pipeline.card.classes, dataset_detection_cap(truth, pipeline)
     check_comparable(truth, classes, cap, complete=True)
     found = predict_dataset(pipeline, truth, range(len(truth)))
     return match(truth, Predictions.of_images(found, classes), cap)

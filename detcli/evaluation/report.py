@@ -15,7 +15,7 @@ from detcli.evaluation.error_analysis import Analysis, error_costs
 from detcli.evaluation.html_page import data_url, write_page
 from detcli.media.images import Pixels
 from detcli.results.contact_sheet import resize_long_side
-from detcli.results.drawing import Colour, class_colour, draw_in
+from detcli.results.drawing import Colour, class_colour, draw_coloured
 from detcli.structures.instances import Instances, Objects
 
 _WORST_IMAGES, _PICTURE_SIDE = 8, 640
@@ -109,7 +109,7 @@ def _errors_drawn(analysis: Analysis, image: int) -> Pixels:
     def drawn(canvas: Pixels, objects: Objects, colour: Colour, has_captions: bool) -> Pixels:
         boxes = Instances(objects.boxes * np.tile(factors, 2), objects.labels, objects.scores)
         names = [classes[label] for label in objects.labels] if has_captions else []
-        return draw_in(canvas, boxes, [colour] * len(objects), names)
+        return draw_coloured(canvas, boxes, [colour] * len(objects), names)
 
     right = drawn(picture, found[is_own & analysis.is_correct], _RIGHT, has_captions=False)
     picture = (_PHOTO_LIGHT * picture + _RIGHT_LIGHT * right).astype(np.uint8)

@@ -14,7 +14,7 @@ from detcli.datasets.dataset import Dataset
 from detcli.inference.backends.onnx_runtime import ERRORS_ONLY, Arrays, open_onnx
 from detcli.runtime.progress import tracked
 from detcli.transforms.geometry import square_input
-from detcli.transforms.preprocess import preprocess, square_of
+from detcli.transforms.preprocess import crop_square, preprocess
 
 CALIBRATION_IMAGES = 64
 _LAYERS = ("Conv", "Gemm")
@@ -69,7 +69,7 @@ def _inputs(file: Path, images: Dataset, rows: list[int]) -> Iterator[Arrays]:
         pixels, own = images.pixels(row, value_range=input.value_range), input
         if side := options.tile_side:
             top, left = (max(length - side, 0) // 2 for length in pixels.shape[:2])
-            pixels, own = square_of(pixels, left, top, side, input), square_input(input)
+            pixels, own = crop_square(pixels, left, top, side, input), square_input(input)
         yield backend.inputs_for(preprocess(pixels, own), options)
 
 

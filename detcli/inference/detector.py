@@ -10,7 +10,7 @@ from PIL import Image
 
 from detcli.config.loader import Settings
 from detcli.errors import UsageError
-from detcli.inference.load_pipeline import open_pipeline
+from detcli.inference.load_pipeline import load_pipeline
 from detcli.inference.locate_model import locate_model
 from detcli.inference.pipeline import ImageFault, Pipeline
 from detcli.inference.sources.in_memory import Given, ImageLike, many_images, one_image
@@ -103,4 +103,4 @@ def load(
     `settings` are those of `--set`, such as `{"predict.tile": 640}`.
     """
     file = locate_model(model)
-    return Detector(open_pipeline(file, device, settings or {}))
+    return Detector(load_pipeline(file, device, settings or {}))

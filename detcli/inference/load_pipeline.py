@@ -11,7 +11,7 @@ from detcli.inference.pipeline import Pipeline
 from detcli.models.checkpoint.card import ModelCard
 
 
-def open_pipeline(file: Path, device: str, settings: Settings) -> Pipeline:
+def load_pipeline(file: Path, device: str, settings: Settings) -> Pipeline:
     """Load a model file, with the `model` and `predict` keys of `settings` laid over its own.
 
     PyTorch takes seconds to import, so it is imported only where a model needs it.
@@ -22,7 +22,7 @@ def open_pipeline(file: Path, device: str, settings: Settings) -> Pipeline:
     from detcli.models.devices import choose_device
     from detcli.models.hub.sam import SamSegmenter
 
-    return replace(pipeline, outliner=SamSegmenter(options.outline_model, choose_device(device)))
+    return replace(pipeline, segmenter=SamSegmenter(options.outline_model, choose_device(device)))
 
 
 def is_onnx(file: Path) -> bool:

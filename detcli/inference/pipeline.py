@@ -22,7 +22,7 @@ from detcli.models.checkpoint.card import ModelCard
 from detcli.runtime.prefetch import prefetched, read_ahead
 from detcli.structures.instances import Objects, object_array
 from detcli.transforms.geometry import square_input
-from detcli.transforms.preprocess import NetworkInput, preprocess, square_of
+from detcli.transforms.preprocess import NetworkInput, crop_square, preprocess
 
 if TYPE_CHECKING:
     from detcli.models.hub.sam import SamSegmenter
@@ -78,7 +78,7 @@ class Pipeline:
 
     backend: Backend
     card: ModelCard
-    outliner: "SamSegmenter | None" = None  # It gives the masks, in place of the model.
+    segmenter: "SamSegmenter | None" = None  # It gives the masks, in place of the model.
 
     def detect(self, pixels: Pixels, score: float | None = None) -> ImageResult:
         """`pixels` is (H, W, 3) of RGB. `score` replaces the model's threshold."""
@@ -155,7 +155,7 @@ class Pipeline:
             if tile is None:
                 return _View(image, preprocess(image.pixels, input))
             left, top, right, _ = tile.window
-            square = square_of(image.pixels, left, top, right - left, input)
+            square = crop_square(image.pixels, left, top, right - left, input)
             return _View(image, preprocess(square, square_input(input)))
         except (cv2.error, MemoryError) as fault:
             return _View(image, fault)
@@ -214,9 +214,9 @@ class Pipeline:
         if options.class_scores:
             is_kept &= found.scores > np.array(options.thresholds(self.card.classes))[found.labels]
         reached_cap = max(map(len, by_view)) >= options.detection_cap
-        if self.outliner:
+        if self.segmenter:
             return image.item, ImageResult(
-                _refined(found[is_kept], image, self.outliner), reached_cap
+                _refined(found[is_kept], image, self.segmenter), reached_cap
             )
         return image.item, ImageResult(self._pasted(found[is_kept], image.size), reached_cap)
 
@@ -229,9 +229,9 @@ class Pipeline:
         return replace(found, masks=object_array(masks))
 
 
-def _refined(found: Objects, image: _Image[Any], outliner: "SamSegmenter") -> Objects:
+def _refined(found: Objects, image: _Image[Any], segmenter: "SamSegmenter") -> Objects:
     assert found.scores is not None
-    outlines = outliner.outlines(image.pixels, found.boxes, _REFINING_MARGIN)
+    outlines = segmenter.outlines(image.pixels, found.boxes, _REFINING_MARGIN)
     masks = object_array([outline.mask.to_rle(*image.size) for outline in outlines])
     qualities = np.array([outline.quality for outline in outlines], np.float32).clip(0, 1)
     return replace(found, masks=masks, mask_scores=found.scores * qualities)

@@ -23,6 +23,6 @@ def predict_dataset(pipeline: Pipeline, dataset: Dataset, images: Sequence[int])
     return found
 
 
-def cap_on(dataset: Dataset, pipeline: Pipeline) -> int:
+def dataset_detection_cap(dataset: Dataset, pipeline: Pipeline) -> int:
     """The most detections that an image of the dataset can get."""
     return pipeline.detection_cap([dataset.size(image) for image in range(len(dataset))])

@@ -13,7 +13,7 @@ from detcli.labelling.audit import Finding
 from detcli.media.images import Pixels, ValueRange
 from detcli.outputs.folder import OutputFolder
 from detcli.results.contact_sheet import resize_long_side
-from detcli.results.drawing import draw_in
+from detcli.results.drawing import draw_coloured
 from detcli.runtime.progress import tracked
 from detcli.structures.instances import Instances
 
@@ -72,5 +72,7 @@ def _crop(pixels: Pixels, labels: np.ndarray, finding: Finding) -> Pixels:
     ]
     for boxes, their_colours in ((labels, [_NEIGHBOUR] * len(labels)), (own, colours[-len(own) :])):
         moved = (boxes - np.tile(corner, 2)) * np.tile(factors, 2)
-        crop = draw_in(crop, Instances(moved, np.zeros(len(boxes), int)), their_colours, line=2)
+        crop = draw_coloured(
+            crop, Instances(moved, np.zeros(len(boxes), int)), their_colours, line=2
+        )
     return crop

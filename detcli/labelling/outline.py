@@ -22,7 +22,7 @@ from detcli.errors import Interrupted, UsageError
 from detcli.io.atomic import writing
 from detcli.models.hub.sam import SamSegmenter
 from detcli.outputs.folder import OutputFolder
-from detcli.results.sinks.spreadsheets import as_text
+from detcli.results.csv_writer import escape_formula
 from detcli.runtime.progress import Progress
 from detcli.structures import rle
 from detcli.structures.masks import Bitmap
@@ -72,7 +72,10 @@ def outline(
             if area:
                 entries[index] = entry._replace(mask=mask, area=area, outlined_by=name)
             if doubt := _doubt(mask, entry.box, quality):
-                place = as_text(str(dataset.path(image))), as_text(classes[entry.label])
+                place = (
+                    escape_formula(str(dataset.path(image))),
+                    escape_formula(classes[entry.label]),
+                )
                 unsure.append((round(quality, 3), *place, *np.round(entry.box, 2), doubt))
         return entries
 

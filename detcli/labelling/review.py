@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from detcli.media.perceptual_hash import are_near_duplicates, perceptual_hash
 from detcli.outputs.folder import OutputFolder
-from detcli.results.sinks.spreadsheets import Table
+from detcli.results.csv_writer import CsvWriter
 from detcli.results.sinks.writers import Frame, Sink
 from detcli.structures.box_iou import pairwise_iou
 from detcli.structures.instances import Objects
@@ -72,7 +72,7 @@ class Review(Sink):
         usual = float(np.mean(counts)) if counts else 0
         entries = [entry if entry.detections else entry._replace(doubt=usual) for entry in entries]
         columns = ["image", "frame", "doubt", "detections", "near duplicate"]
-        with closing(Table(self._folder, self.FILE, columns)) as table:
+        with closing(CsvWriter(self._folder, self.FILE, columns)) as table:
             for entry, is_duplicate in _duplicates_last(_by_doubt(entries)):
                 figures = [round(entry.doubt, 3), entry.detections, int(is_duplicate)]
                 table.add(entry.origin, entry.frame, *figures)

@@ -12,7 +12,7 @@ from detcli.media.images import Pixels, read_image
 from detcli.results.drawing import draw
 from detcli.structures.affine import scaling
 from detcli.structures.instances import Instances, Objects
-from detcli.transforms.augment import move_objects
+from detcli.transforms.augment import transform_and_clip
 from detcli.transforms.batches import Batches
 from detcli.transforms.preprocess import resize
 
@@ -31,7 +31,7 @@ def thumbnail(pixels: Pixels, objects: Objects, classes: Sequence[str]) -> Pixel
     """The image is resized first, so that lines and captions stay legible."""
     small, factors = resize_long_side(pixels, _THUMBNAIL_SIDE)
     window = (0, 0, small.shape[1], small.shape[0])
-    return draw(small, move_objects(objects, scaling(*factors), window), classes)
+    return draw(small, transform_and_clip(objects, scaling(*factors), window), classes)
 
 
 def labelled_images(dataset: Dataset, count: int) -> Iterator[Pixels]:

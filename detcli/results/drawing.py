@@ -37,10 +37,10 @@ def draw(pixels: Pixels, objects: Objects, classes: Sequence[str]) -> Pixels:
     labels = objects.labels.tolist()
     colours = [IGNORED if c else class_colour(k) for k, c in zip(labels, crowd, strict=True)]
     names = ["ignored" if c else classes[k] for k, c in zip(labels, crowd, strict=True)]
-    return draw_in(pixels, objects, colours, names)
+    return draw_coloured(pixels, objects, colours, names)
 
 
-def draw_in(
+def draw_coloured(
     pixels: Pixels,
     objects: Objects,
     colours: Sequence[Colour],
@@ -89,7 +89,7 @@ def _mask_runs(objects: Objects, height: int, width: int) -> dict[int, NDArray[n
         for row, mask in enumerate([] if objects.masks is None else objects.masks)
         if mask is not None
     }
-    return dict(zip(encoded, rle.runs_of(list(encoded.values())), strict=True))
+    return dict(zip(encoded, rle.decode_runs(list(encoded.values())), strict=True))
 
 
 def _tint(canvas: Pixels, bitmap: Bitmap, colour: Colour, line: int) -> None:

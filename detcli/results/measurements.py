@@ -56,7 +56,7 @@ def measure(found: Objects) -> Measurements:
     areas, centroids = rle.areas_and_centroids(masks)
     by_mask = [
         _lengths(Bitmap.from_runs(runs, height=mask["size"][0]).pixels, area) if area else (0, 0, 0)
-        for mask, runs, area in zip(masks, rle.runs_of(masks), areas, strict=True)
+        for mask, runs, area in zip(masks, rle.decode_runs(masks), areas, strict=True)
     ]
     centroids = np.where(areas[:, None] > 0, centroids, centres)
     return Measurements(areas, centroids, np.array(by_mask, np.float64).reshape(-1, 3))

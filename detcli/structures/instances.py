@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from detcli.structures import rle
+from detcli.structures.mask_to_polygons import Ring, mask_to_polygons
 from detcli.structures.masks import Bitmap
-from detcli.structures.simplify import Ring, simplified
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -96,7 +96,7 @@ class Instances(Generic[Array]):
         if self.masks is None:
             corners = np.asarray(self.boxes, np.float64)[:, [[0, 1], [2, 1], [2, 3], [0, 3]]]
             return [[ring] for ring in corners]
-        return [simplified(Bitmap.from_rle(mask)) for mask in self.masks.tolist()]
+        return [mask_to_polygons(Bitmap.from_rle(mask)) for mask in self.masks.tolist()]
 
     def _map(self, change: Callable[[Any], Any]) -> "Instances[Any]":
         columns = {name: getattr(self, name) for name in _ROW_FIELDS}

@@ -18,7 +18,7 @@ class Polygons:
 
     rings: list[NDArray[np.float64]]
 
-    def moved(self, matrix: NDArray[Any]) -> "Polygons":
+    def transformed(self, matrix: NDArray[Any]) -> "Polygons":
         """The mask under a (3, 3) affine matrix."""
         return Polygons([ring @ matrix[:2, :2].T + matrix[:2, 2] for ring in self.rings])
 
@@ -44,7 +44,7 @@ class Bitmap:
 
     @classmethod
     def from_rle(cls, mask: Rle) -> Self:
-        (runs,) = rle.runs_of([mask])
+        (runs,) = rle.decode_runs([mask])
         return cls.from_runs(runs, height=mask["size"][0])
 
     @classmethod
@@ -68,7 +68,7 @@ class Bitmap:
         pixels = np.asarray(cv2.transpose(by_column.reshape(columns, rows)))
         return cls(pixels.view(np.bool_), left, top)
 
-    def moved(self, matrix: NDArray[Any]) -> "Bitmap":
+    def transformed(self, matrix: NDArray[Any]) -> "Bitmap":
         """The mask under a (3, 3) affine matrix."""
         if not self.pixels.size:
             return self

@@ -8,7 +8,9 @@ from numpy.typing import NDArray
 from detcli.structures.masks import Bitmap
 
 
-def pasted(mask: NDArray[Any], box: NDArray[Any], size: tuple[int, int], aligned: bool) -> Bitmap:
+def paste_mask(
+    mask: NDArray[Any], box: NDArray[Any], size: tuple[int, int], aligned: bool
+) -> Bitmap:
     """`mask` is (h, w) of probabilities, and `size` the image's. See `detcli.ops.paste_masks`."""
     near, far = box[:2], box[2:]
     if not aligned:  # torchvision adds a border of zeros, and resizes that onto whole pixels.

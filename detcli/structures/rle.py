@@ -85,7 +85,7 @@ def _sum_below(count: NDArray[Any]) -> NDArray[Any]:
     return count * (count - 1) // 2
 
 
-def runs_of(masks: Sequence[Rle]) -> list[NDArray[np.int64]]:
+def decode_runs(masks: Sequence[Rle]) -> list[NDArray[np.int64]]:
     """Each mask's run lengths. Reading many at once is several times quicker than one by one."""
     if not len(masks):
         return []

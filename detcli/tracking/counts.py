@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 
 from detcli.outputs.folder import OutputFolder
-from detcli.results.sinks.spreadsheets import Table
+from detcli.results.csv_writer import CsvWriter
 from detcli.tracking.zones import Crossing, Line, LineCounter, Sighting, Stay, Zone, ZoneCounter
 
 _TRACKS, _CROSSINGS, _ZONES = "tracks.csv", "crossings.csv", "zones.csv"
@@ -50,7 +50,7 @@ class Tally:
         self.entries, self.seconds_inside = [0] * len(zones), [0.0] * len(zones)
         self._open: dict[int, _OpenTrack] = {}
         self._tables = {
-            name: Table(folder, name, _COLUMNS[name]) for name in self.files_for(lines, zones)
+            name: CsvWriter(folder, name, _COLUMNS[name]) for name in self.files_for(lines, zones)
         }
 
     @staticmethod

@@ -8,7 +8,7 @@ from detcli.evaluation.error_analysis import Analysis
 from detcli.evaluation.scoring import figures_of, match
 from detcli.inference.backends.pytorch import TorchBackend
 from detcli.inference.pipeline import Pipeline
-from detcli.inference.predict_dataset import cap_on, predict_dataset
+from detcli.inference.predict_dataset import dataset_detection_cap, predict_dataset
 from detcli.models.checkpoint.card import ModelCard
 from detcli.models.interface import Model
 from detcli.results.predictions import Predictions
@@ -28,7 +28,7 @@ def validate(
     def score() -> tuple[Figures, float | None]:
         found = [shares[i % len(shares)][i // len(shares)] for i in range(len(dataset))]
         predictions = Predictions.of_images(found, card.classes)
-        evaluations = match(dataset, predictions, cap_on(dataset, pipeline))
+        evaluations = match(dataset, predictions, dataset_detection_cap(dataset, pipeline))
         return figures_of(evaluations), Analysis(evaluations[0]).score
 
     return world.run_on_main(score)

@@ -60,7 +60,7 @@ def augment(
             borderValue=[255 * channel for channel in fill],
         )
         pixels[top:bottom, left:right] = jitter_colour(warped, config, random)
-        parts.append(move_objects(source.objects, matrix, window))
+        parts.append(transform_and_clip(source.objects, matrix, window))
     return pixels, concatenate(parts)
 
 
@@ -107,14 +107,14 @@ def random_affine(
     )
 
 
-def move_objects(objects: Objects, matrix: NDArray[Any], window: Sequence[int]) -> Objects:
+def transform_and_clip(objects: Objects, matrix: NDArray[Any], window: Sequence[int]) -> Objects:
     """Move objects with their pixels, and keep those that show in the window x1, y1, x2, y2."""
     whole = _moved(objects.boxes, matrix)
     low, high = np.tile(window[:2], 2), np.tile(window[2:], 2)
     in_view = _sides(whole.clip(low, high)).min(1) > 0
     objects, whole = objects[in_view], whole[in_view]
     if objects.masks is not None:
-        masks = [mask and mask.moved(matrix) for mask in objects.masks]
+        masks = [mask and mask.transformed(matrix) for mask in objects.masks]
         objects = replace(objects, masks=object_array(masks))
         # The box around a rotated box is too wide, and a mask knows better.
         for row, mask in enumerate(masks if matrix[0, 1] and matrix[0, 0] else []):

@@ -17,11 +17,11 @@ from detcli.datasets.dataset import Dataset
 from detcli.media.images import Pixels
 from detcli.structures.affine import translation
 from detcli.structures.instances import Objects
-from detcli.transforms.augment import SourceImage, augment, move_objects
+from detcli.transforms.augment import SourceImage, augment, transform_and_clip
 from detcli.transforms.geometry import place, scales_to_input, square_input
 from detcli.transforms.image_cache import ImageCache
 from detcli.transforms.mask_grids import MaskGrids, mask_grids
-from detcli.transforms.preprocess import padded, resize_by_rule, square_of
+from detcli.transforms.preprocess import crop_square, pad_to, resize_by_rule
 
 # Where objects are sparse, crops and pieces drawn anywhere would seldom hold one.
 _CROPS_ON_OBJECTS = 0.7
@@ -117,7 +117,7 @@ class Batches:
             pixels, objects = augment(sources, extent, input.pad_colour, augmentation, random)
             assert objects.crowd is not None
             example = Example(
-                pixels=padded(pixels, (height, width), input),
+                pixels=pad_to(pixels, (height, width), input),
                 objects=objects[~objects.crowd],
                 crowds=objects.boxes[objects.crowd],
                 extent=extent,
@@ -191,8 +191,8 @@ class Batches:
             box = objects.boxes[random.integers(len(objects))]
             corner = (box[:2] + box[2:]) / 2 - random.uniform(0, side, 2)
         left, top = corner.clip(0, room).round().astype(int).tolist()
-        objects = move_objects(objects, translation(-left, -top), (0, 0, side, side))
-        square = self._resized(square_of(pixels, left, top, side, input), image)
+        objects = transform_and_clip(objects, translation(-left, -top), (0, 0, side, side))
+        square = self._resized(crop_square(pixels, left, top, side, input), image)
         return SourceImage(square, objects, place((side, side), input))
 
     def _resized(self, pixels: Pixels, image: int) -> Pixels:

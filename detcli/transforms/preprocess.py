@@ -32,12 +32,12 @@ def float_canvas(image: NetworkInput, pad_colour: Colour) -> NDArray[np.float32]
     return canvas
 
 
-def square_of(pixels: Pixels, left: int, top: int, side: int, input: InputSpec) -> Pixels:
+def crop_square(pixels: Pixels, left: int, top: int, side: int, input: InputSpec) -> Pixels:
     """A tile or a crop, padded where the image ends, so that all have one scale."""
-    return padded(pixels[top : top + side, left : left + side], (side, side), input)
+    return pad_to(pixels[top : top + side, left : left + side], (side, side), input)
 
 
-def padded(pixels: Pixels, size: tuple[int, int], input: InputSpec) -> Pixels:
+def pad_to(pixels: Pixels, size: tuple[int, int], input: InputSpec) -> Pixels:
     below, right = size[0] - pixels.shape[0], size[1] - pixels.shape[1]
     if not below and not right:
         return pixels

@@ -49,7 +49,7 @@ def test_real_sam_outlines_generated_shapes(downloaded, shapes):
 def test_refine_gives_a_model_of_boxes_masks_from_one_encoding(sam, yolo_run, shapes):
     settings = {"predict.refine": True, "predict.outline_model": f"hf:{sam}"}
     detector, encoded = detcli.load(yolo_run, settings=settings), []
-    encoder = detector._pipeline.outliner._network.vision_encoder
+    encoder = detector._pipeline.segmenter._network.vision_encoder
     encoder.register_forward_hook(lambda *_: encoded.append(1))
     pixels = read_image(shapes / "val/val-0001.png")
     found, plain = detector.predict(pixels, 0.001), detcli.load(yolo_run).predict(pixels, 0.001)

@@ -10,7 +10,7 @@ import torch
 from PIL import Image
 
 import detcli
-from detcli.inference.load_pipeline import open_pipeline
+from detcli.inference.load_pipeline import load_pipeline
 from detcli.inference.locate_model import locate_model
 from detcli.models.hub import library
 from detcli.models.layers.fast_conv import PackedConv
@@ -63,7 +63,7 @@ def test_real_detr_gives_the_detections_of_transformers(downloaded, shared_data)
 @pytest.mark.parametrize(("kind", "canvas"), [("detr", (50, 100)), ("d_fine", (96, 128))])
 def test_the_size_can_be_any_width_and_height(checkpoint, kind, canvas):
     file = locate_model(f"hf:{checkpoint(kind)}")
-    pipeline, seen = open_pipeline(file, "cpu", {"model.input.size": [100, 70]}), []
+    pipeline, seen = load_pipeline(file, "cpu", {"model.input.size": [100, 70]}), []
     pipeline.backend._model.network.register_forward_pre_hook(lambda _, x: seen.append(x[0].shape))
     pipeline.detect(np.zeros((200, 400, 3), np.uint8))
     assert seen == [(1, 3, *canvas)]
@@ -73,7 +73,7 @@ def test_the_size_can_be_any_width_and_height(checkpoint, kind, canvas):
 def test_the_backbone_runs_on_our_kernels(checkpoint, kind):
     if "avx" not in backend.kernels_for("cpu").name:
         pytest.skip("the fast convolutions are for x86")
-    model = open_pipeline(locate_model(f"hf:{checkpoint(kind)}"), "cpu", {}).backend._model
+    model = load_pipeline(locate_model(f"hf:{checkpoint(kind)}"), "cpu", {}).backend._model
     assert any(isinstance(module, PackedConv) for module in model.modules())
 
 

@@ -18,7 +18,7 @@ from detcli.config.yolov2 import YoloConfig
 from detcli.inference import batching
 from detcli.inference.backends.pytorch import TorchBackend
 from detcli.inference.job import run_job
-from detcli.inference.load_pipeline import open_pipeline
+from detcli.inference.load_pipeline import load_pipeline
 from detcli.inference.pipeline import Pipeline
 from detcli.media.images import read_image
 from detcli.models.checkpoint.card import ModelCard
@@ -102,7 +102,7 @@ def test_a_job_needs_no_files_and_no_end():
 def test_a_result_does_not_depend_on_its_neighbours(request, shapes, run, more):
     file = request.getfixturevalue(run) / "best.safetensors"
     settings = {"predict.score": 0.05, "predict.max_detections": 4, "predict.batch_size": 5} | more
-    pipeline = open_pipeline(file, "cpu", settings)
+    pipeline = load_pipeline(file, "cpu", settings)
     photos = [read_image(path) for path in sorted((shapes / "val").glob("*.png"))[:12]]
     photos = [pixels[: (128, 120, 60)[i % 3]] for i, pixels in enumerate(photos)]
     photos[3] = np.zeros_like(photos[3])

@@ -13,8 +13,8 @@ from detcli.labelling.review import Review
 from detcli.results.sinks.writers import Frame
 from detcli.structures import rle
 from detcli.structures.instances import Instances
+from detcli.structures.mask_to_polygons import mask_to_polygons
 from detcli.structures.masks import Bitmap, Polygons
-from detcli.structures.simplify import simplified
 from tests.datasets.files import Read, output
 
 
@@ -22,7 +22,7 @@ from tests.datasets.files import Read, output
 def test_polygons_stay_within_about_a_pixel_of_blobs_with_holes(seed):
     noise = np.random.default_rng(seed).normal(size=(6, 6))
     pixels = cv2.resize(noise, (120, 90), interpolation=cv2.INTER_CUBIC) > -0.3
-    rings = simplified(Bitmap(pixels).trimmed())
+    rings = mask_to_polygons(Bitmap(pixels).trimmed())
     differs = rle.decode(Polygons(rings).to_rle(90, 120)) != pixels
     framed = np.pad(pixels, 1).astype(np.uint8)
     depth = sum(cv2.distanceTransform(side, cv2.DIST_L2, 5) for side in (framed, 1 - framed))
@@ -32,7 +32,7 @@ def test_polygons_stay_within_about_a_pixel_of_blobs_with_holes(seed):
 
 @pytest.mark.parametrize("shape", [(1, 1), (1, 30), (2, 2), (20, 30)])
 def test_a_rectangle_keeps_its_four_corners_however_thin(shape):
-    (ring,) = simplified(Bitmap(np.ones(shape, bool), left=5, top=7))
+    (ring,) = mask_to_polygons(Bitmap(np.ones(shape, bool), left=5, top=7))
     corners = {(x, y) for x in (5, 5 + shape[1]) for y in (7, 7 + shape[0])}
     assert sorted(map(tuple, ring)) == sorted(corners)
 

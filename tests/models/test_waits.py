@@ -9,7 +9,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from detcli.config.predict import PredictConfig
-from detcli.inference.load_pipeline import open_pipeline
+from detcli.inference.load_pipeline import load_pipeline
 from detcli.models.layers.optimize import optimize
 from detcli.transforms.preprocess import preprocess
 from tests.models.inputs import noise
@@ -75,7 +75,7 @@ def test_detection_waits_as_often_for_any_batch(preset, count, batch_size):
 
 @pytest.mark.parametrize("run", ["yolo_run", "mask_run"])
 def test_fetching_the_results_waits_as_often_for_any_batch(request, run):
-    pipeline = open_pipeline(request.getfixturevalue(run) / "best.safetensors", "cpu", {})
+    pipeline = load_pipeline(request.getfixturevalue(run) / "best.safetensors", "cpu", {})
     image = preprocess(np.zeros((64, 64, 3), np.uint8), pipeline.card.model.input_spec)
     detect = partial(pipeline.backend.detect, options=PredictConfig(score=0))
     assert waits_of(lambda: detect([image] * 2)) == waits_of(lambda: detect([image] * 5)) != []

@@ -32,7 +32,7 @@ def test_an_rle_decodes_to_the_objects_own_box(pixels):
 
 def test_a_flipped_bitmap_moves_by_whole_pixels():
     pixels = np.array([[1, 1, 0], [1, 0, 1]], bool)
-    moved = Bitmap(pixels, left=2, top=5).moved(translation(10, 0) @ scaling(-1, 1))
+    moved = Bitmap(pixels, left=2, top=5).transformed(translation(10, 0) @ scaling(-1, 1))
     assert (moved.left, moved.top, moved.pixels.tolist()) == (5, 5, pixels[:, ::-1].tolist())
 
 

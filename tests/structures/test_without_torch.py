@@ -8,7 +8,7 @@ import torchvision
 from detcli import ops
 from detcli.structures import rle
 from detcli.structures.box_iou import batched_nms
-from detcli.structures.paste_mask import pasted
+from detcli.structures.paste_mask import paste_mask
 
 
 def random_boxes(random, count):
@@ -22,7 +22,8 @@ def test_pasting_sets_the_pixels_that_the_op_sets(aligned):
     masks, boxes = random.random((60, 28, 28), np.float32), random_boxes(random, 60)
     wanted = ops.paste_masks(torch.tensor(masks), torch.tensor(boxes), (64, 80), aligned).numpy()
     found = [
-        pasted(*each, (64, 80), aligned).to_rle(64, 80) for each in zip(masks, boxes, strict=True)
+        paste_mask(*each, (64, 80), aligned).to_rle(64, 80)
+        for each in zip(masks, boxes, strict=True)
     ]
     assert wanted.sum() > 5000
     assert (np.stack(list(map(rle.decode, found))) != wanted).sum() <= 2  # from rounding

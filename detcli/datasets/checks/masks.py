@@ -105,5 +105,5 @@ def _rle(mask: dict[str, Any] | Bitmap, checked: CheckedImage) -> rle.Rle:
             return encoded
         mask = Bitmap.from_rle(encoded)
     if declared != checked.size:
-        mask = mask.moved(scaling(width / declared[1], height / declared[0]))
+        mask = mask.transformed(scaling(width / declared[1], height / declared[0]))
     return mask.to_rle(height, width)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from detcli.config.predict import PredictConfig
 from detcli.structures.box_iou import batched_nms
 from detcli.structures.instances import Objects
-from detcli.structures.paste_mask import pasted
+from detcli.structures.paste_mask import paste_mask
 from detcli.structures.rle import Rle
 from detcli.transforms.preprocess import NetworkInput
 
@@ -47,4 +47,4 @@ class Backend(ABC):
     ) -> list[Rle]:
         """The masks (N, M, M) over their boxes, in an image of that height and width."""
         pairs = zip(masks, boxes, strict=True)
-        return [pasted(mask, box, size, aligned).to_rle(*size) for mask, box in pairs]
+        return [paste_mask(mask, box, size, aligned).to_rle(*size) for mask, box in pairs]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from detcli.media.images import LONGEST_JPEG_SIDE, Pixels, encode_image
 from detcli.media.video_writer import VideoWriter
 from detcli.outputs.folder import OutputFolder
-from detcli.results.drawing import IGNORED, class_colour, draw_in
+from detcli.results.drawing import IGNORED, class_colour, draw_coloured
 from detcli.results.sinks.writers import Frame, Sink
 from detcli.structures.instances import Objects
 
@@ -69,4 +69,4 @@ class Pictures(Sink):
             colours = [class_colour(number) if number else IGNORED for number in numbers]
         for row, number in enumerate(numbers or ()):
             names[row] = f"#{number} {names[row]}" if number else names[row]
-        return draw_in(frame.pixels, found, colours, names if self._style.captions else ())
+        return draw_coloured(frame.pixels, found, colours, names if self._style.captions else ())

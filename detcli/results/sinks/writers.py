@@ -18,8 +18,8 @@ from detcli.media.video import Playback
 from detcli.outputs.folder import OutputFolder
 from detcli.structures import rle
 from detcli.structures.instances import Objects
+from detcli.structures.mask_to_polygons import mask_to_polygons
 from detcli.structures.masks import Bitmap, Polygons
-from detcli.structures.simplify import simplified
 
 log = logging.getLogger(__name__)
 
@@ -110,7 +110,7 @@ class AsDataset(Sink):
             return Annotation(label, found.boxes[row].tolist())
         bitmap = Bitmap.from_rle(found.masks[row])
         if self._as_polygons:
-            polygons = Polygons(simplified(bitmap))
+            polygons = Polygons(mask_to_polygons(bitmap))
             return Annotation(label, polygons.box().tolist(), polygons, area=area)
         self._has_bitmaps = True
         return Annotation(label, bitmap.box().tolist(), bitmap, area=area)

@@ -15,7 +15,7 @@ _SPECK = 4
 Ring = NDArray[np.float64]  # (K, 2) of x and y
 
 
-def simplified(mask: Bitmap) -> list[Ring]:
+def mask_to_polygons(mask: Bitmap) -> list[Ring]:
     """A ring for each piece, largest first. A cut of no width leads to each of its holes."""
     if not mask.pixels.any():
         return []
@@ -28,7 +28,7 @@ def simplified(mask: Bitmap) -> list[Ring]:
     kept = [index for index in order if areas[index] >= _SPECK] or order[:1]
     rings = {index: _thinned(corners[index]) for index in kept if parents[index] < 0}
     for hole in (index for index in kept if parents[index] in rings):
-        rings[parents[hole]] = bridged(rings[parents[hole]], _thinned(corners[hole]))
+        rings[parents[hole]] = _bridge(rings[parents[hole]], _thinned(corners[hole]))
     return [ring + np.array([mask.left, mask.top]) for ring in rings.values()]
 
 
@@ -41,7 +41,7 @@ def _thinned(corners: NDArray[Any]) -> Ring:
     return ring.astype(np.float64)
 
 
-def bridged(ring: Ring, other: Ring) -> Ring:
+def _bridge(ring: Ring, other: Ring) -> Ring:
     """One ring that goes out to `other` where the two are nearest, around it, and back."""
     distances = np.square(ring[:, None] - other).sum(2)
     here, there = np.unravel_index(distances.argmin(), distances.shape)

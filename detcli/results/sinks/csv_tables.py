@@ -1,6 +1,5 @@
 """Counts and measurements, for a spreadsheet."""
 
-import csv
 from collections.abc import Sequence
 from itertools import chain
 from typing import Any
@@ -9,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from detcli.outputs.folder import OutputFolder
+from detcli.results.csv_writer import CsvWriter
 from detcli.results.measurements import PixelSize, measure
 from detcli.results.sinks.crops import Crops
 from detcli.results.sinks.writers import Frame, Sink
@@ -18,23 +18,7 @@ _GEOMETRY = ("x1", "y1", "x2", "y2", "area", "centroid_x", "centroid_y")
 _LENGTHS = ("perimeter", "length", "width")
 
 
-class Table:
-    """A CSV file that grows. Programs may read columns by position, so new ones go last."""
-
-    def __init__(self, folder: OutputFolder, name: str, columns: Sequence[str]) -> None:
-        # Excel takes a file for UTF-8 only if it has a byte-order mark.
-        self._file = folder.open_text(name, "utf-8-sig")
-        self._writer = csv.writer(self._file)
-        self._writer.writerow(columns)
-
-    def add(self, *cells: object) -> None:
-        self._writer.writerow([as_text(cell) if isinstance(cell, str) else cell for cell in cells])
-
-    def close(self) -> None:
-        self._file.close()
-
-
-class Spreadsheets(Sink):
+class CsvSink(Sink):
     """objects.csv has a row for each detection, and images.csv one for each image."""
 
     FILES = ("objects.csv", "images.csv")
@@ -54,8 +38,8 @@ class Spreadsheets(Sink):
             unit = pixel_size.unit
             of_objects += [f"area_{unit}2", *(f"{name}_{unit}" for name in _LENGTHS)]
             of_images += [f"area_{unit}2 {name}" for name in classes]
-        self._objects = Table(folder, self.FILES[0], ["image", "frame", *of_objects])
-        self._images = Table(folder, self.FILES[1], ["image", "frame", *of_images])
+        self._objects = CsvWriter(folder, self.FILES[0], ["image", "frame", *of_objects])
+        self._images = CsvWriter(folder, self.FILES[1], ["image", "frame", *of_images])
 
     def add(self, frame: Frame, found: Objects) -> None:
         assert found.scores is not None
@@ -93,8 +77,3 @@ class Spreadsheets(Sink):
         if self._pixel_size is None:
             return []
         return [float(f"{value:.6g}") for value in values * self._pixel_size.length**dimensions]
-
-
-def as_text(text: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula. An apostrophe keeps it text."""
-    return f"'{text}" if text.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r")) else text

@@ -1,0 +1,27 @@
+"""CSV files that a spreadsheet opens safely."""
+
+import csv
+from collections.abc import Sequence
+
+from detcli.outputs.folder import OutputFolder
+
+
+class CsvWriter:
+    """A CSV file that grows. Programs may read columns by position, so new ones go last."""
+
+    def __init__(self, folder: OutputFolder, name: str, columns: Sequence[str]) -> None:
+        # Excel takes a file for UTF-8 only if it has a byte-order mark.
+        self._file = folder.open_text(name, "utf-8-sig")
+        self._writer = csv.writer(self._file)
+        self._writer.writerow(columns)
+
+    def add(self, *cells: object) -> None:
+        self._writer.writerow(escape_formula(c) if isinstance(c, str) else c for c in cells)
+
+    def close(self) -> None:
+        self._file.close()
+
+
+def escape_formula(text: str) -> str:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    return f"'{text}" if text.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r")) else text
