@@ -34,7 +34,7 @@ _CAP_HEADROOM, _CAP_STEP = 1.5, 50
 def resolve(config: Config, dataset: Dataset, hardware: Hardware) -> Config:
     """Work out each `auto` that follows from the training set and the hardware, and say which.
 
-    What stays `auto` is the score threshold, which validation chooses, and what `device.py` does.
+    The score threshold stays `auto` until validation, and so do those of `device_settings.py`.
     """
     data = DatasetStatistics.of(dataset)
     resolved = resolve_batch_size(resolve_input(config, data, hardware), data, hardware)

@@ -254,7 +254,7 @@ def _first_command(sources: tuple[str, ...]) -> str:
     """What someone who has no model yet can type."""
     from detcli.config.hub import FIRST_DETECTOR
     from detcli.media.streams import redact_url
-    from detcli.models.hub.library import INSTALL, has_extra
+    from detcli.models.hub.transformers_loader import INSTALL, has_extra
 
     command = shlex.join(
         ["detcli", "predict", *map(redact_url, sources), "--model", FIRST_DETECTOR]

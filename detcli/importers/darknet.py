@@ -16,7 +16,7 @@ from detcli.importers.class_names import read_names
 from detcli.importers.darknet_cfg import read_cfg
 from detcli.io.text import read_bytes
 from detcli.models.checkpoint.card import ModelCard
-from detcli.models.checkpoint.check_weights_file import refuse_impostor
+from detcli.models.checkpoint.check_weights_file import check_weights_file
 from detcli.models.layers.conv_norm_act import ConvNormAct
 from detcli.models.skip_init import empty_model
 
@@ -63,7 +63,7 @@ def import_darknet(
 
 
 def _read_values(file: Path) -> Tensor:
-    refuse_impostor(file)
+    check_weights_file(file)
     content = read_bytes(file)
     major, minor = struct.unpack_from("<2i", content.ljust(8, b"\0"))
     # The count of images seen, after the three parts of the version, grew to 8 bytes in 0.2.

@@ -13,17 +13,17 @@ from detcli.importers.cache import cached_model
 from detcli.io.cache import fingerprint
 from detcli.io.text import class_name
 from detcli.models.checkpoint.card import ModelCard
+from detcli.models.hub.build import adapted
 from detcli.models.hub.detector import TAKES_PIXEL_MASK
 from detcli.models.hub.download import checkpoint_folder
-from detcli.models.hub.library import (
+from detcli.models.hub.transformers_loader import (
     architecture_in,
     config_of,
-    load_weights,
+    from_pretrained,
     normalisation_in,
     processor_in,
     using_transformers,
 )
-from detcli.models.hub.network import adapted
 
 _NO_CLASS = ("N/A", "")
 # Some architectures cache their anchors for one input size. Without these they work them out.
@@ -50,7 +50,7 @@ def _import(name: str, folder: Path) -> tuple[dict[str, Tensor], ModelCard]:
         config = config_of(architecture)
         if type(config) not in transformers.MODEL_FOR_OBJECT_DETECTION_MAPPING:
             raise ValueError(f"it is a {config.model_type} model, which detects no objects")
-        network = adapted(load_weights(transformers.AutoModelForObjectDetection, folder, config))
+        network = adapted(from_pretrained(transformers.AutoModelForObjectDetection, folder, config))
         input, (mean, std) = _input_of(processor_in(folder)), normalisation_in(folder)
         names = [class_name(config.id2label[label]) for label in range(config.num_labels)]
 

@@ -25,7 +25,7 @@ from detcli.errors import FileError
 from detcli.importers.class_names import COCO_NAMES, UNUSED, read_names
 from detcli.models.backbones.resnet import our_name
 from detcli.models.checkpoint.card import ModelCard
-from detcli.models.checkpoint.check_weights_file import is_safetensors, refuse_impostor
+from detcli.models.checkpoint.check_weights_file import check_weights_file, is_safetensors
 from detcli.models.checkpoint.model_file import restore_model
 from detcli.models.checkpoint.weights import read_tensors
 
@@ -75,7 +75,7 @@ def import_torchvision(file: Path, names_file: Path | None) -> tuple[dict[str, T
 
 
 def _read_state_dict(file: Path) -> dict[str, Tensor]:
-    start = refuse_impostor(file)
+    start = check_weights_file(file)
     try:
         # torchvision's training script stores its arguments beside the weights.
         with torch.serialization.safe_globals([argparse.Namespace]):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from detcli.config.hub import FIRST_DETECTOR, PREFIX
 from detcli.errors import UsageError
-from detcli.importers.catalogue import ADDRESSES, named_model
+from detcli.importers.model_zoo import MODEL_URLS, zoo_model
 from detcli.runs.folder import find_model
 
 
@@ -16,8 +16,8 @@ def locate_model(model: str | os.PathLike[str] | None) -> Path:
         from detcli.importers.huggingface import hub_model  # It imports PyTorch.
 
         return hub_model(given.as_posix())
-    if str(given) in ADDRESSES and not Path(str(given)).exists():
-        return named_model(str(given))
+    if str(given) in MODEL_URLS and not Path(str(given)).exists():
+        return zoo_model(str(given))
     try:
         return find_model(given)
     except UsageError as error:
@@ -25,5 +25,5 @@ def locate_model(model: str | os.PathLike[str] | None) -> Path:
             raise
         raise UsageError(
             f"{error} These names download a model of COCO's 80 classes: "
-            f"{', '.join([FIRST_DETECTOR, *ADDRESSES])}."
+            f"{', '.join([FIRST_DETECTOR, *MODEL_URLS])}."
         ) from None

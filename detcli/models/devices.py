@@ -82,6 +82,6 @@ def _launch_problem(index: int) -> str | None:
     return None
 
 
-def selected(device: torch.device) -> AbstractContextManager[Any]:
+def using_device(device: torch.device) -> AbstractContextManager[Any]:
     """Make a GPU this thread's current one for a block, or pinned memory would use GPU 0."""
     return torch.cuda.device(device) if device.type == "cuda" else nullcontext()

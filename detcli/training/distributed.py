@@ -14,7 +14,7 @@ import torch.distributed as dist
 from torch import Tensor, nn
 
 from detcli.errors import DetcliError
-from detcli.models.devices import choose_device, selected
+from detcli.models.devices import choose_device, using_device
 
 Value = TypeVar("Value")
 
@@ -103,7 +103,7 @@ def _raise_any(outcomes: list[Any]) -> None:
 def process_group(device_name: str) -> Iterator[World]:
     """Join the processes that `torchrun` started, if it started this one."""
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
-        with selected(device := choose_device(device_name)):
+        with using_device(device := choose_device(device_name)):
             yield World(device)
         return
 
@@ -111,7 +111,7 @@ def process_group(device_name: str) -> Iterator[World]:
     # Each process takes the GPU of its rank. One that fell back to the CPU would stall the others.
     wants_gpu = device_name.startswith("cuda") or (device_name == "auto" and _has_working_gpu())
     device = choose_device("cuda" if wants_gpu else device_name, local_rank)
-    with selected(device):
+    with using_device(device):
         dist.init_process_group(backend_for(device), timeout=_TIMEOUT)
         try:
             local_size = int(os.environ.get("LOCAL_WORLD_SIZE", 1))

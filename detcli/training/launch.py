@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 
-from detcli.autoconfig.device import for_device
+from detcli.autoconfig.device_settings import for_device
 from detcli.autoconfig.hardware import Hardware
 from detcli.autoconfig.resolve import resolve
 from detcli.config.loader import Settings, find_config, load_config, with_settings

@@ -82,7 +82,7 @@ def in_torchvision(setup: Setup) -> Trainer:
 
 
 def in_detcli(setup: Setup) -> Trainer:
-    from detcli.autoconfig.device import for_device
+    from detcli.autoconfig.device_settings import for_device
     from detcli.config.loader import load_config, with_settings
     from detcli.datasets.splits.build import one_split
     from detcli.inference.load_pipeline import with_card_settings

@@ -12,7 +12,7 @@ from PIL import Image
 import detcli
 from detcli.inference.load_pipeline import load_pipeline
 from detcli.inference.locate_model import locate_model
-from detcli.models.hub import library
+from detcli.models.hub import transformers_loader
 from detcli.models.layers.fast_conv import PackedConv
 from detcli.ops import backend
 from tests.datasets.files import photo
@@ -145,7 +145,7 @@ def test_a_failed_download_says_what_to_do(cli, monkeypatch, fault, code, advice
 
 
 def test_without_the_extra_the_error_names_it(cli, monkeypatch):
-    monkeypatch.setattr(library, "has_extra", lambda: False)
+    monkeypatch.setattr(transformers_loader, "has_extra", lambda: False)
     assert "'.[hub]'" in cli("predict", photo("a.png"), "--model", "hf:some/model", code=2).err
     assert "'.[hub]'" in cli("predict", "a.png", code=2).err
 

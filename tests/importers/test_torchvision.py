@@ -15,7 +15,7 @@ from safetensors.torch import load_file, save_file
 from torchvision.models import detection
 
 import detcli
-from detcli.importers import catalogue, torchvision_rcnn
+from detcli.importers import model_zoo, torchvision_rcnn
 from detcli.importers.class_names import COCO_NAMES
 from detcli.media.images import read_image
 
@@ -179,12 +179,12 @@ def test_wrong_model_files_are_told_apart(cli, yolo_run, damage, message):
     assert not Path("the-code-ran").exists()
 
 
-def test_the_catalogue_has_torchvisions_addresses_and_names():
+def test_the_model_zoo_has_torchvisions_addresses_and_names():
     weights = (
         detection.MaskRCNN_ResNet50_FPN_V2_Weights.COCO_V1,
         detection.MaskRCNN_ResNet50_FPN_Weights.COCO_V1,
     )
-    assert list(catalogue.ADDRESSES.values()) == [each.url for each in weights]
+    assert list(model_zoo.MODEL_URLS.values()) == [each.url for each in weights]
     assert weights[0].meta["categories"][1:] == COCO_NAMES
 
 
@@ -197,7 +197,7 @@ def server(state_file, tmp_path, monkeypatch):
     with http.server.HTTPServer(("127.0.0.1", 0), handler) as running:
         threading.Thread(target=running.serve_forever, args=(0.02,)).start()
         yield lambda name: monkeypatch.setitem(
-            catalogue.ADDRESSES,
+            model_zoo.MODEL_URLS,
             "maskrcnn-r50-coco",
             f"http://127.0.0.1:{running.server_port}/{name}",
         )

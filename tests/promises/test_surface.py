@@ -21,7 +21,7 @@ from detcli.cli import main
 from detcli.config import schema
 from detcli.config.loader import presets
 from detcli.config.section import flattened
-from detcli.importers.catalogue import ADDRESSES
+from detcli.importers.model_zoo import MODEL_URLS
 from detcli.inference.backends.onnx_runtime import INPUTS, OUTPUTS
 
 SNAPSHOT, RUN = Path(__file__).with_name("surface.txt"), Path(__file__).parent / "v1/run"
@@ -132,7 +132,7 @@ def surface():
         *python_lines(ops),
         *outputs,
         *(f"preset {name}" for name in presets()),
-        *(f"model {name}" for name in ADDRESSES),
+        *(f"model {name}" for name in MODEL_URLS),
         *(f"onnx input {name}" for name in INPUTS),
         *(f"onnx output {position} {name}" for position, name in enumerate(OUTPUTS)),
     }

@@ -16,7 +16,7 @@ from detcli.errors import FileError, UsageError
 from detcli.inference.backends.interface import Backend
 from detcli.inference.backends.postprocess import select_detections
 from detcli.models.checkpoint.card import ModelCard
-from detcli.models.checkpoint.check_weights_file import refuse_impostor
+from detcli.models.checkpoint.check_weights_file import check_weights_file
 from detcli.structures.instances import Instances, Objects
 from detcli.structures.paste_mask import bilinear_weights
 from detcli.transforms.preprocess import NetworkInput, float_canvas
@@ -152,7 +152,7 @@ def _open_session(file: Path, device: str) -> Any:
         raise UsageError(
             f"ONNX Runtime has no {device} here. Use --device cpu, or onnxruntime-gpu."
         )
-    refuse_impostor(file)
+    check_weights_file(file)
     options = onnxruntime.SessionOptions()
     options.log_severity_level = ERRORS_ONLY  # It would warn of the optional input.
     try:

@@ -12,13 +12,13 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves
 
-from detcli.autoconfig import device as by_device
+from detcli.autoconfig import device_settings
 from detcli.config.predict import PredictConfig
 from detcli.config.section import is_auto
 from detcli.inference.backends.interface import Backend
 from detcli.models.checkpoint.card import ModelCard
 from detcli.models.cuda_settings import ONE_NETWORK_AT_A_TIME, cudnn_benchmark, tensor_float_32
-from detcli.models.devices import selected
+from detcli.models.devices import using_device
 from detcli.models.interface import Images, Model
 from detcli.models.layers.optimize import optimize_for_inference
 from detcli.ops import batched_nms, paste_masks_to_rle
@@ -37,13 +37,13 @@ class TorchBackend(Backend):
         self._model = optimize_for_inference(model.to(device))
         self._card, self._device = card, device
         self._pad_colour = torch.tensor(card.model.input_spec.pad_colour, device=device)
-        self._dtype = getattr(torch, by_device.prediction_precision(card.predict, device))
-        self.feeding_threads = by_device.feeding_threads(device)
-        self.queue_depth = by_device.queue_depth(device)
+        self._dtype = getattr(torch, device_settings.prediction_precision(card.predict, device))
+        self.feeding_threads = device_settings.feeding_threads(device)
+        self.queue_depth = device_settings.queue_depth(device)
 
     def batch_size(self, canvas: tuple[int, int], options: PredictConfig) -> int:
         if is_auto(options.batch_size):
-            return by_device.prediction_batch_size(canvas, self._device)
+            return device_settings.prediction_batch_size(canvas, self._device)
         return options.batch_size
 
     @torch.inference_mode()
@@ -52,7 +52,7 @@ class TorchBackend(Backend):
         is_full = len(batch) == self.batch_size(batch[0].placement.canvas, options)
         with (
             ONE_NETWORK_AT_A_TIME,
-            selected(self._device),
+            using_device(self._device),
             cudnn_benchmark(is_full, self._device),
             tensor_float_32(options.precision != "float32", self._device),
         ):

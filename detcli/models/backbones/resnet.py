@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from detcli.config.model import SHALLOW_STAGES, ResNetConfig
 from detcli.models.backbones.interface import Backbone
 from detcli.models.backbones.pretrained import fetch_weights
-from detcli.models.checkpoint.weights import fill, read_tensors
+from detcli.models.checkpoint.weights import load_weights, read_tensors
 from detcli.models.layers.conv_norm_act import ConvNormAct
 
 _BLOCKS = {18: (2, 2, 2, 2), 50: (3, 4, 6, 3)}
@@ -81,7 +81,7 @@ class ResNet(Backbone):
         file, wanted = fetch_weights(self._pretrained), self.state_dict()
         tensors = {our_name(name): tensor for name, tensor in read_tensors(file)[0].items()}
         # The classifier, and any stages that this one lacks, are left out.
-        fill(self, {name: tensor for name, tensor in tensors.items() if name in wanted}, file)
+        load_weights(self, {name: tensors[name] for name in wanted if name in tensors}, file)
         return True
 
 

@@ -15,7 +15,7 @@ def is_safetensors(start: bytes) -> bool:
     return start[5:9] == b"\0\0\0{"
 
 
-def refuse_impostor(path: Path) -> bytes:
+def check_weights_file(path: Path) -> bytes:
     """Stop at what a failed download leaves in place of weights. Gives the file's first bytes."""
     try:
         with path.open("rb") as file:

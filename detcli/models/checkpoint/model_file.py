@@ -7,7 +7,12 @@ from torch import Tensor
 
 from detcli.errors import FileError
 from detcli.models.checkpoint.card import ModelCard
-from detcli.models.checkpoint.weights import fill, read_metadata, read_tensors, write_tensors
+from detcli.models.checkpoint.weights import (
+    load_weights,
+    read_metadata,
+    read_tensors,
+    write_tensors,
+)
 from detcli.models.interface import Model
 from detcli.models.skip_init import empty_model
 
@@ -35,5 +40,5 @@ def is_model_file(path: Path) -> bool:
 
 def restore_model(tensors: Mapping[str, Tensor], card: ModelCard, source: Path) -> Model:
     model = empty_model(card.model, len(card.classes), source)
-    fill(model, tensors, source)
+    load_weights(model, tensors, source)
     return model.eval()

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from detcli.errors import FileError, listing
 from detcli.io.atomic import write_atomically
-from detcli.models.checkpoint.check_weights_file import is_safetensors, refuse_impostor
+from detcli.models.checkpoint.check_weights_file import check_weights_file, is_safetensors
 
 
 def write_tensors(path: Path, tensors: Mapping[str, Tensor], metadata: dict[str, str]) -> None:
@@ -36,7 +36,7 @@ def _opened(path: Path) -> Iterator[safe_open]:
         with safe_open(path, "pt") as file:
             yield file
     except (SafetensorError, OSError) as error:
-        start = refuse_impostor(path)
+        start = check_weights_file(path)
         if start.startswith((b"PK", b"\x80")) and not is_safetensors(start):
             cause = (
                 "is a PyTorch pickle, which could run code and is not opened here. "
@@ -49,7 +49,7 @@ def _opened(path: Path) -> Iterator[safe_open]:
         raise FileError(path, cause) from error
 
 
-def fill(model: nn.Module, tensors: Mapping[str, Tensor], source: Path) -> None:
+def load_weights(model: nn.Module, tensors: Mapping[str, Tensor], source: Path) -> None:
     """Load weights that fit exactly: none missing, none left over, and all of the right shape."""
     wanted = model.state_dict()
     # Batch norm's counter has no effect, and not every program stores it.

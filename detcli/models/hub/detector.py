@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from detcli.config.hub import HubConfig
 from detcli.errors import UsageError, is_out_of_memory
-from detcli.models.hub.network import build_network
+from detcli.models.hub.build import build_network
 from detcli.models.interface import SHARED_ROW, SPARE_ROW, Images, OneStageModel, Targets
 
 # These ignore the padding that a mask marks, so they take any size, and their boxes are fractions

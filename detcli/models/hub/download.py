@@ -6,7 +6,7 @@ from pathlib import Path
 
 from detcli.config.hub import FIRST_DETECTOR, PREFIX
 from detcli.errors import DetcliError, UsageError
-from detcli.models.hub.library import require_extra
+from detcli.models.hub.transformers_loader import require_extra
 
 log = logging.getLogger(__name__)
 

@@ -11,10 +11,10 @@ from PIL import Image
 from detcli.media.images import Pixels
 from detcli.models.cuda_settings import ONE_NETWORK_AT_A_TIME
 from detcli.models.hub.download import checkpoint_folder
-from detcli.models.hub.library import (
+from detcli.models.hub.transformers_loader import (
     architecture_in,
     config_of,
-    load_weights,
+    from_pretrained,
     normalisation_in,
     using_transformers,
 )
@@ -43,7 +43,7 @@ class SamSegmenter:
                 raise ValueError(f"it is a {architecture['model_type']} model")
             parts = ("vision_config", "prompt_encoder_config", "mask_decoder_config")
             config = config_of({"model_type": "sam2", **{key: architecture[key] for key in parts}})
-            self._network = load_weights(library.Sam2Model, folder, config).to(device)
+            self._network = from_pretrained(library.Sam2Model, folder, config).to(device)
             self._mean, self._std = map(torch.tensor, normalisation_in(folder))
         self._side, self._device = config.prompt_encoder_config.image_size, device
 

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from detcli.datasets.dataset import Dataset
 from detcli.errors import FileError, UsageError, listing
 from detcli.io.text import check_version
-from detcli.models.checkpoint.weights import fill, read_tensors, write_tensors
+from detcli.models.checkpoint.weights import load_weights, read_tensors, write_tensors
 
 log = logging.getLogger(__name__)
 
@@ -101,7 +101,7 @@ def restore(
 
     for role, model in models.items():
         # An average that was only now turned on starts from the trained weights.
-        fill(model, under(f"{role}/") or under("trained/"), source)
+        load_weights(model, under(f"{role}/") or under("trained/"), source)
     for name, parameter in _named_parameters(optimizer):
         # The fused optimiser needs a parameter and its moments in one memory layout.
         optimizer.state[parameter] = {

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from detcli.config.train import TrainConfig
 from detcli.errors import UsageError
-from detcli.models.devices import selected
+from detcli.models.devices import using_device
 from detcli.training.data.micro_batch import MicroBatch
 from detcli.training.data.worker_pool import WorkerPool
 from detcli.training.distributed import World
@@ -55,7 +55,7 @@ class Loader:
         collated = [MicroBatch.collate(group, self._class_weights) for group in groups]
         if self._device.type != "cuda":
             return collated
-        with selected(self._device):
+        with using_device(self._device):
             return [micro_batch.pinned() for micro_batch in collated]
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from torch import nn
 
-from detcli.models.hub.library import config_of, using_transformers
+from detcli.models.hub.transformers_loader import config_of, using_transformers
 from detcli.models.layers.conv_norm_act import ConvNormAct
 
 # In these backbones, a norm that is declared right after a convolution takes just its output.

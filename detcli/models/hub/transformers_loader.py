@@ -94,7 +94,7 @@ def _without_code(architecture: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def load_weights(kind: Any, folder: Path, config: Any) -> Any:
+def from_pretrained(kind: Any, folder: Path, config: Any) -> Any:
     """A model of that class, in float32, from safetensors that must fill all of it."""
     network, report = kind.from_pretrained(
         folder,

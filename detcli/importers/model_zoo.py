@@ -14,20 +14,20 @@ from detcli.runtime.progress import Progress
 log = logging.getLogger(__name__)
 
 # torchvision's own addresses. A file's name ends in the start of its SHA-256.
-ADDRESSES = {
+MODEL_URLS = {
     "maskrcnn-r50-coco": "https://download.pytorch.org/models/maskrcnn_resnet50_fpn_v2_coco-73cbd019.pth",
     "maskrcnn-r50-coco-v1": "https://download.pytorch.org/models/maskrcnn_resnet50_fpn_coco-bf2d0c1e.pth",
 }
 _TIMEOUT_SECONDS = 30
 
 
-def named_model(name: str) -> Path:
-    """The model file for one of `ADDRESSES`, which is downloaded and converted the first time."""
+def zoo_model(name: str) -> Path:
+    """The model file for one of `MODEL_URLS`, which is downloaded and converted the first time."""
 
     def convert(scratch: Path) -> Any:
         from detcli.importers.torchvision_rcnn import import_torchvision
 
-        _download(ADDRESSES[name], download := scratch / "weights.pth", cached_file(name))
+        _download(MODEL_URLS[name], download := scratch / "weights.pth", cached_file(name))
         return import_torchvision(download, None)
 
     return cached_model(name, convert)
