@@ -48,12 +48,7 @@ def listing(names: Iterable[object], most: int = 5) -> str:
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    """Only CUDA's allocator has an error type of its own. The others are known by their words."""
-    words: tuple[str, ...] = (
-        "out of memory",
-        "can't allocate memory",
-        "not enough memory",
-        "bad_alloc",
-    )
-    words += ("_ALLOC_FAILED", "_ALLOCATION_FAILED")  # from cuBLAS and cuDNN
-    return isinstance(error, MemoryError) or any(each in str(error) for each in words)
+    """Whether an allocation failed. Most allocators' errors can be told only by their words."""
+    words = ("out of memory", "can't allocate memory", "not enough memory", "bad_alloc")
+    codes = ("_ALLOC_FAILED", "_ALLOCATION_FAILED")  # from cuBLAS and cuDNN
+    return isinstance(error, MemoryError) or any(each in str(error) for each in words + codes)

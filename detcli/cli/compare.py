@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import click
 
@@ -56,35 +55,26 @@ def compare(
     inputs = Inputs.of_data(data_settings(settings), *files)
     folder = claim_folder(out, "compare", [_PLOT], inputs, force)
     if data:
-        figures, verdicts = _score(folders, split, device, settings)
+        from detcli.evaluation.compare import compare_models
+
+        keep_freed_memory()
+        metrics, differences = compare_models(folders, split, device, settings)
     else:
         comparison.warn_if_validated_apart(runs)
-        figures, verdicts = comparison.best_figures(runs), []
-    table: list[Sequence[object]] = [["", *folders], *comparison.figure_rows(runs, figures)]
+        metrics, differences = comparison.best_figures(runs), []
+    table: list[Sequence[object]] = [["", *folders], *comparison.figure_rows(runs, metrics)]
     if differing := comparison.differing_settings(runs):
         table += [[""] * len(table[0]), *differing]
     print_table(table)
-    if verdicts:
-        click.echo("\n" + "\n".join(verdicts))
+    if differences:
+        click.echo()
+    for each in differences:
+        span = " (95% interval {:.3f} to {:.3f})".format(*each.interval) if each.interval else ""
+        click.echo(
+            f"{folders[each.leader]} leads {folders[each.other]} by {each.lead:.3f} "
+            f"{each.iou_type} AP{span}: {'beyond' if each.is_significant else 'within'} noise."
+        )
     if runs:
         folder.start()
-        plot_runs({str(run.path): run.read_metrics() for run in runs}, plot := folder.file(_PLOT))
-        click.echo(f"\nThe curves are in {plot}")
-
-
-def _score(
-    models: Sequence[Path], split: str | None, device: str, settings: dict[str, Any]
-) -> tuple[list[dict[Any, Any]], list[str]]:
-    """Each model's figures, and a sentence on each difference."""
-    from detcli.evaluation.compare import differences, score_all
-    from detcli.inference.locate_model import locate_model
-
-    keep_freed_memory()
-    entrants, verdicts = score_all(list(map(locate_model, models)), split, device, settings), []
-    for each in differences(entrants):
-        span = " (95% interval {:.3f} to {:.3f})".format(*each.interval) if each.interval else ""
-        verdicts.append(
-            f"{models[each.leader]} leads {models[each.other]} by {each.lead:.3f} {each.kind} AP"
-            f"{span}: {'beyond' if each.is_beyond_noise else 'within'} noise."
-        )
-    return [entrant.figures for entrant in entrants], verdicts
+        plot_runs({str(run.path): run.read_metrics() for run in runs}, folder.file(_PLOT))
+        click.echo(f"\nThe curves are in {folder.path / _PLOT}")

@@ -1,12 +1,10 @@
-"""What the terminal shows: messages on stderr, and tables on stdout."""
+"""Standard output: tables, and pipes that may close early."""
 
 import errno
 import io
-import logging
 import os
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 
 import click
@@ -14,17 +12,6 @@ import click
 from detcli.errors import DetcliError
 
 _STDOUT = 1
-
-
-class _Handler(logging.Handler):
-    """Prints log records on stderr, above any progress bar."""
-
-    def emit(self, record: logging.LogRecord) -> None:
-        from tqdm import tqdm
-
-        prefix = f"{record.levelname.title()}: " if record.levelno >= logging.WARNING else ""
-        message = record.getMessage().encode(errors="backslashreplace").decode()
-        tqdm.write(prefix + message, sys.stderr)  # It keeps a bar from being torn.
 
 
 class _Pipe(io.FileIO):
@@ -46,7 +33,7 @@ class _Pipe(io.FileIO):
             return len(content)  # A log that is full is no reason to lose the work.
 
 
-def outlive_readers() -> None:
+def ignore_broken_pipes() -> None:
     """Let a command finish its files after `| head` has left, or its terminal has closed."""
     for name in ("stdout", "stderr"):
         stream = getattr(sys, name)
@@ -58,23 +45,8 @@ def outlive_readers() -> None:
             setattr(sys, name, text)
 
 
-@contextmanager
-def show_logs() -> Iterator[None]:
-    """Show the package's messages for as long as a command runs."""
-    logger, handler = logging.getLogger("detcli"), _Handler()
-    level = logger.level
-    # Of a job's processes, which all say the same, the first speaks.
-    logger.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
-    logger.addHandler(handler)
-    try:
-        yield
-    finally:
-        logger.removeHandler(handler)
-        logger.setLevel(level)
-
-
 def print_table(rows: Sequence[Sequence[object]]) -> None:
-    """The first column is flush left, and the others flush right. None is a dash."""
+    """Print aligned columns: the first flush left, the others flush right. None is a dash."""
     cells = [[_cell(value) for value in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for name, *values in cells:

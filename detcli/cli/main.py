@@ -24,10 +24,11 @@ from detcli.cli import (
     track,
     train,
 )
-from detcli.cli.console import outlive_readers, show_logs
+from detcli.cli.console import ignore_broken_pipes
 from detcli.cli.options import debug
 from detcli.errors import DetcliError
-from detcli.runtime.signals import stops_as_interrupts
+from detcli.runtime.logs import show_logs
+from detcli.runtime.signals import interrupt_on_signals
 
 INTERRUPTED = 130
 
@@ -58,7 +59,7 @@ for command in (merge.merge, audit.audit, outline.outline):
 
 
 def main() -> None:
-    outlive_readers()
+    ignore_broken_pipes()
     # `data.max_pixels` is the limit here. Pillow would warn of images that it allows.
     warnings.filterwarnings("ignore", module="PIL", message="Image size")
     sys.exit(run(sys.argv[1:]))
@@ -68,7 +69,7 @@ def run(arguments: list[str]) -> int:
     """Run a command, and give its exit code."""
     shared = {"started": time.monotonic(), "arguments": arguments}
     try:
-        with show_logs(), stops_as_interrupts():
+        with show_logs(), interrupt_on_signals():
             return detcli.main(arguments, "detcli", standalone_mode=False, obj=shared) or 0
     except click.ClickException as error:
         error.show()
@@ -87,9 +88,7 @@ def _explain(error: Exception) -> str:
     if isinstance(error, DetcliError):
         return "\n".join([str(error), *getattr(error, "__notes__", ())])
     if isinstance(error, OSError) and error.filename:
-        return (
-            f"{os.fsdecode(error.filename)}: {error.strerror}. Check the path and its permissions."
-        )
-    return (
-        f"{type(error).__name__}: {error}\nThis was not expected. Pass --debug for the traceback."
-    )
+        file = os.fsdecode(error.filename)
+        return f"{file}: {error.strerror}. Check the path and its permissions."
+    remedy = "This was not expected. Pass --debug for the traceback."
+    return f"{type(error).__name__}: {error}\n{remedy}"

@@ -25,25 +25,14 @@ def outline(
     force: bool,
 ) -> None:
     """Write a COCO copy of a dataset in which each box has a mask, drawn by SAM 2."""
-    from detcli.config.loader import with_settings
-    from detcli.config.schema import Config
-    from detcli.datasets.reader import read_dataset
-    from detcli.labelling import outline as outlining
-    from detcli.models.devices import choose_device
-    from detcli.models.hub.sam import SamSegmenter
-    from detcli.outputs.overwrite_guard import Inputs, claim_folder
+    from detcli.labelling.outline import UNSURE_FILE, outline_dataset
 
     settings = options.settings_of(assignments, {"data.path": path, "data.images": images})
-    config = with_settings(Config(), settings, ["data", "predict"])
-    folder = claim_folder(dest, "dataset", outlining.FILES, Inputs.of_data(config.data), force)
-    splits, name = read_dataset(path, config.data), config.predict.outline_model
-    outlining.check_has_bare_boxes(splits, path)
-
     keep_freed_memory()
-    summary = outlining.outline(splits, SamSegmenter(name, choose_device(device)), name, folder)
+    objects, unsure = outline_dataset(path, dest, device, settings, force)
     click.echo(
-        f"Outlined {summary.objects} objects. The masks are model-labelled: look at the "
-        f"{summary.unsure} in {dest / outlining.UNSURE_FILE} first.",
+        f"Outlined {objects} objects. The masks are model-labelled: look at the "
+        f"{unsure} in {dest / UNSURE_FILE} first.",
         err=True,
     )
     click.echo(dest)

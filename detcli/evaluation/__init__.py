@@ -1,1 +1,1 @@
-"""Scores for predictions. Only running a model imports PyTorch."""
+"""Metrics, error analysis and the report. Only running a model imports PyTorch."""

@@ -1,4 +1,4 @@
-"""How far AP would move on another draw of images, by the bootstrap.
+"""Confidence intervals of AP, by the bootstrap.
 
 A resample draws N of the N images at random, with repeats. Matching is by image, so it need not be
 done again: each detection simply counts as often as its image was drawn.
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from detcli.evaluation.coco import Evaluation
+from detcli.evaluation.coco_metrics import CocoEvaluator
 from detcli.runtime.allocator import collector_paused
 
 Interval = list[float] | None  # low and high
@@ -23,13 +23,13 @@ _FEWEST_RESAMPLES, _MOST_RESAMPLES, _RESAMPLED_OBJECTS = 100, 1000, 500_000
 
 
 class Resampled(NamedTuple):
-    """Each is (B,), a figure for each resample. It is NaN where one holds no object."""
+    """The metrics of B resamples, each (B,). They are NaN where a resample holds no object."""
 
     AP: NDArray[Any]
     AP50: NDArray[Any]
 
 
-def draws(image_count: int, object_count: int) -> NDArray[np.float32]:
+def draw_resamples(image_count: int, object_count: int) -> NDArray[np.float32]:
     """(N, B): how often each image is in each resample. One dataset always gets the same."""
     count = np.clip(_RESAMPLED_OBJECTS // max(object_count, 1), _FEWEST_RESAMPLES, _MOST_RESAMPLES)
     chances = np.full(image_count, 1 / image_count)
@@ -37,34 +37,30 @@ def draws(image_count: int, object_count: int) -> NDArray[np.float32]:
     return np.ascontiguousarray(times.T, np.float32)
 
 
-def intervals(evaluation: Evaluation) -> dict[str, Interval]:
-    """The 95% intervals of AP and AP50."""
-    return {name: interval(values) for name, values in resampled(evaluation)._asdict().items()}
-
-
-def interval(values: NDArray[Any]) -> Interval:
+def confidence_interval(values: NDArray[Any]) -> Interval:
+    """The 95% interval of a metric's values over the resamples. None if all are NaN."""
     defined = values[~np.isnan(values)]
     return np.percentile(defined, [2.5, 97.5]).tolist() if len(defined) else None
 
 
-def resampled(evaluation: Evaluation) -> Resampled:
-    """Two evaluations of one dataset get the same resamples, so their differences are paired."""
-    truth, (images, found, _) = evaluation.truth, evaluation.predictions
+def bootstrap(evaluator: CocoEvaluator) -> Resampled:
+    """Score each resample. Evaluators of one dataset share them, so differences are paired."""
+    truth, (images, found, _) = evaluator.truth, evaluator.predictions
     if len(truth) < 2:  # Every resample would be the same, which would look like certainty.
         return Resampled(np.zeros(0), np.zeros(0))
-    times, owners = draws(len(truth), len(truth.objects.labels)), truth.image_indices
+    times, owners = draw_resamples(len(truth), len(truth.objects.labels)), truth.image_indices
     with collector_paused():
-        verdicts = [evaluation.verdicts(iou) for iou in _IOUS.tolist()]
-    ranking = np.lexsort([evaluation.image_ids[images], -evaluation.scores])
-    ranked_labels, is_scored = found.labels[ranking], evaluation.is_scored
+        matches = [evaluator.matches(iou) for iou in _IOUS.tolist()]
+    ranking = np.lexsort([evaluator.image_ids[images], -evaluator.scores])
+    ranked_labels, is_scored = found.labels[ranking], evaluator.is_scored
 
-    def of_class(label: int) -> tuple[NDArray[Any], NDArray[np.bool_]]:
-        """Its AP, (IoUs, B), and the resamples that hold an object of it, (B,)."""
+    def class_ap(label: int) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+        """A class's AP, (IoUs, B), and the resamples that hold an object of it, (B,)."""
         objects = times[owners[is_scored & (truth.objects.labels == label)]].sum(0)
         rows = ranking[ranked_labels == label]
         weights = times[images[rows]]
         kept, by_iou = _running_sums(weights), []
-        for is_counted, found_objects in verdicts:
+        for is_counted, found_objects in matches:
             hits = np.flatnonzero(found_objects[rows] >= 0)
             ignored = np.flatnonzero(~is_counted[rows])
             counted = kept[hits + 1]
@@ -75,7 +71,7 @@ def resampled(evaluation: Evaluation) -> Resampled:
 
     sums, class_counts = np.zeros((len(_IOUS), times.shape[1])), np.zeros(times.shape[1])
     with ThreadPoolExecutor(_THREADS) as pool:
-        for own, is_present in pool.map(of_class, np.unique(truth.objects.labels[is_scored])):
+        for own, is_present in pool.map(class_ap, np.unique(truth.objects.labels[is_scored])):
             sums += own
             class_counts += is_present
     with np.errstate(invalid="ignore"):
@@ -93,7 +89,7 @@ def _running_sums(weights: NDArray[np.float32]) -> NDArray[np.float32]:
 def _average_precision(
     correct: NDArray[np.float32], counted: NDArray[np.float32], objects: NDArray[np.float32]
 ) -> NDArray[Any]:
-    """(B,). The first two are (H, B): the detections down to each of a class's H right ones."""
+    """A class's AP, (B,), from the (H, B) counts down to each of its H true positives."""
     precision = correct / np.maximum(counted, 1)
     best_from_here = np.maximum.accumulate(precision[::-1], axis=0)[::-1]
     # COCO reads the precision at the recalls 0, 0.01, ..., 1, each where it is first reached.

@@ -1,10 +1,10 @@
-"""Several models on the same images, and whether their differences are more than luck."""
+"""Several models on the same images, and whether their differences are significant."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import combinations
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 import numpy as np
 
@@ -12,74 +12,61 @@ from detcli.config.loader import Settings, data_settings
 from detcli.datasets.dataset import Dataset
 from detcli.datasets.splits.build import evaluation_set
 from detcli.datasets.splits.leakage import was_seen
-from detcli.evaluation.bootstrap import Interval, Resampled, interval, resampled
-from detcli.evaluation.coco import Figures, Kind
-from detcli.evaluation.evaluate import match_pipeline
-from detcli.evaluation.scoring import warn_if_trained_on
+from detcli.evaluation.bootstrap import Interval, bootstrap, confidence_interval
+from detcli.evaluation.checks import warn_if_trained_on
+from detcli.evaluation.coco_metrics import IouType, Metrics, coco_metrics
+from detcli.evaluation.evaluate import evaluate_pipeline
 from detcli.inference.load_pipeline import load_pipeline
+from detcli.inference.locate_model import locate_model
 from detcli.inference.pipeline import Pipeline
 
 log = logging.getLogger(__name__)
 
 
-class Entrant(NamedTuple):
-    """A model's figures, and those of each resample, for boxes and perhaps for masks."""
-
-    figures: dict[Kind, Figures]
-    resamples: dict[Kind, Resampled]
-
-
 class Difference(NamedTuple):
     """By how much one model's AP leads another's. The two are given by their positions."""
 
-    kind: Kind
+    iou_type: IouType
     leader: int
     other: int
     lead: float
     interval: Interval
 
     @property
-    def is_beyond_noise(self) -> bool:
+    def is_significant(self) -> bool:
         return self.interval is not None and self.interval[0] > 0
 
 
-def score_all(
-    files: Sequence[Path], split: str | None, device: str, settings: Settings
-) -> list[Entrant]:
+def compare_models(
+    models: Sequence[Path], split: str | None, device: str, settings: Settings
+) -> tuple[list[Metrics], list[Difference]]:
+    """Score each model, and test each pair's difference in AP by a paired bootstrap."""
+    files = [locate_model(model) for model in models]
     truth = evaluation_set(data_settings(settings), split, as_in_training=False)
     pipelines = [load_pipeline(file, device, settings) for file in files]
-    truth = _unseen(truth, pipelines)
-    entrants = []
+    truth = _without_training_images(truth, pipelines)
+    metrics, resampled = [], []
     for file, pipeline in zip(files, pipelines, strict=True):
         warn_if_trained_on(truth, pipeline.card.trained_on, file)
-        evaluations = match_pipeline(pipeline, truth)
-        entrants.append(
-            Entrant(
-                {each.kind: each.figures() for each in evaluations},
-                {each.kind: resampled(each) for each in evaluations},
-            )
-        )
-    return entrants
+        evaluators = evaluate_pipeline(pipeline, truth)
+        metrics.append(coco_metrics(evaluators))
+        resampled.append({each.iou_type: bootstrap(each).AP for each in evaluators})
+
+    differences = []
+    for iou_type in get_args(IouType):
+        aps = {i: own[iou_type]["AP"] or 0.0 for i, own in enumerate(metrics) if iou_type in own}
+        for leader, other in combinations(sorted(aps, key=lambda i: -aps[i]), 2):
+            lead = aps[leader] - aps[other]
+            interval = confidence_interval(resampled[leader][iou_type] - resampled[other][iou_type])
+            differences.append(Difference(iou_type, leader, other, lead, interval))
+    return metrics, differences
 
 
-def _unseen(truth: Dataset, pipelines: Sequence[Pipeline]) -> Dataset:
-    """Without the images that any of the models learnt from, if that leaves something to score."""
+def _without_training_images(truth: Dataset, pipelines: Sequence[Pipeline]) -> Dataset:
+    """Drop the images that any of the models learnt from, if that leaves something to score."""
     is_seen = was_seen(truth, [mark for each in pipelines for mark in each.card.trained_on])
     rest = truth.subset(np.flatnonzero(~is_seen))
     if not is_seen.any() or not rest.class_counts().any():
         return truth
     log.info("Scoring on the %d images that none of the models was trained on", len(rest))
     return rest
-
-
-def differences(entrants: Sequence[Entrant]) -> Iterator[Difference]:
-    """Each pair's. Both get the same resamples, so the luck of the images cancels out."""
-    for kind in ("bbox", "segm"):
-        scores = {
-            place: entrant.figures[kind]["AP"] or 0.0
-            for place, entrant in enumerate(entrants)
-            if kind in entrant.figures
-        }
-        for leader, other in combinations(sorted(scores, key=lambda place: -scores[place]), 2):
-            leads = entrants[leader].resamples[kind].AP - entrants[other].resamples[kind].AP
-            yield Difference(kind, leader, other, scores[leader] - scores[other], interval(leads))

@@ -1,6 +1,8 @@
 """Evaluation from start to end, of a model or of a file of predictions."""
 
 import os
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -12,13 +14,13 @@ from detcli.datasets.checks.images import ImageUse
 from detcli.datasets.dataset import Dataset
 from detcli.datasets.splits.build import evaluation_set
 from detcli.errors import UsageError
-from detcli.evaluation.coco import Evaluation, Figures
-from detcli.evaluation.scoring import (
-    check_comparable,
-    figures_with_intervals,
-    match,
-    warn_if_trained_on,
-)
+from detcli.evaluation.bootstrap import bootstrap, confidence_interval
+from detcli.evaluation.checks import check_comparable, warn_if_trained_on
+from detcli.evaluation.coco_metrics import CocoEvaluator, Metrics, coco_evaluators, coco_metrics
+from detcli.evaluation.error_analysis import ErrorCost, error_costs
+from detcli.evaluation.thresholds import ThresholdAnalysis
+from detcli.evaluation.voc_metrics import voc_metrics
+from detcli.inference.locate_model import locate_model
 from detcli.results.predictions import Predictions, read_predictions
 from detcli.runs.folder import RunFolder
 from detcli.runtime.allocator import collector_paused
@@ -34,24 +36,41 @@ def evaluate(
     *,
     device: str = "auto",
     settings: Settings | None = None,
-) -> Figures:
-    """The figures of `detcli eval --json` for a model file or a run folder.
+) -> Metrics:
+    """Score a model file or a run folder, and return the metrics of `detcli eval --json`.
 
     Without `data`, it is scored on its run's validation images. `settings` are those of `--set`.
     """
-    from detcli.inference.locate_model import locate_model
-
     settings = {**(settings or {}), **({} if data is None else {"data.path": Path(data)})}
     file = locate_model(model)
-    scored = match_model(file, choose_data(file, settings), split, device, settings)
-    return figures_with_intervals(scored.evaluations)
+    return evaluate_model(file, choose_data(file, settings), split, device, settings).metrics()
 
 
-class Scored(NamedTuple):
-    """Detections matched to the labels, and the thresholds that they would be used with."""
+@dataclass
+class EvaluationResult:
+    """Detections matched to the labels, from which every metric and the report follow."""
 
-    evaluations: list[Evaluation]
+    evaluators: list[CocoEvaluator]  # of the boxes, and then perhaps of the masks
     predict: PredictConfig | None  # None: a file of predictions, with no threshold given
+    run: RunFolder | None = None  # the folder that holds the model
+
+    def metrics(self, with_voc: bool = False) -> Metrics:
+        """What `eval --json` prints: the COCO metrics, and their confidence intervals."""
+        metrics: Metrics = coco_metrics(self.evaluators) | {"intervals": {}}
+        for evaluator in self.evaluators:
+            resampled = bootstrap(evaluator)._asdict()
+            intervals = {name: confidence_interval(values) for name, values in resampled.items()}
+            metrics["intervals"][evaluator.iou_type] = intervals
+        return metrics | ({"voc": voc_metrics(self.evaluators[0])} if with_voc else {})
+
+    @cached_property
+    def at_threshold(self) -> ThresholdAnalysis:
+        return ThresholdAnalysis(self.evaluators[0], self.predict)
+
+    @cached_property
+    def errors(self) -> list[ErrorCost]:
+        """What each type of error costs: in mask AP50 if masks are scored, else in box AP50."""
+        return error_costs(self.evaluators[-1])
 
 
 class DataChoice(NamedTuple):
@@ -62,7 +81,7 @@ class DataChoice(NamedTuple):
 
 
 def choose_data(model: Path | None, settings: Settings) -> DataChoice:
-    """The run's own dataset is read with the run's settings, and any other with the defaults."""
+    """Choose the dataset: a run's own is read with its settings, any other with the defaults."""
     given = data_settings(settings)
     if model is None:
         return DataChoice(given, as_in_training=False)
@@ -73,11 +92,11 @@ def choose_data(model: Path | None, settings: Settings) -> DataChoice:
     return DataChoice(given, as_in_training=False)
 
 
-def match_model(
+def evaluate_model(
     file: Path, data: DataChoice, split: str | None, device: str, settings: Settings
-) -> Scored:
+) -> EvaluationResult:
     """Run a model on a split, and match its detections to the labels."""
-    # Imported here, so that scoring a file of predictions does without PyTorch.
+    # Imported here, so that scoring a file of predictions starts quickly.
     from detcli.inference.load_pipeline import load_pipeline
 
     pipeline = load_pipeline(file, device, settings)
@@ -85,20 +104,25 @@ def match_model(
         raise UsageError(f"{file} is not in a run folder. Pass --data with a dataset to score on.")
     truth = evaluation_set(data.config, split, data.as_in_training)
     warn_if_trained_on(truth, pipeline.card.trained_on, file)
-    return Scored(match_pipeline(pipeline, truth), pipeline.card.predict)
+    return EvaluationResult(
+        evaluate_pipeline(pipeline, truth), pipeline.card.predict, RunFolder(file.parent)
+    )
 
 
-def match_pipeline(pipeline: "Pipeline", truth: Dataset) -> list[Evaluation]:
+def evaluate_pipeline(pipeline: "Pipeline", truth: Dataset) -> list[CocoEvaluator]:
+    """Run a loaded model on a dataset, and match its detections to the labels."""
     from detcli.inference.predict_dataset import dataset_detection_cap, predict_dataset
 
     classes, cap = pipeline.card.classes, dataset_detection_cap(truth, pipeline)
     check_comparable(truth, classes, cap, complete=True)
     found = predict_dataset(pipeline, truth, range(len(truth)))
-    return match(truth, Predictions.of_images(found, classes), cap)
+    return coco_evaluators(truth, Predictions.of_images(found, classes), cap)
 
 
 @collector_paused()
-def match_file(file: Path, split: str | None, settings: Settings, images: ImageUse) -> Scored:
+def evaluate_predictions(
+    file: Path, split: str | None, settings: Settings, images: ImageUse
+) -> EvaluationResult:
     """Match the detections in a file of predictions to the labels."""
     config = with_settings(Config(), settings, ("data", "predict"))
     truth = evaluation_set(config.data, split, as_in_training=False, images=images)
@@ -106,7 +130,9 @@ def match_file(file: Path, split: str | None, settings: Settings, images: ImageU
     check_comparable(truth, predictions.classes, cap, complete=False)
     config.predict.check_classes(truth.classes)
     has_threshold = config.predict.score != "auto" or config.predict.class_scores
-    return Scored(match(truth, predictions, cap), config.predict if has_threshold else None)
+    return EvaluationResult(
+        coco_evaluators(truth, predictions, cap), config.predict if has_threshold else None
+    )
 
 
 def _same_place(first: DataConfig, second: DataConfig) -> bool:

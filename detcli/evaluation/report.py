@@ -1,6 +1,7 @@
-"""One HTML page on where a model fails. It needs no network and no JavaScript."""
+"""The files of `eval --out`: metrics.json, and one HTML page on where the model fails."""
 
-from collections.abc import Iterator, Sequence
+import json
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,15 +10,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from detcli.errors import FileError, listing
-from detcli.evaluation.advice import next_steps
-from detcli.evaluation.coco import FIGURE_NAMES, Evaluation, Figures
-from detcli.evaluation.error_analysis import Analysis, error_costs
+from detcli.evaluation.coco_metrics import METRIC_NAMES, Metrics
+from detcli.evaluation.error_analysis import error_costs
+from detcli.evaluation.evaluate import EvaluationResult
 from detcli.evaluation.html_page import data_url, write_page
+from detcli.evaluation.recommendations import next_steps
+from detcli.evaluation.thresholds import ThresholdAnalysis
+from detcli.io.atomic import write_atomically
 from detcli.media.images import Pixels
+from detcli.outputs.folder import OutputFolder
 from detcli.results.contact_sheet import resize_long_side
 from detcli.results.drawing import Colour, class_colour, draw_coloured
 from detcli.structures.instances import Instances, Objects
 
+METRICS_FILE, PAGE_FILE = FILES = ("metrics.json", "report.html")
 _WORST_IMAGES, _PICTURE_SIDE = 8, 640
 _MOST_CAPTIONS = 16  # More would bury the errors that they name.
 _RIGHT, _MISSED, _FALSE = (255, 255, 255), (255, 220, 0), (255, 40, 190)
@@ -28,52 +34,59 @@ _MOST_CONFUSION_CLASSES = 100  # A larger table is no longer legible, and grows 
 
 
 def write_report(
-    path: Path,
-    evaluations: Sequence[Evaluation],
-    analysis: Analysis,
-    figures: Figures,
-    title: str,
-    history: Sequence[float],
+    folder: OutputFolder, result: EvaluationResult, metrics: Metrics, title: str
 ) -> None:
-    """`evaluations` are of boxes and then, if there is one, of masks. `analysis` is of boxes.
+    """Write both files. They hold `metrics`, the counts at the threshold and the errors' costs."""
+    analysis, (boxes, *masks) = result.at_threshold, result.evaluators
+    history = result.run.validation_curve() if result.run else []
+    costs = {error.name: error.cost for error in result.errors}
+    metrics = metrics | {"threshold": analysis.summarize(), "errors": costs}
+    folder.create()
+    write_atomically(folder.file(METRICS_FILE), json.dumps(metrics, indent=2) + "\n")
 
-    `history` is the AP at each validation of the model's run, if that is known.
-    """
-    truth, main = analysis.evaluation.truth, evaluations[-1]
-    scores, *curves = analysis.curve
-    steps = np.unique(np.searchsorted(-scores, -np.linspace(0, 1, _CURVE_POINTS)))
-    chosen = steps.clip(max=len(scores) - 1)[: len(scores)]
-    precisions = main.curves["precision"][0, :, :, 0, -1].T  # classes by 101 recalls, at IoU 0.5
-    scored, recalls = precisions[:, 0] >= 0, np.linspace(0, 1, 101)
-    confusion = analysis.confusion()
+    classes, confusion = boxes.truth.classes, analysis.confusion_matrix()
     shown = _most_confused(confusion)
-    thresholds = zip(truth.classes, analysis.thresholds, strict=True)
+    thresholds = zip(classes, analysis.thresholds, strict=True)
+    own_thresholds = [f"{name} {own:g}" for name, own in thresholds if own != analysis.score]
+    box_errors = error_costs(boxes) if masks else result.errors
     write_page(
-        path,
+        folder.file(PAGE_FILE),
         Path(__file__).with_name("report.html"),
         is_tuned_here=analysis.is_tuned_here,
-        own_thresholds=listing(
-            f"{name} {own:g}" for name, own in thresholds if own != analysis.score
-        ),
+        own_thresholds=listing(own_thresholds),
         title=title,
-        image_count=len(truth),
-        classes=truth.classes,
-        colours=[
-            "rgb({}, {}, {})".format(*(round(0.8 * c) for c in class_colour(k)))
-            for k in range(len(truth.classes))
-        ],
-        kinds=[evaluation.kind for evaluation in evaluations],
-        figure_names=FIGURE_NAMES,
-        figures=figures,
-        errors=error_costs(main),
-        class_curves=[_polyline(recalls, curve) if curve[0] >= 0 else "" for curve in precisions],
-        mean_curve=_polyline(recalls, precisions[scored].mean(0)) if scored.any() else "",
-        score_curves=[_polyline(scores[chosen], curve[chosen]) for curve in curves],
+        image_count=len(boxes.truth),
+        classes=classes,
+        colours=[_css_colour(label) for label in range(len(classes))],
+        metric_names=METRIC_NAMES,
+        metrics=metrics,
+        errors=result.errors,
         confusion=confusion[np.ix_(shown, shown)].tolist(),
-        confusion_classes=[truth.classes[label] for label in shown[:-1]],
+        confusion_classes=[classes[label] for label in shown[:-1]],
         worst=list(_worst_images(analysis)),
-        steps=next_steps(analysis, figures["bbox"], error_costs(analysis.evaluation), history),
+        steps=next_steps(analysis, metrics["bbox"], box_errors, history),
+        **_curves(result),
     )
+
+
+def _curves(result: EvaluationResult) -> dict[str, Any]:
+    """The lines of the two plots: precision against recall, and each against the threshold."""
+    scores, *curves = result.at_threshold.curve
+    steps = np.unique(np.searchsorted(-scores, -np.linspace(0, 1, _CURVE_POINTS)))
+    chosen = steps.clip(max=len(scores) - 1)[: len(scores)]
+    # Classes by 101 recalls, at IoU 0.5.
+    precisions = result.evaluators[-1].accumulated["precision"][0, :, :, 0, -1].T
+    scored, recalls = precisions[:, 0] >= 0, np.linspace(0, 1, 101)
+    return {
+        "class_curves": [_polyline(recalls, row) if row[0] >= 0 else "" for row in precisions],
+        "mean_curve": _polyline(recalls, precisions[scored].mean(0)) if scored.any() else "",
+        "score_curves": [_polyline(scores[chosen], curve[chosen]) for curve in curves],
+    }
+
+
+def _css_colour(label: int) -> str:
+    """A class's colour, darkened to show on white."""
+    return f"rgb{tuple(round(0.8 * channel) for channel in class_colour(label))}"
 
 
 def _most_confused(confusion: NDArray[np.int64]) -> list[int]:
@@ -88,34 +101,34 @@ def _polyline(x: NDArray[Any], y: NDArray[Any]) -> str:
     return " ".join(f"{100 * a:.4g},{100 - 100 * b:.4g}" for a, b in zip(x, y, strict=True))
 
 
-def _worst_images(analysis: Analysis) -> Iterator[dict[str, Any]]:
-    truth = analysis.evaluation.truth
+def _worst_images(analysis: ThresholdAnalysis) -> Iterator[dict[str, Any]]:
+    truth = analysis.evaluator.truth
     true, kept, correct = (table.sum(1) for table in analysis.counts)
     missed, false = true - correct, kept - correct
     order = np.argsort(-(missed + false), kind="stable")[:_WORST_IMAGES]
     for image in order[(missed + false)[order] > 0].tolist():
         entry = {"name": truth.path(image).name, "missed": missed[image], "false": false[image]}
         try:
-            yield entry | {"picture": data_url(_errors_drawn(analysis, image)), "problem": ""}
+            yield entry | {"picture": data_url(_draw_errors(analysis, image)), "problem": ""}
         except FileError as error:  # A file of predictions can be scored without the images.
             yield entry | {"picture": None, "problem": f"Not drawn: it {error.cause}"}
 
 
-def _errors_drawn(analysis: Analysis, image: int) -> Pixels:
-    truth, (images, found, classes) = analysis.evaluation.truth, analysis.evaluation.predictions
+def _draw_errors(analysis: ThresholdAnalysis, image: int) -> Pixels:
+    truth, (images, found, classes) = analysis.evaluator.truth, analysis.evaluator.predictions
     picture, factors = resize_long_side(truth.pixels(image), _PICTURE_SIDE)
     is_own = analysis.is_kept & (images == image)
 
-    def drawn(canvas: Pixels, objects: Objects, colour: Colour, has_captions: bool) -> Pixels:
+    def draw(canvas: Pixels, objects: Objects, colour: Colour, has_captions: bool) -> Pixels:
         boxes = Instances(objects.boxes * np.tile(factors, 2), objects.labels, objects.scores)
         names = [classes[label] for label in objects.labels] if has_captions else []
         return draw_coloured(canvas, boxes, [colour] * len(objects), names)
 
-    right = drawn(picture, found[is_own & analysis.is_correct], _RIGHT, has_captions=False)
+    right = draw(picture, found[is_own & analysis.is_correct], _RIGHT, has_captions=False)
     picture = (_PHOTO_LIGHT * picture + _RIGHT_LIGHT * right).astype(np.uint8)
     missed = truth.instances(image, with_masks=False)[analysis.is_missed[truth.rows(image)]]
     false = found[is_own & ~analysis.is_correct]
     has_captions = len(missed) + len(false) <= _MOST_CAPTIONS
     # A wrong class is both a miss and a false detection in one place, so the miss is drawn around.
     missed = replace(missed, boxes=missed.boxes + np.array([-3, -3, 3, 3]) / np.tile(factors, 2))
-    return drawn(drawn(picture, missed, _MISSED, has_captions), false, _FALSE, has_captions)
+    return draw(draw(picture, missed, _MISSED, has_captions), false, _FALSE, has_captions)

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from detcli.datasets.splits.build import TrainingSets
-from detcli.evaluation.coco import Kind
-from detcli.evaluation.evaluate import match_pipeline
+from detcli.evaluation.coco_metrics import IouType
+from detcli.evaluation.evaluate import evaluate_pipeline
 from detcli.export.graph import write_graph
 from detcli.export.quantisation import CALIBRATION_IMAGES, quantise
 from detcli.export.verification import verify
@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 class Change(NamedTuple):
     """What quantising did to the AP of boxes, or of masks."""
 
-    kind: Kind
+    kind: IouType
     before: float
     after: float
 
@@ -51,8 +51,8 @@ def _quantised(plain: Path, target: Path, data: TrainingSets) -> list[Change]:
     quantise(plain, target, data.train)
     log.info("Scoring before and after, on %d images", len(data.val))
     backends = (open_onnx(file, "cpu") for file in (plain, target))
-    before, after = (match_pipeline(Pipeline(each, each.card), data.val) for each in backends)
+    before, after = (evaluate_pipeline(Pipeline(each, each.card), data.val) for each in backends)
     return [
-        Change(old.kind, old.figures()["AP"] or 0.0, new.figures()["AP"] or 0.0)
+        Change(old.iou_type, old.summarize()["AP"] or 0.0, new.summarize()["AP"] or 0.0)
         for old, new in zip(before, after, strict=True)
     ]

@@ -53,7 +53,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def _replace_when_free(scratch: Path, path: Path) -> None:
-    """Windows refuses to replace a file while a reader, such as a virus scanner, has it open."""
+    """Replace `path`, and on Windows wait while a reader, such as a virus scanner, holds it."""
     deadline = time.monotonic() + SECONDS_FOR_READERS
     while True:
         try:

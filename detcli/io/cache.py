@@ -13,6 +13,6 @@ def cache_folder() -> Path:
 
 
 def fingerprint(files: Iterable[Path], *more: str) -> str:
-    """A short name that changes when one of the files does, or one of the other words."""
+    """Hash the files' paths, sizes and times, and `more`, into a short cache key."""
     marks = [(os.path.realpath(f), f.stat().st_size, f.stat().st_mtime_ns) for f in files]
     return hashlib.sha256(ascii([marks, more]).encode()).hexdigest()[:12]

@@ -31,7 +31,7 @@ class UniqueNames:
         self._by_owner: dict[Hashable, Path] = {}
 
     def take(self, wanted: Path, owner: Hashable = None) -> Path:
-        """`wanted`, or that with a number added. An `owner` that asks again gets the same."""
+        """Reserve `wanted`, numbered if it is taken. An `owner` that asks again gets the same."""
         if owner in self._by_owner:
             return self._by_owner[owner]
         path = wanted = Path(*map(safe_stem, wanted.parts))

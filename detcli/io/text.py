@@ -35,7 +35,7 @@ def read_text(path: Path) -> str:
 
 
 def decode_text(content: bytes, source: Path | str) -> str:
-    """UTF-8, or UTF-16 with a byte-order mark."""
+    """Decode UTF-8, or UTF-16 with a byte-order mark."""
     try:
         return webencodings.decode(content, "utf-8", errors="strict")[0]
     except UnicodeDecodeError as error:
@@ -43,7 +43,7 @@ def decode_text(content: bytes, source: Path | str) -> str:
 
 
 def class_name(written: object) -> str:
-    """A name as text. macOS stores an accent apart from its letter, and others do not."""
+    """Normalise a class name to NFC text, since macOS stores an accent apart from its letter."""
     return unicodedata.normalize("NFC", "" if written is None else str(written))
 
 

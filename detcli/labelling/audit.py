@@ -1,189 +1,103 @@
-"""Finding wrong labels: the places where a model firmly disagrees with them.
+"""`data audit`: run a model on its labels, and write the findings as JSON lines and as a page."""
 
-A model that was trained briefly on the labels learns what most of them agree on, and not the odd
-mistake. So it can audit its own training set.
-"""
-
-from collections.abc import Iterator, Sequence
-from typing import Any, Literal, NamedTuple
+import json
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from detcli.datasets.checks.consistency import near_duplicates
+from detcli.config.loader import Settings, data_settings
 from detcli.datasets.dataset import Dataset
-from detcli.structures.box_iou import box_areas, intersection, pairwise_iou
-from detcli.structures.instances import Objects, concatenate
+from detcli.datasets.splits.build import whole_set
+from detcli.evaluation.checks import check_classes
+from detcli.evaluation.html_page import data_url, write_page
+from detcli.inference.load_pipeline import load_pipeline
+from detcli.inference.locate_model import locate_model
+from detcli.inference.predict_dataset import predict_dataset
+from detcli.labelling.label_errors import Finding, find_label_errors
+from detcli.media.images import Pixels, ValueRange
+from detcli.outputs.overwrite_guard import Inputs, claim_folder
+from detcli.results.contact_sheet import resize_long_side
+from detcli.results.drawing import draw_coloured
+from detcli.runtime.progress import tracked
+from detcli.structures.instances import Instances
 
-Kind = Literal["wrong class", "missing", "spurious", "loose box", "duplicate"]
-
-# From the first IoU a detection is of a label's object, and below the second it is of another.
-_SAME_OBJECT, _OTHER_OBJECT = 0.5, 0.15
-_DUPLICATE = 0.7
-# A model's scores are on a scale of its own. It counts as sure at this percentile of those that it
-# gives to labelled objects.
-_SURE_PERCENTILE = 75
-# A model misses objects and misjudges edges far more often than it is sure of what is not there.
-_WEIGHT_OF_SPURIOUS, _WEIGHT_OF_LOOSE = 0.6, 0.8
-_LEAST_SCORE = 0.1
-_SIMILAR_SCORE = 1.1  # Detections within this factor of one another's score are judged together.
-
-
-class Finding(NamedTuple):
-    """A label that may be wrong. `score` runs from 0 to 1, and ranks the findings."""
-
-    image: int
-    kind: Kind
-    box: NDArray[Any]
-    label: str | None  # None where it is missing
-    suggested: str | None
-    score: float
-    other_box: NDArray[Any] | None = None  # the model's box, or a duplicate's twin
+_LINES, _PAGE = _FILES = ("findings.jsonl", "findings.html")
+_MOST_CROPS, _CROP_SIDE = 300, 320
+# A crop is this many times as wide as its object, and at least this many pixels.
+_CONTEXT, _LEAST_CONTEXT = 2, 64
+_LABEL, _MODEL, _NEIGHBOUR = (255, 200, 0), (0, 190, 255), (150, 150, 150)
 
 
-def audit(dataset: Dataset, detections: Sequence[Objects], classes: Sequence[str]) -> list[Finding]:
-    """The likeliest first. `detections` are each image's, best first, and index `classes`."""
-    positions = {name: label for label, name in enumerate(classes)}
-    # The model has no opinion on a class that it lacks. The last entry is for ignored regions.
-    in_model = np.array([*(positions.get(name, -1) for name in dataset.classes), -1])
-    images = [
-        _Image(index, dataset.instances(index, with_masks=False), found, in_model, classes)
-        for index, found in enumerate(detections)
+def audit_dataset(
+    model: Path | None,
+    split: str | None,
+    device: str,
+    settings: Settings,
+    out: Path | None,
+    force: bool,
+) -> tuple[list[Finding], Path]:
+    """Audit the dataset that `settings` names. Return the findings, and the path of their page."""
+    config, model_file = data_settings(settings), locate_model(model)
+    folder = claim_folder(out, "audit", _FILES, Inputs.of_data(config, model_file), force)
+    dataset = whole_set(config, split)
+    pipeline = load_pipeline(model_file, device, settings)
+    check_classes(dataset, pipeline.card.classes)
+    detections = predict_dataset(pipeline, dataset, range(len(dataset)))
+    findings = find_label_errors(dataset, detections, pipeline.card.classes)
+
+    folder.start()
+    with folder.open_text(_LINES) as file:
+        file.writelines(json.dumps(_as_json(dataset, finding)) + "\n" for finding in findings)
+    cards = _cards(dataset, findings[:_MOST_CROPS], pipeline.card.model.input.value_range)
+    page, template = folder.file(_PAGE), Path(__file__).with_name("audit.html")
+    title = f"Labels to check in {config.path}"
+    write_page(page, template, title=title, cards=cards, total=len(findings))
+    return findings, page
+
+
+def _as_json(dataset: Dataset, finding: Finding) -> dict[str, object]:
+    return {
+        "image": str(dataset.path(finding.image)),
+        "kind": finding.kind,
+        "box": [round(side, 2) for side in finding.box.tolist()],
+        "label": finding.label,
+        "suggested": finding.suggested,
+        "score": round(float(finding.score), 4),
+    }
+
+
+def _cards(dataset: Dataset, findings: list[Finding], value_range: ValueRange) -> list[Any]:
+    """What the page shows of each finding. An image is decoded once for all its crops."""
+    cards: list[Any] = [
+        {"finding": each, "name": dataset.path(each.image).name} for each in findings
     ]
-    scale = _Scale.of(images, len(classes))
-    findings = [finding for image in images for finding in image.findings(scale)]
-    findings += _duplicates(dataset)
-    return sorted((f for f in findings if f.score >= _LEAST_SCORE), key=lambda f: -f.score)
+    by_image = defaultdict(list)
+    for card in cards:
+        by_image[card["finding"].image].append(card)
+    for image, own_cards in tracked(by_image.items(), "Cropping", len(by_image)):
+        pixels, labels = dataset.pixels(image, value_range), dataset.instances(image, False).boxes
+        for card in own_cards:
+            card["crop"] = data_url(_crop(pixels, labels, card["finding"]))
+    return cards
 
 
-class _Scale(NamedTuple):
-    """What the model usually makes of labelled objects."""
-
-    sure_score: float
-    recalls: NDArray[Any]  # (K,): the share of each class's labels for which it sees something
-    # For each class, the sorted scores of its detections, and of those that lie on some label.
-    detected: list[NDArray[Any]]
-    labelled: list[NDArray[Any]]
-
-    @classmethod
-    def of(cls, images: Sequence["_Image"], class_count: int) -> "_Scale":
-        labels = np.concatenate([image.labels for image in images])
-        support = np.concatenate([image.support for image in images])
-        sure = max(float(np.percentile(support, _SURE_PERCENTILE)) if len(support) else 1, 1e-3)
-        # Two more labels, which it misses, keep a class with few from looking reliable.
-        totals = np.bincount(labels, minlength=class_count) + 2
-        recalls = np.bincount(labels, support > sure / 2, class_count) / totals
-        found = concatenate([image.found for image in images])
-        assert found.scores is not None
-        is_labelled = np.concatenate([image.nearest >= _SAME_OBJECT for image in images])
-        by_class = [found.labels == label for label in range(class_count)]
-        detected = [np.sort(found.scores[rows]) for rows in by_class]
-        labelled = [np.sort(found.scores[rows & is_labelled]) for rows in by_class]
-        return cls(sure, recalls, detected, labelled)
-
-    def precision(self, label: int, score: float) -> float:
-        """The share of a class's other detections of about this score that lie on a label.
-
-        Where it is low, the model is easily fooled, and one more that has no label means little.
-        """
-        bounds = [score / _SIMILAR_SCORE, score * _SIMILAR_SCORE]
-        labelled, detected = (
-            np.diff(np.searchsorted(scores[label], bounds)).item()
-            for scores in (self.labelled, self.detected)
-        )
-        # The detection itself is given the benefit of the doubt.
-        return (labelled + 1) / max(detected, 1)
-
-    def belief(self, score: Any) -> Any:
-        """From 0 to 1. It still rises past the sure score, so that findings do not tie."""
-        return np.tanh(1.5 * score / self.sure_score)
-
-
-class _Image:
-    """One image's labels against its detections.
-
-    `support` is the model's score for each label, and `nearest` each detection's best IoU with one.
-    """
-
-    def __init__(
-        self,
-        index: int,
-        truth: Objects,
-        found: Objects,
-        in_model: NDArray[np.int64],
-        classes: Sequence[str],
-    ) -> None:
-        assert found.scores is not None and truth.crowd is not None
-        self._index, self._classes = index, classes
-        self.found, self._scores = found, found.scores.astype(np.float64)
-        self._crowds = truth.boxes[truth.crowd]
-        self.nearest = pairwise_iou(truth.boxes, found.boxes).max(0, initial=0)
-        is_judged = ~truth.crowd & (in_model[truth.labels] >= 0)
-        self._boxes, self.labels = truth.boxes[is_judged], in_model[truth.labels[is_judged]]
-        self._ious = pairwise_iou(self._boxes, found.boxes)  # (M, D)
-        self._is_same_class = self.labels[:, None] == found.labels
-        self._agrees = (self._ious >= _SAME_OBJECT) & self._is_same_class
-        self.support = (self._agrees * self._scores).max(1, initial=0)
-
-    def findings(self, scale: _Scale) -> Iterator[Finding]:
-        for row in range(len(self.labels)):
-            yield max(self._doubts_of_label(row, scale), key=lambda finding: finding.score)
-        yield from self._missing(scale)
-
-    def _doubts_of_label(self, row: int, scale: _Scale) -> Iterator[Finding]:
-        ious, support, name = self._ious[row], self.support[row], self._classes[self.labels[row]]
-
-        def finding(kind: Kind, score: float, detection: int | None = None) -> Finding:
-            if detection is None:
-                return Finding(self._index, kind, self._boxes[row], name, None, score)
-            suggested, box = (
-                self._classes[self.found.labels[detection]],
-                self.found.boxes[detection],
-            )
-            return Finding(self._index, kind, self._boxes[row], name, suggested, score, box)
-
-        is_near = ious >= _OTHER_OBJECT
-        anything = scale.belief((is_near * self._scores).max(initial=0))
-        reliability = scale.recalls[self.labels[row]]
-        yield finding("spurious", _WEIGHT_OF_SPURIOUS * reliability * (1 - anything) ** 2)
-
-        # A detection that fits some label is no evidence against its neighbours.
-        is_unexplained = ~self._agrees.any(0)
-        is_same_class = self._is_same_class[row]
-        for kind, weight, is_evidence in (
-            ("wrong class", 1, (ious >= _SAME_OBJECT) & ~is_same_class),
-            ("loose box", _WEIGHT_OF_LOOSE, is_near & is_same_class),
-        ):
-            evidence = self._scores * (is_evidence & is_unexplained)
-            if evidence.any():
-                best = int(evidence.argmax())
-                lead = evidence[best] / (evidence[best] + support)
-                misfit = 1 - ious[best] if kind == "loose box" else 1
-                score = weight * misfit * lead**2 * scale.belief(evidence[best])
-                yield finding(kind, score, best)  # type: ignore[arg-type]
-
-    def _missing(self, scale: _Scale) -> Iterator[Finding]:
-        boxes, beliefs, nearest = self.found.boxes, scale.belief(self._scores), self.nearest
-        is_ignored = (intersection(self._crowds[:, None], boxes) > box_areas(boxes) / 2).any(0)
-        # Beside a label that has its own detection, another may well be a neighbour. Beside one
-        # that has none, it is that label's box or class that is in doubt.
-        is_bare = self.support[:, None] < self._scores / 2
-        explains = (is_bare & self._is_same_class & (self._ious >= _OTHER_OBJECT)).any(0)
-        is_free = (nearest < _SAME_OBJECT) & ~explains & ~is_ignored & (beliefs >= _LEAST_SCORE)
-        named: list[int] = []
-        for row in np.flatnonzero(is_free).tolist():
-            # One object may be detected as several classes, and is named once.
-            if not (pairwise_iou(boxes[named], boxes[row : row + 1]) >= _SAME_OBJECT).any():
-                named.append(row)
-                label = self.found.labels[row]
-                score = beliefs[row] * (1 - nearest[row] / _SAME_OBJECT)
-                score *= scale.precision(label, self._scores[row])
-                yield Finding(self._index, "missing", boxes[row], None, self._classes[label], score)
-
-
-def _duplicates(dataset: Dataset) -> Iterator[Finding]:
-    boxes, owners = dataset.objects.boxes, dataset.image_indices
-    for first, second in near_duplicates(dataset, _DUPLICATE):
-        name = dataset.classes[dataset.objects.labels[second]]
-        iou = pairwise_iou(boxes[[first]], boxes[[second]]).item()
-        yield Finding(int(owners[first]), "duplicate", boxes[second], name, None, iou, boxes[first])
+def _crop(pixels: Pixels, labels: np.ndarray, finding: Finding) -> Pixels:
+    """Draw a finding in a crop around it. The image's other labels are grey."""
+    own = np.array([box for box in (finding.other_box, finding.box) if box is not None])
+    near, far, limits = own[:, :2].min(0), own[:, 2:].max(0), np.array(pixels.shape[1::-1])
+    sides = np.minimum(max(_CONTEXT * (far - near).max(), _LEAST_CONTEXT), limits).astype(int)
+    left, top = corner = ((near + far - sides) / 2).clip(0, limits - sides).astype(int)
+    crop, factors = resize_long_side(
+        pixels[top : top + sides[1], left : left + sides[0]], _CROP_SIDE
+    )
+    colours = [
+        _LABEL if finding.kind == "duplicate" else _MODEL,
+        _LABEL if finding.label else _MODEL,
+    ]
+    for boxes, their_colours in ((labels, [_NEIGHBOUR] * len(labels)), (own, colours[-len(own) :])):
+        moved = (boxes - np.tile(corner, 2)) * np.tile(factors, 2)
+        objects = Instances(moved, np.zeros(len(boxes), int))
+        crop = draw_coloured(crop, objects, their_colours, line=2)
+    return crop

@@ -1,1 +1,1 @@
-"""The process itself: signals, progress, threads and the allocator."""
+"""The process itself: signals, logs, progress, threads and the allocator."""

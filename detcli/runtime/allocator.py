@@ -11,10 +11,10 @@ _HUGE = 32 << 20  # The highest threshold that glibc takes.
 
 
 def keep_freed_memory(*, training: bool = False) -> None:
-    """For commands that run a model. It holds for the whole process, so no import does it.
+    """Make glibc reuse freed memory. It holds for the whole process, so only commands call it.
 
     Training holds many tensors at once, and the holes between them add up, so there the huge ones
-    do go back.
+    do go back to the system.
     """
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt

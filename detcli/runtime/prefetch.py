@@ -14,7 +14,7 @@ MOST_BYTES_AHEAD = 300_000_000
 def prefetched(
     work: Callable[[Item], Result], items: Iterable[Item], threads: int
 ) -> Iterator[Result]:
-    """`map(work, items)`, in so many threads, or with 0 in this one.
+    """`map(work, items)`, in `threads` threads, or with 0 in this one.
 
     Only one result for each thread is held before it is wanted.
     """
@@ -37,7 +37,7 @@ def prefetched(
 def read_ahead(
     items: Iterator[Item], ahead: int, bytes_of: Callable[[Item], int]
 ) -> Iterator[Item]:
-    """The items, none of them None, of an iterator that runs in a thread of its own.
+    """Run an iterator in a thread of its own, and yield its items. None of them may be None.
 
     It runs up to `ahead` items ahead, or fewer if they are large. With 0 there is no thread.
     """

@@ -36,22 +36,21 @@ class Progress:
         )
 
     def show(self, share: float | None, note: str = "") -> None:
-        """A job with no end, such as a camera's, has no `share`, and shows only its note."""
+        """Show the `share` done. A job with no end, such as a camera's, shows only its note."""
         now = time.monotonic()
         is_line_due = now - self._last_line >= SECONDS_BETWEEN_LINES
         if not self._bar.disable:
             self._bar.bar_format = _NO_BAR if share is None else _BAR
             self._bar.set_postfix_str(note, refresh=False)
             self._bar.update(0 if share is None else min(share, 1.0) - self._bar.n)
-        elif is_line_due and share is None:
+        elif is_line_due and (share is None or self._first_share < share < 1):
             self._last_line = now
-            log.info("%s, %s", self._title, note)
-        elif is_line_due and share is not None and self._first_share < share < 1:
-            self._last_line = now
-            left = (now - self._started) * (1 - share) / (share - self._first_share)
-            log.info(
-                "%s %.0f%%, %s left, %s", self._title, 100 * share, tqdm.format_interval(left), note
-            )
+            if share is None:
+                log.info("%s, %s", self._title, note)
+            else:
+                seconds = (now - self._started) * (1 - share) / (share - self._first_share)
+                left = tqdm.format_interval(seconds)
+                log.info("%s %.0f%%, %s left, %s", self._title, 100 * share, left, note)
 
     def __enter__(self) -> Self:
         return self

@@ -12,7 +12,7 @@ STOP_SIGNALS = [
 
 
 @contextmanager
-def stops_as_interrupts() -> Iterator[None]:
+def interrupt_on_signals() -> Iterator[None]:
     """Raise KeyboardInterrupt at the first request to stop, so that open files are finished."""
     is_stopping = False
 
@@ -23,7 +23,7 @@ def stops_as_interrupts() -> Iterator[None]:
             is_stopping = True
             raise KeyboardInterrupt
 
-    with _handled_by(interrupt):
+    with _signal_handler(interrupt):
         yield
 
 
@@ -38,13 +38,13 @@ def stop_requests() -> Iterator[threading.Event]:
             raise KeyboardInterrupt
         requested.set()
 
-    with _handled_by(request):
+    with _signal_handler(request):
         yield requested
 
 
 @contextmanager
-def _handled_by(handler: Callable[[int], None]) -> Iterator[None]:
-    """Only the main thread can handle signals. SIGHUP stays ignored under `nohup`."""
+def _signal_handler(handler: Callable[[int], None]) -> Iterator[None]:
+    """Install a handler of the stop signals, if this is the main thread. `nohup` is respected."""
     before = {}
     if threading.current_thread() is threading.main_thread():
         for number in STOP_SIGNALS:

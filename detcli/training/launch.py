@@ -17,7 +17,7 @@ from detcli.datasets.splits.build import TrainingSets, training_sets
 from detcli.datasets.splits.leakage import with_marks_of
 from detcli.datasets.synth import shape_files, write_shapes
 from detcli.errors import is_out_of_memory
-from detcli.evaluation.scoring import check_comparable
+from detcli.evaluation.checks import check_comparable
 from detcli.inference.locate_model import locate_model
 from detcli.models.checkpoint.model_file import read_card
 from detcli.models.skip_init import empty_model

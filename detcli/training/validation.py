@@ -3,9 +3,8 @@
 import copy
 
 from detcli.datasets.dataset import Dataset
-from detcli.evaluation.coco import Figures
-from detcli.evaluation.error_analysis import Analysis
-from detcli.evaluation.scoring import figures_of, match
+from detcli.evaluation.coco_metrics import Metrics, coco_evaluators, coco_metrics
+from detcli.evaluation.thresholds import ThresholdAnalysis
 from detcli.inference.backends.pytorch import TorchBackend
 from detcli.inference.pipeline import Pipeline
 from detcli.inference.predict_dataset import dataset_detection_cap, predict_dataset
@@ -17,7 +16,7 @@ from detcli.training.distributed import World
 
 def validate(
     model: Model, card: ModelCard, dataset: Dataset, world: World
-) -> tuple[Figures, float | None]:
+) -> tuple[Metrics, float | None]:
     """The figures that `detcli eval` would give, and the score with the best F1."""
     model = copy.deepcopy(model)
     world.broadcast_buffers(model)
@@ -25,10 +24,10 @@ def validate(
     mine = range(world.rank, len(dataset), world.world_size)
     shares = world.all_gather(predict_dataset(pipeline, dataset, mine))
 
-    def score() -> tuple[Figures, float | None]:
+    def score() -> tuple[Metrics, float | None]:
         found = [shares[i % len(shares)][i // len(shares)] for i in range(len(dataset))]
         predictions = Predictions.of_images(found, card.classes)
-        evaluations = match(dataset, predictions, dataset_detection_cap(dataset, pipeline))
-        return figures_of(evaluations), Analysis(evaluations[0]).score
+        evaluators = coco_evaluators(dataset, predictions, dataset_detection_cap(dataset, pipeline))
+        return coco_metrics(evaluators), ThresholdAnalysis(evaluators[0]).score
 
     return world.run_on_main(score)

@@ -81,20 +81,6 @@ def test_python_and_the_command_give_the_same_detections(cli, yolo_run, shapes):
             ]
 
 
-def test_min_is_a_gate(cli, yolo_run):
-    cli(
-        "eval",
-        "--model",
-        yolo_run,
-        "--min",
-        "bbox.AP50=0.5",
-        "--min",
-        "bbox.per_class.circle.AP=0.1",
-    )
-    assert "below the minimum" in cli("eval", "--model", yolo_run, "--min", "bbox.AP=1", code=1).err
-    assert "'bbox.AP50'?" in cli("eval", "--model", yolo_run, "--min", "box.AP50=0.5", code=2).err
-
-
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -125,14 +111,6 @@ def test_a_shown_preset_is_a_config(cli):
     assert load_config("mine.yaml") == load_config("yolov2")
 
 
-def test_doctor_tells_compiled_ops_from_references(cli, monkeypatch):
-    assert cli("doctor", "--json").json["ops"]["cpu"] == "compiled"
-    monkeypatch.setenv("DETCLI_OPS", "reference")
-    assert cli("doctor", "--json").json["ops"]["cpu"] == "compiled"  # It has been read already.
-    fresh = subprocess.check_output([sys.executable, "-m", "detcli", "doctor", "--json"])
-    assert json.loads(fresh)["ops"] == {"cpu": "reference", "cuda": "reference"}
-
-
 @pytest.mark.parametrize(
     "arguments", ["--help", "config list", "eval --predictions r.json --data {}"]
 )
@@ -144,14 +122,6 @@ def test_commands_that_run_no_model_do_not_import_torch(arguments, shapes, tmp_p
     )
     words = [word.format(shapes) for word in arguments.split()]
     assert subprocess.run([sys.executable, "-c", program, *words], cwd=tmp_path).returncode == 0
-
-
-def test_doctor_fails_when_a_kernel_is_wrong(cli, monkeypatch):
-    from detcli.ops.backend import kernels_for
-
-    assert set(cli("doctor", "--json").json["checks"]["cpu"].values()) == {"ok"}
-    monkeypatch.setattr(kernels_for("cpu"), "nms", lambda *_: 0)
-    assert "  nms: differs from its reference" in cli("doctor", code=1).out
 
 
 @pytest.mark.parametrize("words", ["train --config yolov2 --val", "eval --data"])

@@ -1,23 +1,22 @@
-"""The bootstrap against a slow one through pycocotools, and comparing models by it."""
+"""The bootstrap against a slow one through pycocotools."""
 
 import contextlib
+import functools
 import io
-import json
-import shutil
-from pathlib import Path
 
 import numpy as np
 import pytest
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from detcli.evaluation.bootstrap import draws, resampled
-from detcli.evaluation.evaluate import match_file
+from detcli.evaluation.bootstrap import bootstrap, draw_resamples
+from detcli.evaluation.evaluate import evaluate_predictions
 from tests.datasets.files import ring, write
 
 IMAGES = 12
 
 
+@functools.cache
 def scene():
     """With crowds, images that have no objects, a rare class, and detections from near to far."""
     random, objects, detections = np.random.default_rng(0), [], []
@@ -72,10 +71,11 @@ def files(tmp_path):
 
 
 def test_each_resample_scores_as_in_pycocotools(files):
-    for evaluation in match_file(files[1], None, {"data.path": files[0]}, "ignore").evaluations:
-        figures = np.column_stack(resampled(evaluation))
-        for times, own in zip(draws(IMAGES, 50).T.astype(int), figures[:12], strict=False):
-            wanted = in_pycocotools(np.repeat(np.arange(IMAGES), times), evaluation.kind)
+    result = evaluate_predictions(files[1], None, {"data.path": files[0]}, "ignore")
+    for evaluator in result.evaluators:
+        metrics = np.column_stack(bootstrap(evaluator))
+        for times, own in zip(draw_resamples(IMAGES, 50).T.astype(int), metrics[:12], strict=False):
+            wanted = in_pycocotools(np.repeat(np.arange(IMAGES), times), evaluator.iou_type)
             # COCO's recall levels are rounded floats, so a recall of just 0.7 may miss its own.
             np.testing.assert_allclose(own, wanted, atol=2e-3)
 
@@ -89,42 +89,3 @@ def test_the_intervals_agree_with_an_independent_bootstrap(cli, files):
     printed = cli(*words)
     assert "AP {:.3f} to {:.3f}".format(*own["AP"]) in printed.out
     assert "Too few" in printed.err and "45 objects in 12 images" in printed.err
-
-
-def test_eval_warns_of_the_images_that_a_model_or_its_parent_learnt_from(
-    cli, yolo_run, shapes, few_shapes
-):
-    cli("train", "--init", yolo_run, "--data", few_shapes, "--out", "run", "--set", "train.steps=1")
-    words = ("eval", "--model", shutil.copy("run/best.safetensors", "alone"), "--data", shapes)
-    assert "was trained on 96 of these 96 images" in cli(*words, "--split", "train").err
-    assert "was trained on" not in cli(*words).err
-
-
-def test_compare_on_the_same_images_tells_a_lead_from_noise(cli, yolo_run, shapes, few_shapes):
-    start = ("train", "--config", "smoke-yolov2", "--set", "train.steps=1")
-    cli(*start, "--data", few_shapes, "--out", "poor")
-    twin = shutil.copytree(yolo_run, "twin")
-    assert "different images" in cli("compare", "poor", twin).err
-    assert "different images" not in cli("compare", yolo_run, twin).err
-
-    lines = cli("compare", "poor", twin, yolo_run, "--data", shapes).out.splitlines()
-    verdicts = {tuple(line.split()[:3]): line for line in lines if " leads " in line}
-    assert verdicts["twin", "leads", "poor"].endswith("beyond noise.")
-    assert verdicts["twin", "leads", str(yolo_run)].endswith("0.000 to 0.000): within noise.")
-    alone = cli("eval", "--model", twin, "--json").json["bbox"]["AP"]
-    assert f"{alone:.3f}" in next(line for line in lines if line.startswith("bbox AP "))
-
-
-def test_compare_leaves_out_what_any_model_was_trained_on(cli, yolo_run, shapes):
-    cli("data", "merge", shapes / "train", shapes / "val", "--out", "all")
-    model = yolo_run / "best.safetensors"
-    assert "the 24 images that none" in cli("compare", model, model, "--data", "all").err
-
-
-def test_a_run_with_no_time_to_validate_still_has_a_curve(cli, shapes):
-    settings = ("--set", "train.minutes=0.05", "--set", "train.validations=10")
-    cli("train", "--config", "smoke-yolov2", "--data", shapes, "--out", "run", *settings)
-    rows = [json.loads(line) for line in Path("run/metrics.jsonl").read_text().splitlines()]
-    points = [row["step"] for row in rows if "subset" in row]
-    assert len(points) >= 3 and points[-1] == rows[-1]["step"]
-    assert sum("bbox" in row for row in rows) == 1

@@ -7,20 +7,20 @@ from hotcoco import mask as hotcoco_mask
 from numpy.typing import NDArray
 
 from detcli.datasets.dataset import ANY_CLASS
-from detcli.evaluation.coco import Evaluation, Figures
+from detcli.evaluation.coco_metrics import CocoEvaluator, Metrics
 
 
-def voc_figures(evaluation: Evaluation) -> Figures:
-    """`AP` is the area under the curve, as from 2010 on, and `AP11` is 2007's mean of 11 points."""
-    truth, labels = evaluation.truth, evaluation.predictions.found.labels
+def voc_metrics(evaluator: CocoEvaluator) -> Metrics:
+    """VOC's metrics: `AP` is the area under the curve (2010), `AP11` 11 points of it (2007)."""
+    truth, labels = evaluator.truth, evaluator.predictions.found.labels
     ignored = truth.objects.difficult | truth.objects.crowd
-    order = np.argsort(-evaluation.scores, kind="stable")
-    claims = _claims(evaluation)[order]
+    order = np.argsort(-evaluator.scores, kind="stable")
+    matches = _match(evaluator)[order]
     # A detection of a difficult object counts neither way. Of any other, only the first is right.
-    counted = ~np.append(ignored, False)[claims]
-    is_first = np.zeros(len(claims), np.bool_)
-    is_first[np.unique(claims, return_index=True)[1]] = True
-    is_correct = is_first & (claims >= 0)
+    counted = ~np.append(ignored, False)[matches]
+    is_first = np.zeros(len(matches), np.bool_)
+    is_first[np.unique(matches, return_index=True)[1]] = True
+    is_correct = is_first & (matches >= 0)
 
     per_class = {
         name: _average_precisions(
@@ -37,25 +37,25 @@ def voc_figures(evaluation: Evaluation) -> Figures:
     return {**means, "per_class": per_class}
 
 
-def _claims(evaluation: Evaluation) -> NDArray[np.int64]:
+def _match(evaluator: CocoEvaluator) -> NDArray[np.int64]:
     """For each detection, the object of its class that it overlaps most, if by half; or else -1."""
-    truth, (images, found, _) = evaluation.truth, evaluation.predictions
-    claims, order = np.full(len(found), -1), np.argsort(images, kind="stable")
+    truth, (images, found, _) = evaluator.truth, evaluator.predictions
+    matches, order = np.full(len(found), -1), np.argsort(images, kind="stable")
     by_image = np.split(order, np.searchsorted(images[order], range(1, len(truth))))
     for image, rows in enumerate(by_image):
         objects = truth.instances(image, with_masks=False)
         if len(rows) and len(objects):
             ious = hotcoco_mask.bbox_iou(
-                _inclusive(found.boxes[rows]), _inclusive(objects.boxes), [0] * len(objects)
+                _as_voc_xywh(found.boxes[rows]), _as_voc_xywh(objects.boxes), [0] * len(objects)
             )
             alike = (found.labels[rows, None] == objects.labels) | (objects.labels == ANY_CLASS)
             ious = ious * alike
-            claims[rows] = np.where(ious.max(1) >= 0.5, truth.starts[image] + ious.argmax(1), -1)
-    return claims
+            matches[rows] = np.where(ious.max(1) >= 0.5, truth.starts[image] + ious.argmax(1), -1)
+    return matches
 
 
-def _inclusive(boxes: NDArray[Any]) -> NDArray[np.float64]:
-    """As x, y, width, height. The kit counts a box's last pixel too."""
+def _as_voc_xywh(boxes: NDArray[Any]) -> NDArray[np.float64]:
+    """Convert to x, y, width, height as the kit does, which counts a box's last pixel too."""
     return np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2] + 1]).astype(np.float64)
 
 

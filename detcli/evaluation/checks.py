@@ -1,4 +1,4 @@
-"""Scores a table of predictions against a dataset, and says what could mislead."""
+"""Checks before scoring: refuse classes that cannot be compared, and warn of what misleads."""
 
 import logging
 from collections.abc import Collection, Sequence
@@ -8,9 +8,6 @@ import numpy as np
 from detcli.datasets.dataset import Dataset
 from detcli.datasets.splits.leakage import was_seen
 from detcli.errors import UsageError, listing
-from detcli.evaluation.bootstrap import intervals
-from detcli.evaluation.coco import Evaluation, Figures, kinds_of
-from detcli.results.predictions import Predictions
 
 log = logging.getLogger(__name__)
 
@@ -19,45 +16,34 @@ log = logging.getLogger(__name__)
 FEW_OBJECTS, _FEW_IMAGES, _FEW_OF_ONE = 50, 10, 5
 
 
-def match(truth: Dataset, predictions: Predictions, cap: int) -> list[Evaluation]:
-    """An evaluation of the boxes and, where both sides have masks, one of those."""
-    return [Evaluation(truth, predictions, kind, cap) for kind in kinds_of(truth, predictions)]
-
-
-def figures_of(evaluations: Sequence[Evaluation]) -> Figures:
-    figures: Figures = {evaluation.kind: evaluation.figures() for evaluation in evaluations}
-    return {**figures, "max_detections": evaluations[0].cap}
-
-
-def figures_with_intervals(evaluations: Sequence[Evaluation]) -> Figures:
-    """What `eval --json` prints."""
-    by_kind = {evaluation.kind: intervals(evaluation) for evaluation in evaluations}
-    return {**figures_of(evaluations), "intervals": by_kind}
-
-
-def warn_if_trained_on(truth: Dataset, marks: Collection[int], model: object) -> None:
-    if count := was_seen(truth, marks).sum():
+def warn_if_trained_on(truth: Dataset, trained_on: Collection[int], model: object) -> None:
+    if count := was_seen(truth, trained_on).sum():
         log.warning(
             "%s was trained on %d of these %d images, which flatters its figures. Score it on "
             "images that it has not seen.",
-            *(model, count, len(truth)),
+            model,
+            count,
+            len(truth),
         )
 
 
 def _warn_if_few(truth: Dataset) -> None:
     counts = truth.class_counts()
+    rare = [name for name, n in zip(truth.classes, counts, strict=True) if 0 < n < _FEW_OF_ONE]
     if counts.sum() < FEW_OBJECTS or len(truth) < _FEW_IMAGES:
         log.warning(
             "Too few to trust the figures: they rest on %d objects in %d images. A validation set "
             "needs at least %d objects in %d images, and is better with several times that.",
-            *(counts.sum(), len(truth), FEW_OBJECTS, _FEW_IMAGES),
+            counts.sum(),
+            len(truth),
+            FEW_OBJECTS,
+            _FEW_IMAGES,
         )
-    elif rare := [
-        name for name, n in zip(truth.classes, counts, strict=True) if 0 < n < _FEW_OF_ONE
-    ]:
+    elif rare:
         log.warning(
             "These classes have under %d objects to be scored on, so their AP is mostly luck: %s",
-            *(_FEW_OF_ONE, listing(rare)),
+            _FEW_OF_ONE,
+            listing(rare),
         )
 
 
@@ -74,11 +60,12 @@ def check_classes(truth: Dataset, classes: Sequence[str]) -> None:
 
 
 def check_comparable(truth: Dataset, classes: Sequence[str], cap: int, complete: bool) -> None:
-    """`classes` are the predictions'. `complete` says that they are all that could be predicted."""
+    """Run every check for the predicted `classes`. `complete`: no others could be predicted."""
     check_classes(truth, classes)
     if unscored := [name for name in classes if name not in truth.classes]:
         log.warning("The dataset lacks these classes, which are not scored: %s", listing(unscored))
-    if complete and (unknown := [name for name in truth.classes if name not in classes]):
+    unknown = [name for name in truth.classes if name not in classes]
+    if complete and unknown:
         log.warning("The model lacks these classes, which score 0: %s", listing(unknown))
     _warn_if_few(truth)
     counts = np.bincount(truth.image_indices[~truth.objects.crowd], minlength=1)
@@ -86,5 +73,7 @@ def check_comparable(truth: Dataset, classes: Sequence[str], cap: int, complete:
         log.warning(
             "%d images hold more objects (up to %d) than the cap of %d detections, which lowers "
             "recall. Raise it with --set predict.max_detections=N.",
-            *((counts > cap).sum(), counts.max(), cap),
+            (counts > cap).sum(),
+            counts.max(),
+            cap,
         )

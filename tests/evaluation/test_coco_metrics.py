@@ -6,7 +6,7 @@ from pycocotools import mask as coco_mask
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from detcli.evaluation.coco import FIGURE_NAMES
+from detcli.evaluation.coco_metrics import METRIC_NAMES
 
 
 def assert_agrees_with_pycocotools(cli, truth, results, kind):
@@ -15,10 +15,10 @@ def assert_agrees_with_pycocotools(cli, truth, results, kind):
     oracle.evaluate()
     oracle.accumulate()
     oracle.summarize()
-    figures = cli("eval", "--predictions", results, "--data", truth, "--json").json[kind]
+    metrics = cli("eval", "--predictions", results, "--data", truth, "--json").json[kind]
     wanted = [None if value < 0 else value for value in oracle.stats]
-    assert [figures[name] for name in FIGURE_NAMES] == pytest.approx(wanted, abs=1e-6)
-    first_class = figures["per_class"][coco.cats[min(coco.cats)]["name"]]
+    assert [metrics[name] for name in METRIC_NAMES] == pytest.approx(wanted, abs=1e-6)
+    first_class = metrics["per_class"][coco.cats[min(coco.cats)]["name"]]
     assert first_class["AP"] == pytest.approx(oracle.eval["precision"][:, :, 0, 0, 2].mean())
 
 
@@ -56,8 +56,8 @@ def test_noisy_results_with_tied_scores_and_crowds_give_pycocotools_figures(
 
 def test_no_results_score_zero(cli, shapes, tmp_path):
     (tmp_path / "none.json").write_text("[]")
-    figures = cli("eval", "--predictions", "none.json", "--data", shapes, "--json").json
-    assert (figures["bbox"]["AP"], figures["bbox"]["APl"], figures["segm"]["AP"]) == (0, None, 0)
+    metrics = cli("eval", "--predictions", "none.json", "--data", shapes, "--json").json
+    assert (metrics["bbox"]["AP"], metrics["bbox"]["APl"], metrics["segm"]["AP"]) == (0, None, 0)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""What to do next, as far as an evaluation's own figures show it. The limits are judgements."""
+"""The report's next steps, as far as the metrics show them. The limits are judgements."""
 
 import shlex
 from collections.abc import Iterator, Sequence
@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from detcli.errors import listing
-from detcli.evaluation.coco import Figures
-from detcli.evaluation.error_analysis import Analysis, ErrorCost
-from detcli.evaluation.scoring import FEW_OBJECTS
+from detcli.evaluation.checks import FEW_OBJECTS
+from detcli.evaluation.coco_metrics import Metrics
+from detcli.evaluation.error_analysis import ErrorCost
+from detcli.evaluation.thresholds import ThresholdAnalysis
 
 # A part lags if it has less than this share of the rest's AP.
 _LAGGING = 0.75
@@ -21,12 +22,15 @@ _SUREST_SHARE, _MOST_SURE_ERRORS = 1 / 3, 0.08
 
 
 def next_steps(
-    analysis: Analysis, boxes: Figures, errors: Sequence[ErrorCost], history: Sequence[float]
+    analysis: ThresholdAnalysis,
+    boxes: Metrics,
+    errors: Sequence[ErrorCost],
+    history: Sequence[float],
 ) -> list[str]:
-    """At least one, the cheapest first. `history` is the AP at each of its run's validations."""
+    """Recommend one step or more, the cheapest first. `history` is the run's validation APs."""
     steps = [
-        *class_thresholds(analysis),
-        *_audit(analysis),
+        *recommend_thresholds(analysis),
+        *_label_audit(analysis),
         *_larger_input(analysis, boxes),
         *_longer_training(errors, history),
         *_more_labels(analysis, boxes),
@@ -37,15 +41,15 @@ def next_steps(
     ]
 
 
-def class_thresholds(analysis: Analysis) -> Iterator[str]:
-    """For the classes that are ranked well, but that their threshold serves badly."""
+def recommend_thresholds(analysis: ThresholdAnalysis) -> Iterator[str]:
+    """Recommend a threshold for each class whose F1 would be far higher with it."""
     true, found, correct = (table.sum(0) for table in analysis.counts)
-    labels, settings = analysis.evaluation.predictions.found.labels, {}
+    labels, settings = analysis.evaluator.predictions.found.labels, {}
     for label in np.flatnonzero(true >= _ENOUGH / 2).tolist():
         curve = analysis.curve_of(labels == label, true[label])
         f1 = 2 * correct[label] / (true[label] + found[label])
         if curve.f1.max(initial=0) >= f1 + _WORTHWHILE_F1:
-            name = analysis.evaluation.truth.classes[label]
+            name = analysis.evaluator.truth.classes[label]
             settings[name] = shlex.quote(f"predict.class_scores.{name}={curve.best_threshold:.2g}")
     if settings:
         yield (
@@ -54,9 +58,9 @@ def class_thresholds(analysis: Analysis) -> Iterator[str]:
         )
 
 
-def _audit(analysis: Analysis) -> Iterator[str]:
+def _label_audit(analysis: ThresholdAnalysis) -> Iterator[str]:
     kept = np.flatnonzero(analysis.is_kept)
-    ranked = kept[np.argsort(-analysis.evaluation.scores[kept], kind="stable")]
+    ranked = kept[np.argsort(-analysis.evaluator.scores[kept], kind="stable")]
     surest = ranked[: round(_SUREST_SHARE * len(ranked))]
     wrong = (~analysis.is_correct[surest]).sum()
     if wrong >= max(_MOST_SURE_ERRORS * len(surest), _ENOUGH / 2):
@@ -67,9 +71,9 @@ def _audit(analysis: Analysis) -> Iterator[str]:
         )
 
 
-def _larger_input(analysis: Analysis, boxes: Figures) -> Iterator[str]:
-    evaluation = analysis.evaluation
-    is_small = evaluation.truth.objects.areas[evaluation.is_scored] < _SMALL_AREA
+def _larger_input(analysis: ThresholdAnalysis, boxes: Metrics) -> Iterator[str]:
+    evaluator = analysis.evaluator
+    is_small = evaluator.truth.objects.areas[evaluator.is_scored] < _SMALL_AREA
     larger = max(boxes["APm"] or 0, boxes["APl"] or 0)
     has_many = is_small.sum() >= max(_MANY_SMALL * len(is_small), _ENOUGH)
     if has_many and boxes["APs"] < _LAGGING * larger:
@@ -90,7 +94,7 @@ def _longer_training(errors: Sequence[ErrorCost], history: Sequence[float]) -> I
         )
 
 
-def _more_labels(analysis: Analysis, boxes: Figures) -> Iterator[str]:
+def _more_labels(analysis: ThresholdAnalysis, boxes: Metrics) -> Iterator[str]:
     counts = analysis.counts.true.sum(0)
     scores = {
         name: row["AP50"] for name, row in boxes["per_class"].items() if row["AP50"] is not None

@@ -1,0 +1,45 @@
+"""Finding wrong labels, from detections that are given."""
+
+import numpy as np
+
+from detcli.labelling.label_errors import find_label_errors
+from detcli.structures.instances import Instances
+from tests.datasets.files import Read, lay_out, photo, voc
+
+
+def box(slot, width=40):
+    return [100 * slot, 0, 100 * slot + width, 40]
+
+
+def test_each_kind_of_error_is_named_once_and_right_labels_are_not(tmp_path):
+    right = [("cat", box(slot)) for slot in range(10, 20)]
+    wrong = [("cat", box(0)), ("cat", box(2)), ("cat", box(3, 95)), ("cat", box(10, 41))]
+    labels = [*right, *wrong, ("__ignore__", box(4, 90)), ("unknown to the model", box(5))]
+    photo(tmp_path / "a.jpg", (2000, 40))
+    dataset = Read(lay_out(tmp_path, {"a.xml": voc(objects=labels, size=(2000, 40))})).only
+    seen = [(1, slot) for slot in (*range(10, 20), 3, 4, 5)] + [(0, 0), (0, 1), (1, 1)]
+    found = Instances(
+        np.array([box(slot) for _, slot in seen], float),
+        np.array([label for label, _ in seen]),
+        np.linspace(0.9, 0.8, len(seen)),
+    )
+    findings = find_label_errors(dataset, [found], ["dog", "cat"])
+    assert sorted((f.box.tolist(), f.kind, f.label, f.suggested) for f in findings) == [
+        (box(0), "wrong class", "cat", "dog"),
+        (box(1), "missing", None, "dog"),
+        (box(2), "spurious", "cat", None),
+        (box(3, 95), "loose box", "cat", "cat"),
+        (box(10, 41), "duplicate", "cat", None),
+    ]
+
+
+def test_a_class_that_the_model_often_imagines_is_doubted(tmp_path):
+    labels = [("cat", box(slot)) for slot in range(8)] + [("dog", box(8)), ("dog", box(9))]
+    photo(tmp_path / "a.jpg", (2000, 40))
+    dataset = Read(lay_out(tmp_path, {"a.xml": voc(objects=labels, size=(2000, 40))})).only
+    # One cat and six dogs have no label, and the cat has the lowest score of all.
+    slots, is_dog = range(17), [0] * 8 + [1] * 8 + [0]
+    boxes = np.array([box(slot) for slot in slots], float)
+    found = Instances(boxes, np.array(is_dog), np.linspace(0.84, 0.8, len(slots)))
+    findings = find_label_errors(dataset, [found], ["cat", "dog"])
+    assert [finding.suggested for finding in findings] == ["cat"] + ["dog"] * 6
