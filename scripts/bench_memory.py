@@ -18,7 +18,7 @@ from coco_sized import write_annotations
 
 from detcli.config.loader import load_config, with_settings
 from detcli.datasets.splits.build import evaluation_set
-from detcli.media.images import write_image
+from detcli.media.images import encode_image
 from detcli.training.data.loader import Loader
 from detcli.training.distributed import World
 from detcli.transforms.batches import Batches
@@ -67,7 +67,7 @@ def training_and_prediction(folder: Path) -> None:
 def workers(folder: Path) -> None:
     """Every entry names one image file, so that the annotations are all that is large."""
     write_annotations(folder / "coco.json", file_name="one.jpg")
-    write_image(folder / "one.jpg", np.zeros((480, 640, 3), np.uint8))
+    (folder / "one.jpg").write_bytes(encode_image(np.zeros((480, 640, 3), np.uint8), ".jpg"))
     config = with_settings(
         load_config("smoke-maskrcnn"), {"data.path": folder / "coco.json", "train.workers": 4}
     )

@@ -12,7 +12,6 @@ from detcli.errors import UsageError
 
 if TYPE_CHECKING:
     from detcli.config.schema import Config
-    from detcli.datasets.dataset import Dataset
 
 
 @click.group()
@@ -43,70 +42,23 @@ def check(
     assignments: tuple[str, ...],
 ) -> None:
     """Describe a dataset, and name its problems. Exits with 2 if it cannot be used."""
-    from detcli.autoconfig.checks import check_flips, check_object_sizes
-    from detcli.datasets.checks.consistency import all_classes, check_near_duplicates
-    from detcli.datasets.checks.problems import Problems
-    from detcli.datasets.reader import DatasetReader
+    from detcli.labelling.dataset_check import check_dataset
 
-    chosen, problems = _configure(path, images, config, assignments), Problems()
-    format, splits = None, {}
-    try:
-        source = DatasetReader(path, chosen.data, problems)
-        format, splits = source.format, source.read_all()
-    except UsageError as error:
-        if not as_json:
-            raise
-        problems.fail("unreadable-dataset", path, str(error))
-    for dataset in splits.values():
-        check_near_duplicates(dataset, problems)
-    check_flips(all_classes(splits), chosen.augment, path, problems)
-    if config and not problems.has_errors:
-        largest = max(splits.values(), key=lambda dataset: dataset.class_counts().sum())
-        check_object_sizes(largest, _sized(chosen, largest).model.input_spec, path, problems)
-
+    chosen = _load_config(path, images, config, assignments)
+    report = check_dataset(path, chosen, check_sizes=config is not None)
     if as_json:
-        report = {
-            "format": format,
-            "classes": all_classes(splits),
-            "splits": {
-                name: {"images": len(d), "objects": len(d.objects.boxes)}
-                for name, d in splits.items()
-            },
-            "problems": [problem._asdict() for problem in problems],
-        }
-        click.echo(json.dumps(report, indent=2))
+        click.echo(json.dumps(report.to_dict(), indent=2))
+    elif report.failure:
+        raise report.failure
     else:
-        click.echo(f"{path}: {format}\n")
-        _print_contents(splits)
+        click.echo(f"{path}: {report.format}\n")
+        print_table(report.table())
         for severity in ("warning", "error"):
-            for paragraph in problems.summary(severity, examples=10):
+            for paragraph in report.problems.summary(severity, examples=10):
                 click.echo(f"\n{severity.title()}: {paragraph}")
-        click.echo("\nNo problems." if not list(problems) else "\n--json lists every problem.")
-    if problems.has_errors:
+        click.echo("\n--json lists every problem." if list(report.problems) else "\nNo problems.")
+    if report.problems.has_errors:
         raise UsageError(f"{path} cannot be used until its errors are fixed.")
-
-
-def _print_contents(splits: "dict[str, Dataset]") -> None:
-    import numpy as np
-
-    from detcli.datasets.checks.consistency import all_classes
-
-    datasets = list(splits.values())
-    rows: list[list[object]] = [
-        ["", *splits, "side in pixels: 5%", "median", "95%"],
-        ["images", *map(len, datasets)],
-        ["objects", *(len(dataset.objects.boxes) for dataset in datasets)],
-        ["with masks", *(dataset.objects.has_mask.sum() for dataset in datasets)],
-        ["crowds", *(dataset.objects.crowd.sum() for dataset in datasets)],
-    ]
-    for name in all_classes(splits):
-        groups = [dataset.boxes_of(name) for dataset in datasets]
-        sides = np.sqrt(np.concatenate([(boxes[:, 2:] - boxes[:, :2]).prod(1) for boxes in groups]))
-        spread = (
-            np.percentile(sides, [5, 50, 95]).round().astype(int).tolist() if len(sides) else []
-        )
-        rows.append([f"  {name}", *map(len, groups), *spread])
-    print_table([row + [""] * (len(rows[0]) - len(row)) for row in rows])
 
 
 @data.command()
@@ -132,40 +84,12 @@ def preview(
     force: bool,
 ) -> None:
     """Draw the labels on a sheet of images. With --config: as the network sees them in training."""
-    from detcli.datasets.splits.build import one_split, training_sets
-    from detcli.media.images import write_image
-    from detcli.outputs.overwrite_guard import Inputs, claim_file, claim_folder
-    from detcli.results.contact_sheet import (
-        contact_sheet,
-        is_contact_sheet,
-        labelled_images,
-        network_inputs,
-    )
-    from detcli.transforms.batches import Batches
+    from detcli.labelling.preview import write_preview
 
-    chosen = _configure(path, images, config, assignments)
-    data = chosen.data.replace(train_split=split or chosen.data.train_split)
-    inputs, file = Inputs.of_data(data, config), None
-    if out and out.suffix.lower() in (".png", ".jpg", ".jpeg"):
-        claim_file(file := out, is_contact_sheet, inputs, force)
-    else:
-        folder = claim_folder(out, "preview", ["preview.png"], inputs, force)
-
-    if config:
-        dataset, _ = training_sets(data)
-        sized = _sized(chosen, dataset)
-        batches = Batches(
-            dataset, sized.model.input_spec, sized.augment, sized.train, with_masks=True
-        )
-        pictures = network_inputs(batches, count)
-    else:
-        pictures = labelled_images(one_split(data), count)
-    sheet = contact_sheet(list(pictures))
-    if file is None:
-        folder.start()
-        file = folder.file("preview.png")
-    write_image(file, sheet)
-    click.echo(file)
+    chosen = _load_config(path, images, config, assignments)
+    if split:
+        chosen = chosen.replace(data=chosen.data.replace(train_split=split))
+    click.echo(write_preview(chosen, config, count, out, force))
 
 
 @data.command()
@@ -185,34 +109,16 @@ def convert(
     force: bool,
 ) -> None:
     """Write a repaired copy of a dataset, images and all, in another format."""
-    from detcli.datasets.checks.consistency import all_classes
-    from detcli.datasets.convert import convert
-    from detcli.datasets.formats.registry import WRITERS
-    from detcli.datasets.reader import read_dataset
-    from detcli.outputs.overwrite_guard import Inputs, claim_folder
+    from detcli.outputs.dataset_copy import copy_datasets
 
-    config = _configure(path, images, None, assignments).data
-    folder = claim_folder(dest, "dataset", WRITERS[format].FILES, Inputs.of_data(config), force)
-    splits = read_dataset(path, config)
-    with folder.all_or_nothing():
-        convert(splits, WRITERS[format](folder, all_classes(splits)))
+    copy_datasets(_load_config(path, images, None, assignments).data, dest, format, force)
     click.echo(dest)
 
 
-def _sized(config: "Config", dataset: "Dataset") -> "Config":
-    """The config with the input and the batch that a training on a CPU would have."""
-    from detcli.autoconfig.batch_size import resolve_batch_size
-    from detcli.autoconfig.hardware import Hardware
-    from detcli.autoconfig.input_size import resolve_input
-    from detcli.autoconfig.statistics import DatasetStatistics
-
-    data, cpu = DatasetStatistics.of(dataset), Hardware()
-    return resolve_batch_size(resolve_input(config, data, cpu), data, cpu)
-
-
-def _configure(
+def _load_config(
     path: Path, images: Path | None, config: Path | None, assignments: tuple[str, ...]
 ) -> "Config":
+    """Apply the options to the config file, or with no file to the default `data` section."""
     from detcli.config.loader import load_config, with_settings
     from detcli.config.schema import Config
 
@@ -220,7 +126,8 @@ def _configure(
     if config is None:
         return with_settings(Config(), settings, ["data"])
     loaded = load_config(config)
-    if not (chosen := with_settings(loaded, settings)).train.init:
+    chosen = with_settings(loaded, settings)
+    if not chosen.train.init:
         return chosen
     # The initial model says how images are sized, and reading it takes PyTorch.
     from detcli.training.checkpoint.initial_weights import with_initial_architecture

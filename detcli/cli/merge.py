@@ -26,22 +26,11 @@ def merge(
     """Write several datasets as one. For a photo that is in two, the later labels win."""
     from detcli.config.loader import path_settings, with_settings
     from detcli.config.schema import Config
-    from detcli.datasets.checks.consistency import all_classes, check_across_splits, check_class_map
-    from detcli.datasets.checks.problems import Problems
-    from detcli.datasets.convert import convert
-    from detcli.datasets.formats.registry import WRITERS
-    from detcli.datasets.merging import JoinedReader
-    from detcli.outputs.overwrite_guard import Inputs, claim_folder
+    from detcli.outputs.dataset_copy import copy_datasets
 
     settings = options.settings_of(assignments, {"data.images": images} | path_settings(paths))
     config = with_settings(Config(), settings, ["data"]).data
-    folder = claim_folder(out, "dataset", WRITERS[format].FILES, Inputs.of_data(config), force)
-    source = JoinedReader(config, problems := Problems(), to_validate=False)
-    check_class_map(source.written_names, config, source.path, problems)
-    check_across_splits(source.joined, out, problems)
-    problems.report()
-    with folder.all_or_nothing():
-        convert(source.joined, WRITERS[format](folder, all_classes(source.joined)))
-    sizes = ", ".join(f"{len(part)} in {name}" for name, part in source.joined.items())
+    splits = copy_datasets(config, out, format, force, merge=True)
+    sizes = ", ".join(f"{len(dataset)} in {name}" for name, dataset in splits.items())
     click.echo(f"Images: {sizes}", err=True)
     click.echo(out)

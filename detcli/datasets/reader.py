@@ -10,9 +10,8 @@ from detcli.datasets.checks.images import ImageUse, check_images
 from detcli.datasets.checks.problems import Problems
 from detcli.datasets.checks.repair import repair
 from detcli.datasets.dataset import Dataset
-from detcli.datasets.discovery.archives import extract_if_archive
-from detcli.datasets.discovery.detect_format import FORMATS, detect
-from detcli.datasets.discovery.folder import DatasetFolder
+from detcli.datasets.discovery.detect_format import discover
+from detcli.datasets.formats.registry import FORMATS
 from detcli.runtime.allocator import collector_paused
 
 
@@ -22,11 +21,9 @@ class DatasetReader:
     def __init__(self, path: Path, config: DataConfig, problems: Problems) -> None:
         self.path, self._config, self._problems = path, config, problems
         self.title = str(path)
-        self._folder = DatasetFolder(
-            extract_if_archive(path), config.images and extract_if_archive(config.images)
-        )
-        self.format, files = detect(self._folder, config, problems)
-        self._readers = FORMATS[self.format].splits(self._folder, files, config, problems)
+        source = discover(path, config, problems)
+        self.format, self._folder = source.format, source.folder
+        self._readers = FORMATS[self.format].read_splits(source, config, problems)
         self.splits = list(self._readers)
         # Every class name in the files read so far, before `data.class_map`.
         self.written_names: set[str] = set()

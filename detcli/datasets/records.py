@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from detcli.errors import FileError
 from detcli.io.text import class_name
 from detcli.structures.masks import Bitmap
 
@@ -65,6 +66,15 @@ class Labels:
 
 # Splits are read on demand, since a command seldom needs them all.
 Splits = dict[str, Callable[[], Labels]]
+
+
+def add_once(records: dict[str, ImageRecord], key: str, record: ImageRecord) -> None:
+    """Store an image's record under `key`. A second one is dropped, and must equal the first."""
+    first = records.setdefault(key, record)
+    if first.objects != record.objects:
+        other = "an earlier entry" if first.label_file == record.label_file else first.label_file
+        cause = f"labels {record.name} differently from {other}. Remove one of the two."
+        raise FileError(record.label_file or record.name, cause, "conflicting-labels")
 
 
 def declared_size(height: Any, width: Any) -> tuple[int, int] | None:

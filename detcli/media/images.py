@@ -19,7 +19,6 @@ from PIL.TiffImagePlugin import IMAGELENGTH, IMAGEWIDTH, TiffImageFile
 
 from detcli.config.data import MAX_PIXELS
 from detcli.errors import FileError, UsageError
-from detcli.io.atomic import write_atomically
 from detcli.io.text import read_bytes, read_json
 
 log = logging.getLogger(__name__)
@@ -131,10 +130,6 @@ def inspect_image(path: Path, max_pixels: int) -> ImageInfo:
             pages=getattr(image, "n_frames", 1) if image.format == "TIFF" else 1,
             digest=int.from_bytes(hashlib.sha256(content).digest()[:8]),
         )
-
-
-def write_image(path: Path, pixels: Pixels) -> None:
-    write_atomically(path, encode_image(pixels, path.suffix))
 
 
 def encode_image(pixels: Pixels, suffix: str) -> bytes:

@@ -5,9 +5,9 @@ import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from detcli.datasets.discovery.detect_format import FORMATS
 from detcli.datasets.discovery.folder import DatasetFolder, holds_results, is_image, walk
 from detcli.datasets.discovery.image_lookup import MASK_FOLDER, stem_of
+from detcli.datasets.formats.registry import FORMATS
 from detcli.datasets.splits.names import split_in
 from detcli.errors import FileError
 from detcli.io.paths import record_name

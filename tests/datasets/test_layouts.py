@@ -13,6 +13,7 @@ from detcli.datasets.discovery.folder import DatasetFolder
 from detcli.datasets.splits.build import training_sets
 from detcli.errors import UsageError
 from tests.datasets.files import (
+    CSV,
     OBJECTS,
     ONE_IMAGE,
     YOLO,
@@ -278,3 +279,28 @@ def test_the_work_for_namesakes_grows_in_step_with_their_number(tmp_path, monkey
         )
         assert len(Read(root).objects()) == 2 * count
     assert looks[40] <= 4 * looks[10]
+
+
+def test_a_view_of_a_folder_leaves_the_folder_as_it_was(tmp_path):
+    lay_out(tmp_path, {"a.jpg": None, "a_mask.png": None, "a.xml": voc()})
+    folder, photo, mask = DatasetFolder(tmp_path), tmp_path / "a.jpg", tmp_path / "a_mask.png"
+    labels = folder.label_files(".xml", "annotation")
+    view = folder.without_images([str(mask)]).without_label_files(labels)
+    assert (view.images, view.label_files(".xml", "annotation")) == ([str(photo)], [])
+    assert folder.images == [str(photo), str(mask)]
+    assert folder.label_files(".xml", "annotation") == [tmp_path / "a.xml"]
+
+
+@pytest.mark.parametrize(
+    ("files", "changed"),
+    [
+        ({"one.xml": cvat()}, {"two.xml": cvat().replace('xtl="10"', 'xtl="11"')}),
+        ({"one.csv": CSV}, {"two.csv": CSV.replace("cat,10", "cat,11")}),
+    ],
+)
+def test_two_files_of_many_images_must_agree_on_each(tmp_path, files, changed):
+    copy = dict(zip(changed, files.values(), strict=True))
+    assert Read(lay_out(tmp_path / "same", {"a.jpg": None} | files | copy)).objects() == OBJECTS
+    found = Read(lay_out(tmp_path / "changed", {"a.jpg": None} | files | changed))
+    message = found.message("conflicting-labels")
+    assert all(name in message for name in ["a.jpg", *files, *changed])

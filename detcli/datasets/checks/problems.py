@@ -78,7 +78,13 @@ class Problems:
             raise UsageError("\n".join(self.summary("error", examples=3)))
 
 
+def malformed_file(file: Path, what: str, error: Exception) -> FileError:
+    """Make the error for a label file in which parsing `what` raised `error`."""
+    return FileError(file, malformed(what, error), "malformed-labels")
+
+
 def malformed(what: str, error: Exception) -> str:
+    """Say what is wrong with an entry of a file, and what to do about it."""
     if isinstance(error, KeyError):
         return f"{what} lacks {error}. Add it, or export the labels again."
     return f"{what} is malformed ({error}). Correct it, or export the labels again."

@@ -4,14 +4,16 @@ import logging
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
 from pathlib import Path
+from typing import Self
 from urllib.parse import unquote
 
 import webencodings
 
-from detcli.datasets.discovery.image_lookup import Namesakes, parts_of, stem_of
+from detcli.datasets.discovery.image_lookup import SameNameImages, parts_of, stem_of
 from detcli.datasets.splits.names import role_of, split_in
 from detcli.errors import FileError, UsageError, listing
 from detcli.io.paths import record_name
@@ -40,7 +42,7 @@ def holds_results(names: Iterable[str]) -> bool:
 
 
 def walk(root: Path) -> Iterator[str]:
-    """Every file under `root` in a steady order, but for hidden ones and detcli's own results."""
+    """Yield the files under `root` in a fixed order, without hidden ones and detcli's results."""
 
     def warn(error: OSError) -> None:
         if isinstance(error, PermissionError):
@@ -64,56 +66,85 @@ def is_image(path: str) -> bool:
     return path[path.rfind(".") :].lower() in IMAGE_SUFFIXES
 
 
+@dataclass(frozen=True, eq=False)
 class DatasetFolder:
-    """A dataset's folder, or its one annotation file. Images are held as text, for speed."""
+    """A read-only view of a dataset's folder, or of its one annotation file.
 
-    def __init__(self, path: Path, image_root: Path | None = None) -> None:
-        if not path.exists():
-            raise UsageError(f"{path} does not exist. Name a dataset's folder or annotation file.")
-        if image_root and not image_root.is_dir():
-            raise UsageError(f"{image_root} is not a folder. Give --images the images' folder.")
-        self.path = path
-        self.root = path if path.is_dir() else path.parent
-        self.image_root = image_root
-        self.claimed: set[Path] = set()  # label files whose format is beyond doubt
-        self._matching: dict[tuple[str, str], set[Path]] = {}
-        self._namesakes: dict[str, Namesakes] = {}
+    The disk is listed on first use, once for a view and all that are made from it. Images' paths
+    are held as text, for speed.
+    """
+
+    path: Path
+    image_root: Path | None = None
+    hidden_label_files: frozenset[Path] = frozenset()
+    hidden_images: frozenset[str] = frozenset()
+    _list_files: Callable[[Path], list[str]] = field(
+        default_factory=lambda: cache(lambda root: list(walk(root)))
+    )
+    # These two only cache answers, and start empty in each view.
+    _matching: dict[tuple[str, str], set[Path]] = field(default_factory=dict, init=False)
+    _same_name: dict[str, SameNameImages] = field(default_factory=dict, init=False)
+
+    def __post_init__(self) -> None:
+        if not self.path.exists():
+            remedy = "Name a dataset's folder or annotation file."
+            raise UsageError(f"{self.path} does not exist. {remedy}")
+        if self.image_root and not self.image_root.is_dir():
+            remedy = "Give --images the images' folder."
+            raise UsageError(f"{self.image_root} is not a folder. {remedy}")
+
+    def without_label_files(self, files: Iterable[Path]) -> Self:
+        """Return a view that hides label files which one format has taken from all the others."""
+        return replace(self, hidden_label_files=self.hidden_label_files.union(files))
+
+    def without_images(self, files: Iterable[str]) -> Self:
+        """Return a view that hides image files which are no photos, such as masks."""
+        return replace(self, hidden_images=self.hidden_images.union(files))
 
     @cached_property
-    def _files(self) -> list[str]:
-        return list(walk(self.root))
+    def root(self) -> Path:
+        return self.path if self.path.is_dir() else self.path.parent
 
     def file_names(self, *suffixes: str) -> list[str]:
-        return [file for file in self._files if file.lower().endswith(suffixes)]
+        return [file for file in self._list_files(self.root) if file.lower().endswith(suffixes)]
 
     def files(self, *suffixes: str) -> list[Path]:
         return list(map(Path, self.file_names(*suffixes)))
 
     def label_files(
-        self, suffix: str, pattern: str, or_beside_image: bool = False, within: int = _HEAD_BYTES
+        self,
+        suffix: str,
+        pattern: str,
+        or_named_like_image: bool = False,
+        head_bytes: int = _HEAD_BYTES,
     ) -> list[Path]:
-        """The files whose first bytes, `within` that many, match `pattern`.
+        """List the files whose first `head_bytes` bytes match `pattern`.
 
-        With `or_beside_image`, once one matches, those named after an image count too, so that an
-        empty or damaged label file is not overlooked.
+        With `or_named_like_image`, once one matches, those named after an image count too, so that
+        an empty or damaged label file is not overlooked.
         """
-        candidates = [self.path] if self.path.is_file() else self.files(suffix)
-        candidates = [f for f in candidates if f.suffix.lower() == suffix and f not in self.claimed]
-        if (key := (suffix, pattern)) not in self._matching:
-            self._matching[key] = {f for f in candidates if re.search(pattern, _head(f, within))}
+        files = [self.path] if self.path.is_file() else self.files(suffix)
+        hidden = self.hidden_label_files
+        candidates = [
+            file for file in files if file.suffix.lower() == suffix and file not in hidden
+        ]
+        key = (suffix, pattern)
+        if key not in self._matching:
+            self._matching[key] = {
+                f for f in candidates if re.search(pattern, _head(f, head_bytes))
+            }
         found = self._matching[key]
-        if found and or_beside_image:
-            found = found | {file for file in candidates if self.known_stem(stem_of(file))}
+        if found and or_named_like_image:
+            found = found | {file for file in candidates if self.resolve_stem(stem_of(file))}
         return [file for file in candidates if file in found]
 
     @cached_property
     def images(self) -> list[str]:
-        if self.image_root:
-            return list(filter(is_image, walk(self.image_root)))
-        images = list(filter(is_image, self._files))
-        if not images and _LABEL_FOLDER.search(self.root.resolve().name):
-            return list(filter(is_image, walk(self.root.resolve().parent)))
-        return images
+        """The photos. Those of a folder such as `annotations/` are looked for beside it."""
+        images = list(filter(is_image, self._list_files(self.image_root or self.root)))
+        if not (images or self.image_root) and _LABEL_FOLDER.search(self.root.resolve().name):
+            images = list(filter(is_image, self._list_files(self.root.resolve().parent)))
+        return [image for image in images if image not in self.hidden_images]
 
     @cached_property
     def _by_stem(self) -> dict[str, list[str]]:
@@ -122,24 +153,17 @@ class DatasetFolder:
             index[stem_of(image)].append(image)
         return dict(index)
 
-    def leave_out(self, files: set[str]) -> None:
-        """For image files that are labels."""
-        self.images = [image for image in self.images if image not in files]
-        for index in ("_by_stem", "_by_uploaded_stem"):
-            vars(self).pop(index, None)
-        self._namesakes.clear()
-
     def has_stem(self, stem: str) -> bool:
         """Whether some image has this name, apart from its suffix."""
         return stem in self._by_stem
 
-    def known_stem(self, stem: str) -> str | None:
-        """An image's own stem for this one, which may be as Label Studio renamed it on upload."""
+    def resolve_stem(self, stem: str) -> str | None:
+        """Return the stem of the image that `stem` names, undoing Label Studio's renaming."""
         if stem in self._by_stem:
             return stem
-        stems = (
-            self._by_uploaded_stem.get(_as_uploaded(stem), []) if _UPLOAD_PREFIX.match(stem) else []
-        )
+        if not _UPLOAD_PREFIX.match(stem):
+            return None
+        stems = self._by_uploaded_stem.get(_as_uploaded(stem), [])
         return stems[0] if len(stems) == 1 else None
 
     @cached_property
@@ -158,31 +182,32 @@ class DatasetFolder:
         return ()
 
     def find_image(self, name: str, label_file: Path) -> str | None:
-        """The image that `label_file` calls `name`: under the image root, or by its base name."""
+        """Find the image that `label_file` calls `name`, by its path or else by its base name."""
         base = parts_of(name)[-1]
         stem = stem_of(base) if is_image(base) else base  # The name may lack its suffix.
-        if (own := self.known_stem(stem) or stem) != stem:
-            base, stem = own + base.removeprefix(stem), own
+        if resolved := self.resolve_stem(stem):
+            base, stem = resolved + base.removeprefix(stem), resolved
         matches = self._by_stem.get(stem, [])
         if is_image(base) and len(matches) > 1:
-            matches = self._namesakes_of(stem).ending_in((base,))
+            matches = self._images_named(stem).ending_in((base,))
         elif is_image(base):
             matches = [image for image in matches if parts_of(image)[-1] == base]
         if len(matches) != 1 or ".." in name:
             for root in [self.image_root] if self.image_root else [label_file.parent, self.root]:
-                if os.path.isfile(path := root / name.replace("\\", "/")):
+                path = root / name.replace("\\", "/")
+                if os.path.isfile(path):
                     return os.path.normpath(path)
-        return (
-            self.nearest(stem, label_file, name) if len(matches) > 1 else next(iter(matches), None)
-        )
+        if len(matches) > 1:
+            return self.closest_image(stem, label_file, name)
+        return matches[0] if matches else None
 
-    def nearest(self, stem: str, label_file: Path, name: str = "") -> str | None:
-        """Of the images with this stem, the one whose place goes with the label file's."""
+    def closest_image(self, stem: str, label_file: Path, name: str = "") -> str | None:
+        """Pick the image with this stem whose folders best match the label file's."""
         images = self._by_stem.get(stem, [])
         if len(images) > 1:
             folders = self.folders_of(label_file)
             role = role_of(split_in([*folders, label_file.stem]))
-            images = self._namesakes_of(stem).best(name, folders, role)
+            images = self._images_named(stem).best(name, folders, role)
         if len(images) > 1:
             cause = (
                 f"its image could be any of {listing(images)}. "
@@ -191,15 +216,25 @@ class DatasetFolder:
             raise FileError(label_file, cause, "ambiguous-image")
         return images[0] if images else None
 
-    def _namesakes_of(self, stem: str) -> Namesakes:
-        if stem not in self._namesakes:
-            images = self._by_stem[stem]
-            self._namesakes[stem] = Namesakes({image: self.folders_of(image) for image in images})
-        return self._namesakes[stem]
+    def _images_named(self, stem: str) -> SameNameImages:
+        if stem not in self._same_name:
+            folders = {image: self.folders_of(image) for image in self._by_stem[stem]}
+            self._same_name[stem] = SameNameImages(folders)
+        return self._same_name[stem]
+
+
+@dataclass(frozen=True)
+class DiscoveredDataset:
+    """What discovery hands to a format's reader. The masks are not among `folder.images`."""
+
+    format: str
+    folder: DatasetFolder
+    label_files: tuple[Path, ...]
+    mask_files: tuple[Path, ...]
 
 
 def _as_uploaded(stem: str) -> str:
-    """Label Studio also turns spaces into underscores, and drops most punctuation."""
+    """Spell a stem as Label Studio does: underscores for spaces, and hardly any punctuation."""
     return re.sub(r"[^\w.-]", "", unquote(_UPLOAD_PREFIX.sub("", stem)).replace(" ", "_"))
 
 

@@ -47,7 +47,7 @@ class PathsByEnding:
         return next((ending for ending in endings if ending in self._paths), ())
 
 
-class Namesakes(PathsByEnding):
+class SameNameImages(PathsByEnding):
     """The images that share a stem. `folders` gives each one's folders within the dataset."""
 
     def __init__(self, folders: dict[str, Parts]) -> None:

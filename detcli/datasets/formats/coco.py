@@ -15,7 +15,7 @@ from typing import IO, Any
 from detcli.config.data import DataConfig
 from detcli.datasets.checks.problems import MALFORMED, Problems, malformed
 from detcli.datasets.dataset import ANY_CLASS
-from detcli.datasets.discovery.folder import DatasetFolder
+from detcli.datasets.discovery.folder import DatasetFolder, DiscoveredDataset
 from detcli.datasets.formats.writer import Annotation, DatasetWriter, Destination, number
 from detcli.datasets.records import (
     ImageRecord,
@@ -42,16 +42,14 @@ def find(folder: DatasetFolder) -> list[Path]:
     return [file for file in files if not file.name.startswith(_OTHER_TASKS)] or files
 
 
-def splits(
-    folder: DatasetFolder, files: list[Path], config: DataConfig, problems: Problems
-) -> Splits:
+def read_splits(source: DiscoveredDataset, config: DataConfig, problems: Problems) -> Splits:
     groups = defaultdict(list)
-    for file in files:
-        groups[split_in([*folder.folders_of(file), file.stem]) or UNSPLIT].append(file)
+    for file in source.label_files:
+        groups[split_in([*source.folder.folders_of(file), file.stem]) or UNSPLIT].append(file)
     for group in groups.values():
         if len(group) > 1:
             raise UsageError(
-                f"{folder.path} could be several datasets: {listing(group)}. "
+                f"{source.folder.path} could be several datasets: {listing(group)}. "
                 "Name one of these files as the dataset (and another with --val)."
             )
     return {name: partial(_read, file, config, problems) for name, (file,) in groups.items()}

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from detcli.config.data import DataConfig
 from detcli.datasets.checks.problems import Problems
-from detcli.datasets.discovery.folder import DatasetFolder
-from detcli.datasets.formats.split_grouping import HEAD_BYTES, splits_of
+from detcli.datasets.discovery.folder import DatasetFolder, DiscoveredDataset
+from detcli.datasets.formats.multi_image_files import HEAD_BYTES, read_multi_image_files
 from detcli.datasets.records import ImageRecord, ObjectRecord, Splits, around
 from detcli.io.text import read_json
 
@@ -18,13 +18,11 @@ _START = (
 
 
 def find(folder: DatasetFolder) -> list[Path]:
-    return folder.label_files(".json", _START, within=HEAD_BYTES)
+    return folder.label_files(".json", _START, head_bytes=HEAD_BYTES)
 
 
-def splits(
-    folder: DatasetFolder, files: list[Path], config: DataConfig, problems: Problems
-) -> Splits:
-    return splits_of(folder, files, _read_file, problems)
+def read_splits(source: DiscoveredDataset, config: DataConfig, problems: Problems) -> Splits:
+    return read_multi_image_files(source, _read_file, problems)
 
 
 def _read_file(file: Path) -> Iterator[ImageRecord]:

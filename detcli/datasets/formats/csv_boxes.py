@@ -8,9 +8,9 @@ from functools import partial
 from pathlib import Path
 
 from detcli.config.data import DataConfig
-from detcli.datasets.checks.problems import MALFORMED, Problems, malformed
-from detcli.datasets.discovery.folder import DatasetFolder
-from detcli.datasets.formats.split_grouping import HEAD_BYTES, splits_of
+from detcli.datasets.checks.problems import MALFORMED, Problems, malformed_file
+from detcli.datasets.discovery.folder import DatasetFolder, DiscoveredDataset
+from detcli.datasets.formats.multi_image_files import HEAD_BYTES, read_multi_image_files
 from detcli.datasets.records import (
     UNNAMED_CLASS,
     ImageRecord,
@@ -45,14 +45,13 @@ def find(folder: DatasetFolder) -> list[Path]:
     return [
         file
         for suffix in (".csv", ".tsv")
-        for file in folder.label_files(suffix, _HEADING, within=HEAD_BYTES)
+        for file in folder.label_files(suffix, _HEADING, head_bytes=HEAD_BYTES)
     ]
 
 
-def splits(
-    folder: DatasetFolder, files: list[Path], config: DataConfig, problems: Problems
-) -> Splits:
-    return splits_of(folder, files, partial(_read_file, names=_class_names(folder)), problems)
+def read_splits(source: DiscoveredDataset, config: DataConfig, problems: Problems) -> Splits:
+    read = partial(_read_file, names=_class_names(source.folder))
+    return read_multi_image_files(source, read, problems)
 
 
 def _class_names(folder: DatasetFolder) -> dict[str, str]:
@@ -82,7 +81,7 @@ def _read_file(file: Path, names: dict[str, str]) -> Iterator[ImageRecord]:
                     )
                 )
         except MALFORMED as error:
-            raise FileError(file, malformed(f"line {line}", error), "malformed-labels") from error
+            raise malformed_file(file, f"line {line}", error) from error
     # Open Images gives fractions of the sides. No set of boxes in pixels ends so near the corner.
     boxes = [entry.box for record in records.values() for entry in record.objects if entry.box]
     in_fractions = all(max(box) < 2 for box in boxes)

@@ -8,14 +8,15 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from detcli.config.data import DataConfig
-from detcli.datasets.checks.problems import MALFORMED, Problems, malformed
-from detcli.datasets.discovery.folder import DatasetFolder
-from detcli.datasets.formats.shapes import merged, warn_of_skipped
+from detcli.datasets.checks.problems import MALFORMED, Problems, malformed_file
+from detcli.datasets.discovery.folder import DatasetFolder, DiscoveredDataset
+from detcli.datasets.formats.shape_groups import merged, warn_of_skipped
 from detcli.datasets.records import (
     ImageRecord,
     Labels,
     ObjectRecord,
     Splits,
+    add_once,
     declared_size,
     ellipse,
 )
@@ -31,12 +32,11 @@ def find(folder: DatasetFolder) -> list[Path]:
     return folder.label_files(".xml", r"<annotations[\s>]")
 
 
-def splits(
-    folder: DatasetFolder, files: list[Path], config: DataConfig, problems: Problems
-) -> Splits:
+def read_splits(source: DiscoveredDataset, config: DataConfig, problems: Problems) -> Splits:
+    folder = source.folder
     groups: dict[str, list[tuple[Path, Element]]] = defaultdict(list)
     classes = []
-    for file in files:
+    for file in source.label_files:
         root = read_xml(file)
         if root.find("track") is not None:
             raise FileError(file, "holds video tracks. Export it as `CVAT for images`.")
@@ -58,10 +58,7 @@ def splits(
                 record = _read_image(image, file, config.max_pixels, problems)
                 # A project's export has a folder of images for each subset.
                 record.path = folder.find_image(f"{image.get('subset', '.')}/{record.name}", file)
-                first = records.setdefault(record.path or record.name, record)
-                if first.objects != record.objects:
-                    cause = f"and {first.label_file} differ on {record.name}. Name one of them."
-                    raise FileError(file, cause, "conflicting-labels")
+                add_once(records, record.path or record.name, record)
         return Labels(list(records.values()), classes)
 
     return {name: partial(read_split, images) for name, images in (groups or {UNSPLIT: []}).items()}
@@ -74,9 +71,7 @@ def _read_image(image: Element, file: Path, max_pixels: int, problems: Problems)
         try:
             record = _read_shape(shape, max_pixels)
         except MALFORMED as error:
-            raise FileError(
-                file, malformed(f"a {shape.tag} of {name}", error), "malformed-labels"
-            ) from error
+            raise malformed_file(file, f"a {shape.tag} of {name}", error) from error
         if record is None:
             skipped[shape.tag] += 1
         else:

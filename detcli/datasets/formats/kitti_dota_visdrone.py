@@ -7,12 +7,16 @@ from functools import partial
 from pathlib import Path
 
 from detcli.config.data import DataConfig
-from detcli.datasets.checks.problems import MALFORMED, Problems, malformed
+from detcli.datasets.checks.problems import MALFORMED, Problems, malformed_file
 from detcli.datasets.dataset import IGNORED_REGION
-from detcli.datasets.discovery.folder import DatasetFolder
-from detcli.datasets.formats.pairing import Pair, by_folder, pair_up, read_pairs
+from detcli.datasets.discovery.folder import DatasetFolder, DiscoveredDataset
+from detcli.datasets.formats.per_image_files import (
+    Pair,
+    pair_with_images,
+    read_pairs,
+    split_by_folder,
+)
 from detcli.datasets.records import ImageRecord, Labels, ObjectRecord, Splits
-from detcli.errors import FileError
 from detcli.io.text import read_text
 
 _NUMBER = r"[-+]?\d[\d.eE+-]*"
@@ -32,18 +36,18 @@ class RowFormat:
     def find(self, folder: DatasetFolder) -> list[Path]:
         """The other text files in their folders count too, since an empty one is a label."""
         start = rf"\A(?:\s*+(?:imagesource|gsd):.*+)*+\s*+{self.row}[ \t]*(?:[\r\n]|\Z)"
-        found = set(folder.label_files(".txt", start, within=1024))
+        found = set(folder.label_files(".txt", start, head_bytes=1024))
         places = {file.parent for file in found}
-        named = folder.label_files(".txt", start, or_beside_image=True, within=1024)
+        named = folder.label_files(".txt", start, or_named_like_image=True, head_bytes=1024)
         return [file for file in named if file.parent in places]
 
-    def splits(
-        self, folder: DatasetFolder, files: list[Path], config: DataConfig, problems: Problems
+    def read_splits(
+        self, source: DiscoveredDataset, config: DataConfig, problems: Problems
     ) -> Splits:
         def read_split(pairs: list[Pair]) -> Labels:
-            return Labels(read_pairs(folder, pairs, self._read_file, problems))
+            return Labels(read_pairs(source.folder, pairs, self._read_file, problems))
 
-        groups = by_folder(folder, pair_up(folder, files))
+        groups = split_by_folder(source.folder, pair_with_images(source.folder, source.label_files))
         return {name: partial(read_split, pairs) for name, pairs in groups.items()}
 
     def _read_file(self, file: Path) -> ImageRecord:
@@ -54,9 +58,7 @@ class RowFormat:
                 if words and not words[0].startswith(("imagesource:", "gsd:")):  # DOTA's heading
                     objects.append(self.read_row(words))
             except MALFORMED as error:
-                raise FileError(
-                    file, malformed(f"line {number}", error), "malformed-labels"
-                ) from error
+                raise malformed_file(file, f"line {number}", error) from error
         return ImageRecord(file, file.stem, objects)
 
 

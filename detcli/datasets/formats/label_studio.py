@@ -10,11 +10,11 @@ from typing import Any
 from urllib.parse import parse_qs, unquote, urlsplit
 
 from detcli.config.data import DataConfig
-from detcli.datasets.checks.problems import MALFORMED, Problems, malformed
-from detcli.datasets.discovery.folder import DatasetFolder, is_image
+from detcli.datasets.checks.problems import MALFORMED, Problems, malformed_file
+from detcli.datasets.discovery.folder import DatasetFolder, DiscoveredDataset, is_image
 from detcli.datasets.formats.label_studio_brush import brush_mask
-from detcli.datasets.formats.shapes import warn_of_skipped
-from detcli.datasets.formats.split_grouping import HEAD_BYTES, splits_of
+from detcli.datasets.formats.multi_image_files import HEAD_BYTES, read_multi_image_files
+from detcli.datasets.formats.shape_groups import warn_of_skipped
 from detcli.datasets.records import (
     UNNAMED_CLASS,
     ImageRecord,
@@ -24,7 +24,7 @@ from detcli.datasets.records import (
     declared_size,
     ellipse,
 )
-from detcli.errors import FileError, listing
+from detcli.errors import listing
 from detcli.io.text import read_json
 
 Region = dict[str, Any]  # its shape, its labels and the image's size, in one mapping
@@ -33,14 +33,12 @@ _START = r'(?s)\A\s*\[\s*\{.*?"(original_width|was_cancelled|total_annotations|b
 
 
 def find(folder: DatasetFolder) -> list[Path]:
-    return folder.label_files(".json", _START, within=HEAD_BYTES)
+    return folder.label_files(".json", _START, head_bytes=HEAD_BYTES)
 
 
-def splits(
-    folder: DatasetFolder, files: list[Path], config: DataConfig, problems: Problems
-) -> Splits:
+def read_splits(source: DiscoveredDataset, config: DataConfig, problems: Problems) -> Splits:
     read = partial(_read_file, max_pixels=config.max_pixels, problems=problems)
-    return splits_of(folder, files, read, problems)
+    return read_multi_image_files(source, read, problems)
 
 
 def _read_file(file: Path, max_pixels: int, problems: Problems) -> Iterator[ImageRecord]:
@@ -54,8 +52,7 @@ def _read_file(file: Path, max_pixels: int, problems: Problems) -> Iterator[Imag
             sizes = [declared_size(r["original_height"], r["original_width"]) for r in regions]
             shapes = [_read_shape(region, max_pixels) for region in regions]
         except MALFORMED as error:
-            cause = malformed(f"a region of {name}", error)
-            raise FileError(file, cause, "malformed-labels") from error
+            raise malformed_file(file, f"a region of {name}", error) from error
         skipped.update(
             r.get("type", "point") for r, shape in zip(regions, shapes, strict=True) if not shape
         )

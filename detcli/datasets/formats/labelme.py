@@ -11,11 +11,16 @@ from typing import Any
 import numpy as np
 
 from detcli.config.data import DataConfig
-from detcli.datasets.checks.problems import MALFORMED, Problems, malformed
+from detcli.datasets.checks.problems import MALFORMED, Problems, malformed_file
 from detcli.datasets.dataset import ANY_CLASS, IGNORED_REGION
-from detcli.datasets.discovery.folder import DatasetFolder
-from detcli.datasets.formats.pairing import Pair, by_folder, pair_up, read_pairs
-from detcli.datasets.formats.shapes import merged, warn_of_skipped
+from detcli.datasets.discovery.folder import DatasetFolder, DiscoveredDataset
+from detcli.datasets.formats.per_image_files import (
+    Pair,
+    pair_with_images,
+    read_pairs,
+    split_by_folder,
+)
+from detcli.datasets.formats.shape_groups import merged, warn_of_skipped
 from detcli.datasets.formats.writer import Annotation, DatasetWriter, number
 from detcli.datasets.records import (
     Box,
@@ -27,19 +32,18 @@ from detcli.datasets.records import (
     ellipse,
     flag,
 )
-from detcli.errors import FileError, listing
+from detcli.errors import listing
 from detcli.io.text import read_json, read_lines
 from detcli.media.images import encode_image, open_image
 from detcli.structures.masks import Bitmap, Polygons
 
 
 def find(folder: DatasetFolder) -> list[Path]:
-    return folder.label_files(".json", r'"(shapes|imageData)"\s*:', or_beside_image=True)
+    return folder.label_files(".json", r'"(shapes|imageData)"\s*:', or_named_like_image=True)
 
 
-def splits(
-    folder: DatasetFolder, files: list[Path], config: DataConfig, problems: Problems
-) -> Splits:
+def read_splits(source: DiscoveredDataset, config: DataConfig, problems: Problems) -> Splits:
+    folder = source.folder
     read = partial(_read_file, config=config, problems=problems)
 
     def read_split(pairs: list[Pair]) -> Labels:
@@ -52,7 +56,7 @@ def splits(
             [record for record in records if record.label_file], _declared_classes(folder)
         )
 
-    groups = by_folder(folder, pair_up(folder, files))
+    groups = split_by_folder(folder, pair_with_images(folder, source.label_files))
     return {name: partial(read_split, pairs) for name, pairs in groups.items()}
 
 
@@ -71,8 +75,7 @@ def _read_file(file: Path, config: DataConfig, problems: Problems) -> ImageRecor
             record = _read_shape(shape, file, config)
         except MALFORMED as error:
             label = f" ({shape.get('label')})" if isinstance(shape, dict) else ""
-            cause = malformed(f"shape {index + 1}{label}", error)
-            raise FileError(file, cause, "malformed-labels") from error
+            raise malformed_file(file, f"shape {index + 1}{label}", error) from error
         if record:
             record.difficult = flag(shape.get("difficult"))  # X-AnyLabeling has it.
             group = shape.get("group_id")

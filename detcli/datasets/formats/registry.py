@@ -1,14 +1,57 @@
-"""The table of dataset formats."""
+"""The table of dataset formats: how each is recognised, read and written."""
 
-from detcli.datasets.formats.coco import CocoWriter
-from detcli.datasets.formats.labelme import LabelMeWriter
-from detcli.datasets.formats.voc import VocWriter
+from collections.abc import Callable
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from detcli.config.data import DataConfig
+from detcli.datasets.checks.problems import Problems
+from detcli.datasets.discovery.folder import DatasetFolder, DiscoveredDataset
+from detcli.datasets.formats import (
+    coco,
+    createml,
+    csv_boxes,
+    cvat,
+    label_studio,
+    labelme,
+    via,
+    voc,
+    yolo,
+)
+from detcli.datasets.formats.kitti_dota_visdrone import DOTA, KITTI, VISDRONE
+from detcli.datasets.formats.masks import layout, reader
 from detcli.datasets.formats.writer import DatasetWriter
-from detcli.datasets.formats.yolo import YoloWriter
+from detcli.datasets.records import Splits
 
-WRITERS: dict[str, type[DatasetWriter]] = {
-    "coco": CocoWriter,
-    "yolo": YoloWriter,
-    "voc": VocWriter,
-    "labelme": LabelMeWriter,
-}
+# Of a folder with several formats, the one of the first tier is read. People convert a niche format
+# to a common one and keep both, and many formats ship pictures of their masks too.
+Tier = Literal["common", "niche", "masks"]
+
+
+class Format(NamedTuple):
+    """`find` lists a folder's label files in this format, and `read_splits` parses them."""
+
+    name: str
+    tier: Tier
+    find: Callable[[DatasetFolder], list[Path]]
+    read_splits: Callable[[DiscoveredDataset, DataConfig, Problems], Splits]
+    writer: type[DatasetWriter] | None = None
+
+
+_TABLE = (
+    Format("coco", "common", coco.find, coco.read_splits, coco.CocoWriter),
+    Format("voc", "common", voc.find, voc.read_splits, voc.VocWriter),
+    Format("yolo", "common", yolo.find, yolo.read_splits, yolo.YoloWriter),
+    Format("labelme", "common", labelme.find, labelme.read_splits, labelme.LabelMeWriter),
+    Format("cvat", "common", cvat.find, cvat.read_splits),
+    Format("via", "niche", via.find, via.read_splits),
+    Format("label-studio", "niche", label_studio.find, label_studio.read_splits),
+    Format("createml", "niche", createml.find, createml.read_splits),
+    Format("csv", "niche", csv_boxes.find, csv_boxes.read_splits),
+    Format("kitti", "niche", KITTI.find, KITTI.read_splits),
+    Format("dota", "niche", DOTA.find, DOTA.read_splits),
+    Format("visdrone", "niche", VISDRONE.find, VISDRONE.read_splits),
+    Format("masks", "masks", layout.find, reader.read_splits),
+)
+FORMATS = {format.name: format for format in _TABLE}
+WRITERS = {format.name: format.writer for format in _TABLE if format.writer}

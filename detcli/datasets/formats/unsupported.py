@@ -6,7 +6,7 @@ from typing import NamedTuple
 from detcli.datasets.discovery.folder import DatasetFolder
 
 
-class Foreign(NamedTuple):
+class UnsupportedFormat(NamedTuple):
     """`pattern` matches the start of a file, and `remedy` says how to convert it."""
 
     name: str
@@ -15,18 +15,18 @@ class Foreign(NamedTuple):
     remedy: str
 
     def find(self, folder: DatasetFolder) -> list[Path]:
-        return folder.label_files(self.suffix, self.pattern, within=1 << 14)
+        return folder.label_files(self.suffix, self.pattern, head_bytes=1 << 14)
 
 
 _PIXELS = r" ?-?[\d.]+,"
-FOREIGN = (
-    Foreign(
+UNSUPPORTED = (
+    UnsupportedFormat(
         "Supervisely's format",
         ".json",
         r'"(classTitle|geometryType)"\s*:',
         "In Supervisely, download the project with its app `Export to COCO`.",
     ),
-    Foreign(
+    UnsupportedFormat(
         "the MOT format, for tracks in a video",
         ".txt",
         # A frame, a track, a box in pixels, and three or four more numbers.
@@ -34,19 +34,19 @@ FOREIGN = (
         rf"({_PIXELS}){{2,3}} ?-?[\d.]+\s",
         "Convert it with Datumaro: `datum convert -i FOLDER -if mot_seq -f coco_instances`.",
     ),
-    Foreign(
+    UnsupportedFormat(
         "VIA's CSV",
         ".csv",
         r"region_shape_attributes",
         "In VIA, import it and choose `Export Annotations (as json)`.",
     ),
-    Foreign(
+    UnsupportedFormat(
         "the format of VIA 3",
         ".json",
         r'"data_format_version"\s*:\s*"3',
         "detcli reads the JSON of VIA 1 and 2, and COCO.",
     ),
-    Foreign(
+    UnsupportedFormat(
         "Label Studio's CSV",
         ".csv",
         r'""original_width""',

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from detcli.config.data import DataConfig
-from detcli.datasets.checks.problems import MALFORMED, Problems, malformed
-from detcli.datasets.discovery.folder import DatasetFolder
-from detcli.datasets.formats.shapes import warn_of_skipped
-from detcli.datasets.formats.split_grouping import splits_of
+from detcli.datasets.checks.problems import MALFORMED, Problems, malformed_file
+from detcli.datasets.discovery.folder import DatasetFolder, DiscoveredDataset
+from detcli.datasets.formats.multi_image_files import read_multi_image_files
+from detcli.datasets.formats.shape_groups import warn_of_skipped
 from detcli.datasets.records import UNNAMED_CLASS, ImageRecord, ObjectRecord, Splits, ellipse
-from detcli.errors import FileError, listing
+from detcli.errors import listing
 from detcli.io.text import read_json
 
 # VIA has no classes, only attributes that each user names. These are the usual names.
@@ -22,13 +22,11 @@ _CLASS_WORDS = ("class", "label", "category", "name", "type", "object", "species
 
 def find(folder: DatasetFolder) -> list[Path]:
     keys = r'"(shape_attributes|file_attributes|_via_img_metadata|base64_img_data)"\s*:'
-    return folder.label_files(".json", rf"(?s)\A\s*[{{\[].*?{keys}", within=1 << 14)
+    return folder.label_files(".json", rf"(?s)\A\s*[{{\[].*?{keys}", head_bytes=1 << 14)
 
 
-def splits(
-    folder: DatasetFolder, files: list[Path], config: DataConfig, problems: Problems
-) -> Splits:
-    return splits_of(folder, files, partial(_read_file, problems=problems), problems)
+def read_splits(source: DiscoveredDataset, config: DataConfig, problems: Problems) -> Splits:
+    return read_multi_image_files(source, partial(_read_file, problems=problems), problems)
 
 
 def _read_file(file: Path, problems: Problems) -> Iterator[ImageRecord]:
@@ -54,8 +52,9 @@ def _read_file(file: Path, problems: Problems) -> Iterator[ImageRecord]:
                 )
                 record = _read_shape(name, region["shape_attributes"])
             except MALFORMED as error:
-                cause = malformed(f"region {number} of {image['filename']}", error)
-                raise FileError(file, cause, "malformed-labels") from error
+                raise malformed_file(
+                    file, f"region {number} of {image['filename']}", error
+                ) from error
             if record:
                 objects.append(record)
             else:

@@ -11,9 +11,16 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from detcli.config.data import DataConfig
 from detcli.datasets.checks.problems import Problems
 from detcli.datasets.dataset import ANY_CLASS
-from detcli.datasets.discovery.folder import DatasetFolder
-from detcli.datasets.formats.pairing import Pair, by_folder, by_lists, pair_up, read_pairs
-from detcli.datasets.formats.voc_masks import VocMasks
+from detcli.datasets.discovery.folder import DatasetFolder, DiscoveredDataset
+from detcli.datasets.formats.masks.reader import MaskSet
+from detcli.datasets.formats.per_image_files import (
+    Pair,
+    pair_with_images,
+    read_pairs,
+    split_by_folder,
+    split_by_image_sets,
+)
+from detcli.datasets.formats.voc_masks import add_masks
 from detcli.datasets.formats.writer import Annotation, DatasetWriter, Destination, number, plain
 from detcli.datasets.records import (
     ImageRecord,
@@ -29,23 +36,26 @@ from detcli.io.text import read_lines, read_xml
 
 
 def find(folder: DatasetFolder) -> list[Path]:
-    return folder.label_files(".xml", r"<(!DOCTYPE\s+)?annotation[\s>/\[]", or_beside_image=True)
+    return folder.label_files(
+        ".xml", r"<(!DOCTYPE\s+)?annotation[\s>/\[]", or_named_like_image=True
+    )
 
 
-def splits(
-    folder: DatasetFolder, files: list[Path], config: DataConfig, problems: Problems
-) -> Splits:
-    masks = VocMasks.find(folder, config, problems)
-    pairs = pair_up(folder, files)
-    groups = by_lists(folder, pairs, "main", problems)
-    groups = groups or (by_lists(folder, pairs, "segmentation", problems) if masks else {})
-    groups = groups or by_folder(folder, pairs)
+def read_splits(source: DiscoveredDataset, config: DataConfig, problems: Problems) -> Splits:
+    folder = source.folder
+    masks = MaskSet(source, config, problems) if source.mask_files else None
+    pairs = pair_with_images(folder, source.label_files)
+    groups = split_by_image_sets(folder, pairs, "main", problems)
+    groups = groups or (
+        split_by_image_sets(folder, pairs, "segmentation", problems) if masks else {}
+    )
+    groups = groups or split_by_folder(folder, pairs)
     read = partial(_read_file, shift=-1 if config.voc_one_based else 0)
 
     def read_split(group: list[Pair]) -> Labels:
         records = read_pairs(folder, group, read, problems)
         if masks:
-            masks.add_to(records)
+            add_masks(records, masks, problems)
         return Labels(records, _declared_classes(folder))
 
     return {name: partial(read_split, group) for name, group in groups.items()}

@@ -1,51 +1,43 @@
 """VOC's `SegmentationObject` and `SegmentationClass`, joined to the boxes of its XML files."""
 
-from typing import Self
+from pathlib import Path
 
 import numpy as np
 
-from detcli.config.data import DataConfig
 from detcli.datasets.checks.problems import Problems
 from detcli.datasets.discovery.folder import DatasetFolder
-from detcli.datasets.formats.masks import layout
 from detcli.datasets.formats.masks.reader import MaskSet
 from detcli.datasets.records import ImageRecord, ObjectRecord
 from detcli.runtime.progress import tracked
 from detcli.structures.box_iou import pairwise_iou
 from detcli.structures.masks import Bitmap
 
-FOLDERS = {"SegmentationObject", "SegmentationClass"}
+_FOLDERS = {"SegmentationObject", "SegmentationClass"}
 # A box belongs to a mask if it has this IoU with the mask's own. VOC's outlines shrink each mask.
 _LEAST_IOU = 0.3
 
 
-class VocMasks:
-    """The masks of a dataset that has XML files too."""
-
-    def __init__(self, masks: MaskSet, problems: Problems) -> None:
-        self._masks, self._problems = masks, problems
-        self._by_image = {files[0].image: files for files in masks.groups}
-
-    @classmethod
-    def find(cls, folder: DatasetFolder, config: DataConfig, problems: Problems) -> Self | None:
-        """None unless objects have masks of their own. Those of classes alone do not fit boxes."""
-        if not any("SegmentationObject" in name for name in folder.file_names(".png")):
-            return None
-        files = [file for file in layout.find(folder) if FOLDERS & set(file.parts)]
-        return cls(MaskSet(folder, files, config, problems), problems) if files else None
-
-    def add_to(self, records: list[ImageRecord]) -> None:
-        for record in tracked(records, "Reading masks", len(records)):
-            if files := self._by_image.get(record.path):
-                with self._problems.reading(files[0].path):
-                    masked = self._masks.read(files)
-                    if record.size and masked.size != record.size:
-                        raise ValueError(f"its size is not the one in {record.label_file}")
-                    record.objects = _joined(record.objects, masked.objects)
+def select(folder: DatasetFolder, masks: list[Path]) -> list[Path]:
+    """Pick VOC's own from a folder's masks. Masks of classes alone fit no boxes, and give none."""
+    if not any("SegmentationObject" in name for name in folder.file_names(".png")):
+        return []
+    return [file for file in masks if _FOLDERS & set(file.parts)]
 
 
-def _joined(boxed: list[ObjectRecord], masked: list[ObjectRecord]) -> list[ObjectRecord]:
-    """Each box takes the mask that fits it. CVAT writes no box for a polygon, so the rest stay."""
+def add_masks(records: list[ImageRecord], masks: MaskSet, problems: Problems) -> None:
+    """Give the objects that were read from XML files their masks."""
+    by_image = {files[0].image: files for files in masks.groups}
+    for record in tracked(records, "Reading masks", len(records)):
+        if files := by_image.get(record.path):
+            with problems.reading(files[0].path):
+                masked = masks.read(files)
+                if record.size and masked.size != record.size:
+                    raise ValueError(f"its size is not the one in {record.label_file}")
+                record.objects = _match_to_boxes(record.objects, masked.objects)
+
+
+def _match_to_boxes(boxed: list[ObjectRecord], masked: list[ObjectRecord]) -> list[ObjectRecord]:
+    """Give each box the mask that fits it. Other masks stay: CVAT writes no box for a polygon."""
     from scipy.optimize import linear_sum_assignment  # It is slow to import.
 
     own_boxes = [record.mask.box() for record in masked if isinstance(record.mask, Bitmap)]

@@ -10,8 +10,8 @@ import yaml
 
 from detcli.config.data import DataConfig
 from detcli.datasets.checks.problems import Problems
-from detcli.datasets.discovery.folder import DatasetFolder
-from detcli.datasets.formats.pairing import Pair, read_pairs
+from detcli.datasets.discovery.folder import DatasetFolder, DiscoveredDataset
+from detcli.datasets.formats.per_image_files import Pair, read_pairs
 from detcli.datasets.formats.writer import Annotation, DatasetWriter, Destination
 from detcli.datasets.formats.yolo_layout import STAND_INS, Layout, descriptions, label_files
 from detcli.datasets.formats.yolo_rows import Row, extras_in, may_be_keypoints, numbers_in, read_row
@@ -28,10 +28,8 @@ def find(folder: DatasetFolder) -> list[Path]:
     return label_files(folder) or descriptions(folder)
 
 
-def splits(
-    folder: DatasetFolder, files: list[Path], config: DataConfig, problems: Problems
-) -> Splits:
-    layout = Layout(folder, config, problems)
+def read_splits(source: DiscoveredDataset, config: DataConfig, problems: Problems) -> Splits:
+    layout = Layout(source.folder, problems)
 
     def read_split(home: DatasetFolder, pairs: list[Pair]) -> Labels:
         names = layout.names_for(next((file for file, _ in pairs if file), home.root))
@@ -46,7 +44,7 @@ def splits(
                 records, list(names.values()), {str(i): name for i, name in names.items()}
             )
         message = "has no class names, so numbers stand for them. List them in a classes.txt."
-        problems.warn("no-class-names", folder.path, message)
+        problems.warn("no-class-names", source.folder.path, message)
         numbers = sorted({entry.name for record in records for entry in record.objects}, key=int)
         return Labels(records, numbers, {name: name for name in numbers})
 

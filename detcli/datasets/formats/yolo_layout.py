@@ -2,14 +2,19 @@
 
 import os
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from detcli.config.data import DataConfig
 from detcli.datasets.checks.problems import MALFORMED, Problems, malformed
 from detcli.datasets.discovery.folder import DatasetFolder, is_image
 from detcli.datasets.discovery.image_lookup import stem_of
-from detcli.datasets.formats.pairing import Pair, by_folder, pair_up, warn_of_unlisted
+from detcli.datasets.formats.per_image_files import (
+    Pair,
+    pair_with_images,
+    split_by_folder,
+    warn_of_unlisted,
+)
 from detcli.datasets.splits.names import role_of, split_in
 from detcli.errors import FileError, UsageError, listing
 from detcli.io.text import class_name, read_json, read_lines, read_yaml
@@ -29,19 +34,16 @@ def descriptions(folder: DatasetFolder) -> list[Path]:
 
 
 def label_files(folder: DatasetFolder) -> list[Path]:
-    files = folder.label_files(".txt", _FIRST_ROW, or_beside_image=True)
+    files = folder.label_files(".txt", _FIRST_ROW, or_named_like_image=True)
     return [file for file in files if not _NAME_FILES.fullmatch(file.name)]
 
 
 class Layout:
     """Finds a YOLO dataset's class names, and which images belong to which split."""
 
-    def __init__(self, folder: DatasetFolder, config: DataConfig, problems: Problems) -> None:
+    def __init__(self, folder: DatasetFolder, problems: Problems) -> None:
         self._problems = problems
-        self._folder = (
-            folder if folder.path.is_dir() else DatasetFolder(folder.root, folder.image_root)
-        )
-        self._folder.claimed = folder.claimed
+        self._folder = folder if folder.path.is_dir() else replace(folder, path=folder.root)
         self._description: dict[str, Any] = {}
         self._file = folder.path
         if found := descriptions(folder):
@@ -85,17 +87,17 @@ class Layout:
     def splits(self) -> dict[str, tuple[DatasetFolder, list[Pair]]]:
         """For each split, the folder that holds it and its files."""
         folder, places = self._folder, self._declared_places()
-        homes = {folder.root: (folder, pair_up(folder, label_files(folder)))}
+        homes = {folder.root: (folder, pair_with_images(folder, label_files(folder)))}
         own_pairs = homes[folder.root][1]
         if not places:
             pairs = own_pairs or [Pair(None, image) for image in folder.images]
-            return {name: (folder, group) for name, group in by_folder(folder, pairs).items()}
+            return {name: (folder, group) for name, group in split_by_folder(folder, pairs).items()}
         splits = {}
         for name, entries in places.items():
             root = _home_of(entries[0], folder.root)
             if root not in homes:
                 other = DatasetFolder(root, folder.image_root)
-                homes[root] = (other, pair_up(other, label_files(other)))
+                homes[root] = (other, pair_with_images(other, label_files(other)))
             splits[name] = (homes[root][0], self._pairs_at(name, entries, *homes[root]))
         warn_of_unlisted(
             own_pairs, {name: pairs for name, (_, pairs) in splits.items()}, self._problems

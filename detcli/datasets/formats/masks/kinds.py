@@ -8,9 +8,9 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from detcli.datasets.formats.masks import values as decoding
-from detcli.datasets.formats.masks.legend import Entry, Legend
-from detcli.datasets.formats.masks.values import TRANSPARENT
+from detcli.datasets.formats.masks import decode
+from detcli.datasets.formats.masks.decode import TRANSPARENT
+from detcli.datasets.formats.masks.labelmap import Entry, Legend
 
 Kind = Literal["binary", "instances", "classes"]
 MEANINGS: dict[Kind, str] = {
@@ -20,7 +20,7 @@ MEANINGS: dict[Kind, str] = {
 }
 
 # Pascal VOC outlines its objects with this palette index and this colour.
-_VOID_INDEX, _VOID_COLOUR = 255, float(decoding.value_of((224, 224, 192)))
+_VOID_INDEX, _VOID_COLOUR = 255, float(decode.value_of((224, 224, 192)))
 # The rest are judgements. A set has no more classes than this, and so many files show a pattern.
 _MOST_CLASSES, _ENOUGH_FILES = 40, 4
 # A hidden object may be in pieces, but where more values than this are, they are hardly objects.
@@ -42,14 +42,14 @@ class Survey(NamedTuple):
 
 
 def survey(file: Path, max_pixels: int) -> Survey:
-    image = decoding.read_mask_image(file, max_pixels)
-    values, is_soft, is_photo = image.values, decoding.is_soft(image), False
+    image = decode.read_mask_image(file, max_pixels)
+    values, is_soft, is_photo = image.values, decode.is_soft(image), False
     if is_soft:
-        values = decoding.hardened(values, decoding.plain_values(image))
-        is_photo = decoding.looks_like_a_photo(image.values, values)
+        values = decode.hardened(values, decode.plain_values(image))
+        is_photo = decode.looks_like_a_photo(image.values, values)
     pieces = {}
-    for value, mask in decoding.bitmaps_by_value(values):
-        areas = np.array([region.pixels.sum() for region in decoding.regions(mask)])
+    for value, mask in decode.bitmaps_by_value(values):
+        areas = np.array([region.pixels.sum() for region in decode.regions(mask)])
         pieces[value] = int((areas >= _LEAST_PIECE * areas.max()).sum())
     border = Counter(np.concatenate([values[0], values[-1], values[:, 0], values[:, -1]]).tolist())
     return Survey(pieces, border, {} if is_soft else image.indices, is_soft, is_photo)
@@ -67,7 +67,7 @@ class Scheme:
             counts = Counter(value for each in surveys for value in each.pieces)
             # The legend's colours are the true ones, so they come first.
             counts.update({e.colour: 10**9 for e in legend.entries if e.colour is not None})
-            self.plain_values = decoding.distinct_values(counts)
+            self.plain_values = decode.distinct_values(counts)
             surveys = [self._rounded(each) for each in surveys]
         self._all = sorted({value for each in surveys for value in each.pieces}, key=self.rank)
         self.void = self._void()
@@ -84,7 +84,7 @@ class Scheme:
     def class_of(self, value: float) -> str:
         if entry := self._entry(value):
             return entry.name
-        return decoding.name_of(self._indices.get(value, value))
+        return decode.name_of(self._indices.get(value, value))
 
     def kind(self, hint: Kind | None) -> Kind:
         """`hint` is what the names of the files say."""
@@ -98,7 +98,7 @@ class Scheme:
             value = next(value for value in self.values if not self._entry(value) or are_named)
             self.doubts.append(
                 f"its list of classes was not used for the masks' values, such as "
-                f"{decoding.name_of(value)}. If they are classes, pass --set data.masks=classes."
+                f"{decode.name_of(value)}. If they are classes, pass --set data.masks=classes."
             )
         if hint or len(self.values) > _MOST_CLASSES:
             return "instances"
@@ -127,7 +127,7 @@ class Scheme:
     def _rounded(self, each: Survey) -> Survey:
         """With the set's plain values, where each JPEG's own are a few levels off."""
         values = list(each.pieces)
-        rounded = decoding.hardened(np.array(values), self.plain_values).tolist()
+        rounded = decode.hardened(np.array(values), self.plain_values).tolist()
         plain, border = dict(zip(values, rounded, strict=True)), Counter[float]()
         for value, count in each.border.items():
             border[plain[value]] += count
@@ -164,7 +164,7 @@ class Scheme:
         if commonest == 0 or (has_black and share < _BORDER_OF_A_BACKGROUND):
             return {0}
         if share < _BORDER_OF_A_BACKGROUND or has_black:
-            red, green, blue = decoding.colour_of(commonest).astype(int).tolist()
+            red, green, blue = decode.colour_of(commonest).astype(int).tolist()
             self.doubts.append(
                 f"the background of its masks is taken to be {red},{green},{blue}, as most of "
                 "their borders are. If it is another, such as black, write `background:0,0,0` in a "

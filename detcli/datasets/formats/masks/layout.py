@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -12,7 +13,7 @@ from detcli.config.data import MAX_PIXELS
 from detcli.datasets.checks.problems import Problems
 from detcli.datasets.discovery.folder import DatasetFolder
 from detcli.datasets.discovery.image_lookup import MASK_FOLDER, parts_of, stem_of
-from detcli.datasets.formats.masks.values import read_mask_image
+from detcli.datasets.formats.masks.decode import read_mask_image
 from detcli.datasets.splits.names import role_of
 from detcli.errors import FileError
 
@@ -93,8 +94,8 @@ def _png_twins(images: list[str]) -> set[str]:
     return set(twins) if np.sort(counts)[-4:].sum() > 0.8 * values.size else set()
 
 
-def described(folder: DatasetFolder, files: list[Path], problems: Problems) -> list[MaskFile]:
-    """`folder` must by now have left the masks out of its images."""
+def described(folder: DatasetFolder, files: Iterable[Path], problems: Problems) -> list[MaskFile]:
+    """Find each mask's photo among `folder.images`, and parse the rest of its path."""
     stems = set(map(stem_of, folder.images))
     uses = Counter(map(_core, stems))
     by_core = {_core(stem): stem for stem in stems if uses[_core(stem)] == 1}
@@ -102,7 +103,7 @@ def described(folder: DatasetFolder, files: list[Path], problems: Problems) -> l
     for file in files:
         with problems.reading(file):
             stem, in_own_folder = _photo_stem(folder, file, by_core)
-            masks.append(_describe(folder, file, folder.nearest(stem, file), in_own_folder))
+            masks.append(_describe(folder, file, folder.closest_image(stem, file), in_own_folder))
     return masks
 
 
@@ -117,7 +118,7 @@ def _photo_stem(folder: DatasetFolder, file: Path, by_core: dict[str, str]) -> t
     for name in reversed(folders):
         if folder.has_stem(name) and not role_of(name) and not _ROLE.fullmatch(name):
             # In `masks/1/2.png` beside `images/1/2.png`, the 1 is only a batch of photos.
-            namesake = stem != name and folder.has_stem(stem) and folder.nearest(stem, file)
+            namesake = stem != name and folder.has_stem(stem) and folder.closest_image(stem, file)
             if not (namesake and name in parts_of(namesake)[:-1]):
                 return name, True
     ends = [word.end() for word in _WORD.finditer(stem)][::-1][: _MOST_ADDED_WORDS + 1]

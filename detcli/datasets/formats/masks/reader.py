@@ -10,14 +10,26 @@ import numpy as np
 
 from detcli.config.data import DataConfig
 from detcli.datasets.checks.problems import Problems
-from detcli.datasets.discovery.folder import DatasetFolder
-from detcli.datasets.formats.masks import layout
-from detcli.datasets.formats.masks import values as decoding
+from detcli.datasets.discovery.folder import DiscoveredDataset
+from detcli.datasets.formats.masks import decode, layout
 from detcli.datasets.formats.masks.kinds import MEANINGS, Kind, Scheme, Survey, survey
+from detcli.datasets.formats.masks.labelmap import read_legend
 from detcli.datasets.formats.masks.layout import MaskFile
-from detcli.datasets.formats.masks.legend import read_legend
-from detcli.datasets.formats.pairing import Pair, by_folder, by_lists, read_pairs, with_unlabelled
-from detcli.datasets.records import UNNAMED_CLASS, ImageRecord, Labels, ObjectRecord, Splits
+from detcli.datasets.formats.per_image_files import (
+    Pair,
+    read_pairs,
+    split_by_folder,
+    split_by_image_sets,
+    with_unlabelled,
+)
+from detcli.datasets.records import (
+    UNNAMED_CLASS,
+    ImageRecord,
+    Labels,
+    ObjectRecord,
+    Splits,
+    add_once,
+)
 from detcli.errors import FileError
 from detcli.runtime.progress import tracked
 from detcli.runtime.threads import usable_cores
@@ -25,15 +37,13 @@ from detcli.structures.masks import Bitmap
 
 log = logging.getLogger(__name__)
 
-find = layout.find
 
-
-def splits(
-    folder: DatasetFolder, files: list[Path], config: DataConfig, problems: Problems
-) -> Splits:
-    masks = MaskSet(folder, files, config, problems)
+def read_splits(source: DiscoveredDataset, config: DataConfig, problems: Problems) -> Splits:
+    folder, masks = source.folder, MaskSet(source, config, problems)
     pairs = with_unlabelled(folder, [Pair(own[0].path, own[0].image) for own in masks.groups])
-    groups = by_lists(folder, pairs, "segmentation", problems) or by_folder(folder, pairs)
+    groups = split_by_image_sets(folder, pairs, "segmentation", problems) or split_by_folder(
+        folder, pairs
+    )
     by_first_file = {own[0].path: own for own in masks.groups}
 
     def read_split(group: list[Pair]) -> Labels:
@@ -47,16 +57,14 @@ def splits(
 class MaskSet:
     """A dataset's masks. `groups` has the files of each photo. They are surveyed on first use."""
 
-    def __init__(
-        self, folder: DatasetFolder, files: list[Path], config: DataConfig, problems: Problems
-    ) -> None:
-        self._folder, self._config, self._problems = folder, config, problems
-        folder.leave_out({*map(str, files), *filter(layout.is_by_product, folder.images)})
-        masks, by_image = layout.described(folder, files, problems), defaultdict(list)
+    def __init__(self, source: DiscoveredDataset, config: DataConfig, problems: Problems) -> None:
+        self._folder, self._config, self._problems = source.folder, config, problems
+        masks = layout.described(source.folder, source.mask_files, problems)
+        by_image = defaultdict(list)
         for mask in masks:
             by_image[mask.image or mask.path].append(mask)
         self.groups: list[list[MaskFile]] = list(by_image.values())
-        self._legend = read_legend(folder)
+        self._legend = read_legend(source.folder)
         # With a mask of objects and one of classes, the second only names the first's objects.
         has_both = {mask.layer for mask in masks} >= {"objects", "classes"}
         self._naming = [mask for mask in masks if has_both and mask.layer == "classes"]
@@ -82,20 +90,16 @@ class MaskSet:
         objects, sizes = [], set() if names is None else {names.shape}
         if names is not None and not main:
             objects = self._objects(names, self._naming_scheme, "classes", "")
-        unnumbered: dict[str, tuple[Path, list[ObjectRecord]]] = {}
+        unnumbered: dict[str, ImageRecord] = {}
         for file in main:
             values, word = self._values(file.path, self._scheme), file.word if self._words else ""
             sizes.add(values.shape)
             own = self._objects(values, self._scheme, self._kind, word or self._only_class)
-            twin, its = (
-                (file.path, own)
-                if file.is_numbered
-                else unnumbered.setdefault(word, (file.path, own))
-            )
-            if its != own:
-                cause = f"differs from {twin}, which labels the same image. Remove one."
-                raise FileError(file.path, cause, "conflicting-labels")
-            objects += own if twin == file.path else []
+            # Numbered files each hold other objects. Two without a number are copies of one mask.
+            if file.is_numbered or word not in unnumbered:
+                objects += own
+            if not file.is_numbered:
+                add_once(unnumbered, word, ImageRecord(file.path, str(file.image), own))
         if len(sizes) > 1:
             cause = "and the other masks of its photo differ in size. Export them again."
             raise FileError(files[0].path, cause, "size-mismatch")
@@ -170,30 +174,30 @@ class MaskSet:
             self._problems.fail("photos-as-masks", masks[0].path, message)
         return surveys
 
-    def _values(self, file: Path, scheme: Scheme) -> decoding.Values:
-        values = decoding.read_mask_image(file, self._config.max_pixels).values
-        return decoding.hardened(values, scheme.plain_values) if scheme.plain_values else values
+    def _values(self, file: Path, scheme: Scheme) -> decode.Values:
+        values = decode.read_mask_image(file, self._config.max_pixels).values
+        return decode.hardened(values, scheme.plain_values) if scheme.plain_values else values
 
     def _objects(
-        self, values: decoding.Values, scheme: Scheme, kind: Kind, name: str
+        self, values: decode.Values, scheme: Scheme, kind: Kind, name: str
     ) -> list[ObjectRecord]:
         if kind == "binary":
             foreground = Bitmap(~np.isin(values, list(scheme.background)))
-            return [ObjectRecord(name, mask=region) for region in decoding.regions(foreground)]
+            return [ObjectRecord(name, mask=region) for region in decode.regions(foreground)]
         objects = []
         for value, mask in sorted(
-            decoding.bitmaps_by_value(values), key=lambda pair: scheme.rank(pair[0])
+            decode.bitmaps_by_value(values), key=lambda pair: scheme.rank(pair[0])
         ):
             if value in scheme.background:
                 continue
-            parts = decoding.regions(mask) if kind == "classes" else [mask]
+            parts = decode.regions(mask) if kind == "classes" else [mask]
             # A soft edge between two values passes through others, which leaves thin rings of them.
-            parts = list(filter(decoding.has_inside, parts)) if scheme.plain_values[2:] else parts
+            parts = list(filter(decode.has_inside, parts)) if scheme.plain_values[2:] else parts
             own_name = scheme.class_of(value) if kind == "classes" else name
             objects += [ObjectRecord(own_name, mask=part) for part in parts]
         return objects
 
-    def _name_under(self, mask: object, names: decoding.Values | None) -> str | None:
+    def _name_under(self, mask: object, names: decode.Values | None) -> str | None:
         """The class that most of an object's pixels have in the mask of classes."""
         assert isinstance(mask, Bitmap) and names is not None
         left, top, right, bottom = mask.box().astype(int).tolist()

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from detcli.datasets.checks.problems import Problems
 from detcli.datasets.discovery.folder import DatasetFolder, is_image
 from detcli.datasets.discovery.image_lookup import parts_of, stem_of
-from detcli.datasets.records import ImageRecord
+from detcli.datasets.records import ImageRecord, add_once
 from detcli.datasets.splits.names import UNSPLIT, role_of, split_in
 from detcli.errors import FileError, listing
 from detcli.io.text import read_lines
@@ -22,14 +22,14 @@ class Pair(NamedTuple):
     image: str | None
 
 
-def pair_up(folder: DatasetFolder, label_files: Iterable[Path]) -> list[Pair]:
+def pair_with_images(folder: DatasetFolder, label_files: Iterable[Path]) -> list[Pair]:
     """Each label file with the image of its name, then the images beside those with no label."""
     pairs = []
     for file in label_files:
         # `photo.jpg.xml` is a name that some tools give.
-        stem = folder.known_stem(stem_of(file)) or stem_of(file.stem)
+        stem = folder.resolve_stem(stem_of(file)) or stem_of(file.stem)
         try:
-            pairs.append(Pair(file, folder.nearest(stem, file)))
+            pairs.append(Pair(file, folder.closest_image(stem, file)))
         except FileError:  # The name inside the file may settle it; if not, reading it says so.
             pairs.append(Pair(file, None))
     if folder.path.is_file() and len(pairs) == 1:
@@ -44,7 +44,7 @@ def with_unlabelled(folder: DatasetFolder, pairs: list[Pair]) -> list[Pair]:
     return pairs + [Pair(None, image) for image in unlabelled if Path(image).parent in places]
 
 
-def by_folder(folder: DatasetFolder, pairs: Iterable[Pair]) -> dict[str, list[Pair]]:
+def split_by_folder(folder: DatasetFolder, pairs: Iterable[Pair]) -> dict[str, list[Pair]]:
     """Split by the names of the folders that the files lie in."""
     splits = defaultdict(list)
     for pair in pairs:
@@ -71,13 +71,10 @@ def read_pairs(
             record.path = (
                 image
                 or folder.find_image(record.name, label_file)
-                or folder.nearest(stem_of(label_file), label_file)
+                or folder.closest_image(stem_of(label_file), label_file)
                 or record.path
             )
-            first = records.setdefault(record.path or str(label_file), record)
-            if first.objects != record.objects:
-                cause = f"differs from {first.label_file}, which labels the same image. Remove one."
-                raise FileError(label_file, cause, "conflicting-labels")
+            add_once(records, record.path or str(label_file), record)
     seen = {Path(image).with_suffix("") for image in [*records, *filter(None, failed)]}
     for _, image in pairs:
         if image and Path(image).with_suffix("") not in seen:
@@ -95,7 +92,7 @@ def warn_of_unlisted(pairs: list[Pair], splits: dict[str, list[Pair]], problems:
         problems.warn("unlisted-images", left[0].parent, message)
 
 
-def by_lists(
+def split_by_image_sets(
     folder: DatasetFolder, pairs: list[Pair], task: str, problems: Problems
 ) -> dict[str, list[Pair]]:
     """Split by VOC's lists of names, in ImageSets/TASK. With no lists there are no splits."""

@@ -6,26 +6,22 @@ from functools import partial
 from pathlib import Path
 
 from detcli.datasets.checks.problems import Problems
-from detcli.datasets.discovery.folder import DatasetFolder
+from detcli.datasets.discovery.folder import DiscoveredDataset
 from detcli.datasets.discovery.image_lookup import parts_of
-from detcli.datasets.records import ImageRecord, Labels, Splits
+from detcli.datasets.records import ImageRecord, Labels, Splits, add_once
 from detcli.datasets.splits.names import UNSPLIT, split_in
-from detcli.errors import FileError
 
 # These formats show what they are within so many bytes.
 HEAD_BYTES = 1 << 16
 
 
-def splits_of(
-    folder: DatasetFolder,
-    files: list[Path],
-    read: Callable[[Path], Iterable[ImageRecord]],
-    problems: Problems,
+def read_multi_image_files(
+    source: DiscoveredDataset, read: Callable[[Path], Iterable[ImageRecord]], problems: Problems
 ) -> Splits:
-    """A label file's place or name gives the split, or else each image's own folder does."""
+    """Parse each label file, and split by its path, or else by each image's own folder."""
     groups: dict[str, list[ImageRecord]] = defaultdict(list)
-    for file in files:
-        own_split = split_in([*folder.folders_of(file), file.stem])
+    for file in source.label_files:
+        own_split = split_in([*source.folder.folders_of(file), file.stem])
         with problems.reading(file):
             for record in list(read(file)):
                 groups[own_split or split_in(parts_of(record.name)[:-1]) or UNSPLIT].append(record)
@@ -35,13 +31,8 @@ def splits_of(
         for record in records:
             assert record.label_file
             with problems.reading(record.label_file):
-                record.path = folder.find_image(record.name, record.label_file)
-                first = by_image.setdefault(record.path or record.name, record)
-                if first.objects != record.objects:
-                    cause = (
-                        f"and {first.label_file} label {record.name} twice, and differ. Keep one."
-                    )
-                    raise FileError(record.label_file, cause, "conflicting-labels")
+                record.path = source.folder.find_image(record.name, record.label_file)
+                add_once(by_image, record.path or record.name, record)
         return Labels(list(by_image.values()))
 
     return {

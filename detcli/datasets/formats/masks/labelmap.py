@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from detcli.datasets.checks.problems import MALFORMED, malformed
 from detcli.datasets.discovery.folder import DatasetFolder
-from detcli.datasets.formats.masks.values import value_of
+from detcli.datasets.formats.masks.decode import value_of
 from detcli.errors import FileError
 from detcli.io.text import class_name, read_json, read_lines, read_yaml
 
