@@ -13,7 +13,7 @@ from detcli.runtime.allocator import keep_freed_memory
 @click.command()
 @click.argument("path", type=options.PATH)
 @options.model
-@click.option("--out", type=options.PATH, metavar="DIR", help="Default: a new folder under runs/.")
+@options.out_folder("Default: a new folder under runs/.")
 @options.images
 @click.option("--split", metavar="NAME", help="Default: every split.")
 @options.assignments

@@ -62,7 +62,6 @@ def _print_results(results: list[dict[str, Any]]) -> None:
         rows.append([title, *(f"{result[key]:.1f}" for result in results)])
     for iou_type in ("bbox", "segm"):
         if any(iou_type in result for result in results):
-            rows.append(
-                [f"{iou_type} AP", *(result.get(iou_type, {}).get("AP") for result in results)]
-            )
+            aps = (result.get(iou_type, {}).get("AP") for result in results)
+            rows.append([f"{iou_type} AP", *aps])
     print_table(rows)

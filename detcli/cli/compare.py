@@ -14,12 +14,7 @@ _PLOT = "comparison.png"
 
 @click.command()
 @click.argument("folders", nargs=-1, required=True, type=options.PATH, metavar="RUN_DIR...")
-@click.option(
-    "--out",
-    type=options.PATH,
-    metavar="DIR",
-    help="For the plot. Default: a new folder under runs/.",
-)
+@options.out_folder("For the plot. Default: a new folder under runs/.")
 @options.dataset(
     "--data", help="Score every model on these images. A RUN_DIR may then be any MODEL."
 )

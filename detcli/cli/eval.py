@@ -35,9 +35,7 @@ _PER_CLASS = ("AP", "AP50", "AP75", "AR100", "objects")
     help="The threshold for the report's precision and recall. Default: the model's own.",
 )
 @options.as_json
-@click.option(
-    "--out", type=options.PATH, metavar="DIR", help="Write metrics.json and report.html here."
-)
+@options.out_folder("Write metrics.json and report.html here.")
 @click.option(
     "--min",
     "minimums",
@@ -74,8 +72,7 @@ def evaluate(
         raise click.UsageError("Pass --model or --predictions, not both.")
     if refine and predictions:
         raise click.UsageError("--refine needs --model. Or pass it to `detcli predict`.")
-    from detcli.evaluation import report
-    from detcli.evaluation.evaluate import choose_data, evaluate_model, evaluate_predictions
+    from detcli.evaluation import evaluate as evaluation
     from detcli.evaluation.quality_gate import check_minimums, parse_minimum
     from detcli.inference.locate_model import locate_model
     from detcli.outputs.overwrite_guard import Inputs, claim_folder
@@ -84,14 +81,14 @@ def evaluate(
     flags = {"data.path": data, "data.images": images, "predict.tile": tile, "predict.score": score}
     settings = options.settings_of(assignments, flags | {"predict.refine": refine or None})
     file = predictions or locate_model(model)
-    chosen = choose_data(None if predictions else file, settings)
+    chosen = evaluation.choose_data(None if predictions else file, settings)
     inputs = Inputs.of_data(chosen.config, file)
-    folder = claim_folder(out, "eval", report.FILES, inputs, force) if out else None
+    folder = claim_folder(out, "eval", evaluation.REPORT_FILES, inputs, force) if out else None
     if predictions:
-        result = evaluate_predictions(file, split, settings, "find" if out else "ignore")
+        result = evaluation.evaluate_predictions(file, split, settings, "find" if out else "ignore")
     else:
         keep_freed_memory()
-        result = evaluate_model(file, chosen, split, device, settings)
+        result = evaluation.evaluate_model(file, chosen, split, device, settings)
     metrics = result.metrics(with_voc=voc)
 
     if as_json:
@@ -100,9 +97,11 @@ def evaluate(
         _print_metrics(result, metrics)
         _print_errors(result)
     if folder:
+        from detcli.evaluation.report import write_report
+
         title = f"{predictions or model or 'The newest run'} on {data or 'its validation images'}"
-        report.write_report(folder, result, metrics, title)
-        click.echo(f"The report is {folder.path / report.PAGE_FILE}", err=True)
+        page = write_report(folder, result, metrics, title)
+        click.echo(f"The report is {page}", err=True)
     check_minimums(metrics, gates)
 
 
@@ -130,9 +129,10 @@ def _print_rows(title: str, columns: Sequence[str], rows: Iterable[tuple[str, An
 
 
 def _print_errors(result: "EvaluationResult") -> None:
+    from detcli.evaluation.error_analysis import error_costs
     from detcli.evaluation.recommendations import recommend_thresholds
 
-    worst = result.errors[0]
+    worst = error_costs(result.evaluators[-1])[0]
     if worst.cost > 0:
         click.echo(
             f"\nThe costliest error is {worst.name} ({worst.meaning}): "

@@ -62,6 +62,10 @@ assignments = click.option(
 )
 
 
+def out_folder(help: str) -> Callable[[Command], Command]:
+    return click.option("--out", type=PATH, metavar="DIR", help=help)
+
+
 def dataset(flag: str, help: str) -> Callable[[Command], Command]:
     """An option that names one dataset. Of several, click would silently keep the last."""
 

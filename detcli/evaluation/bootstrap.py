@@ -5,7 +5,7 @@ done again: each detection simply counts as often as its image was drawn.
 """
 
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,13 +22,6 @@ _THREADS = 2  # Each holds several arrays of a class's detections by the resampl
 _FEWEST_RESAMPLES, _MOST_RESAMPLES, _RESAMPLED_OBJECTS = 100, 1000, 500_000
 
 
-class Resampled(NamedTuple):
-    """The metrics of B resamples, each (B,). They are NaN where a resample holds no object."""
-
-    AP: NDArray[Any]
-    AP50: NDArray[Any]
-
-
 def draw_resamples(image_count: int, object_count: int) -> NDArray[np.float32]:
     """(N, B): how often each image is in each resample. One dataset always gets the same."""
     count = np.clip(_RESAMPLED_OBJECTS // max(object_count, 1), _FEWEST_RESAMPLES, _MOST_RESAMPLES)
@@ -43,11 +36,14 @@ def confidence_interval(values: NDArray[Any]) -> Interval:
     return np.percentile(defined, [2.5, 97.5]).tolist() if len(defined) else None
 
 
-def bootstrap(evaluator: CocoEvaluator) -> Resampled:
-    """Score each resample. Evaluators of one dataset share them, so differences are paired."""
+def bootstrap(evaluator: CocoEvaluator) -> dict[str, NDArray[Any]]:
+    """The `AP` and `AP50` of each resample, (B,). They are NaN where one holds no object.
+
+    Evaluators of one dataset get the same resamples, so their differences are paired.
+    """
     truth, (images, found, _) = evaluator.truth, evaluator.predictions
     if len(truth) < 2:  # Every resample would be the same, which would look like certainty.
-        return Resampled(np.zeros(0), np.zeros(0))
+        return {"AP": np.zeros(0), "AP50": np.zeros(0)}
     times, owners = draw_resamples(len(truth), len(truth.objects.labels)), truth.image_indices
     with collector_paused():
         matches = [evaluator.matches(iou) for iou in _IOUS.tolist()]
@@ -76,7 +72,7 @@ def bootstrap(evaluator: CocoEvaluator) -> Resampled:
             class_counts += is_present
     with np.errstate(invalid="ignore"):
         by_iou = sums / class_counts
-    return Resampled(by_iou.mean(0), by_iou[0])
+    return {"AP": by_iou.mean(0), "AP50": by_iou[0]}
 
 
 def _running_sums(weights: NDArray[np.float32]) -> NDArray[np.float32]:

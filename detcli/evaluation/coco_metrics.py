@@ -15,6 +15,7 @@ from detcli.structures import rle
 
 IouType = Literal["bbox", "segm"]
 Metrics = dict[str, Any]
+Array = NDArray[Any]
 
 # Each metric: precision or recall, then its index in the COCO API's IoUs, areas and maxDets.
 _ALL = slice(None)
@@ -49,7 +50,7 @@ class CocoEvaluator:
         self, truth: Dataset, predictions: Predictions, iou_type: IouType, max_detections: int
     ) -> None:
         self.truth, self.iou_type, self.max_detections = truth, iou_type, max_detections
-        self.predictions = _with_dataset_labels(truth, predictions, iou_type)
+        self.predictions = _relabel(truth, predictions, iou_type)
         self.image_ids = _image_ids(truth)
         # A region that is ignored whatever the class becomes a crowd of every class.
         copies = np.where(truth.objects.labels == ANY_CLASS, len(truth.classes), 1)
@@ -63,6 +64,11 @@ class CocoEvaluator:
         """The COCO API's tables of `precision` and `recall`."""
         self.coco_eval.accumulate()
         return self.coco_eval.eval or {}
+
+    @cached_property
+    def tide_errors(self) -> dict[str, Any]:
+        """hotcoco's errors by type, at IoU 0.5."""
+        return self.coco_eval.tide_errors(pos_thr=0.5, bg_thr=0.1)
 
     def matches(self, iou: float) -> Matches:
         """The matches at one of COCO's ten IoU thresholds."""
@@ -88,11 +94,9 @@ class CocoEvaluator:
         """The twelve metrics, overall and `per_class`: 0 to 1, or None with no object to score."""
         overall: Metrics = {}
         per_class: Metrics = {name: {} for name in self.truth.classes}
-        for metric, (table, thresholds, areas, cap) in _METRICS.items():
+        for metric, (table, ious, areas, cap) in _METRICS.items():
             # A column for each class. It is -1 throughout where the class has no such object.
-            values = self.accumulated[table][thresholds, ..., areas, cap].reshape(
-                -1, len(per_class)
-            )
+            values = self.accumulated[table][ious, ..., areas, cap].reshape(-1, len(per_class))
             defined = values[values >= 0]
             overall[metric] = float(defined.mean()) if defined.size else None
             for own, mean in zip(per_class.values(), values.mean(0).tolist(), strict=True):
@@ -112,7 +116,8 @@ class CocoEvaluator:
                 self._true_mask(row, image)
                 for row, image in zip(rows.tolist(), owners.tolist(), strict=True)
             ]
-        return self._to_coco(owners, labels, objects.boxes[rows], objects.areas[rows], crowd, masks)
+        boxes, areas = objects.boxes[rows], objects.areas[rows]
+        return self._to_coco(owners, labels, boxes, area=areas, iscrowd=crowd, segmentation=masks)
 
     def _true_mask(self, row: int, image: int) -> Any:
         objects = self.truth.objects
@@ -126,7 +131,7 @@ class CocoEvaluator:
         table = np.column_stack(
             [self.image_ids[images], _as_xywh(found.boxes), self.scores, found.labels + 1]
         )
-        empty = self._to_coco(images[:0], images[:0], found.boxes[:0], None, None, None)
+        empty = self._to_coco(images[:0], images[:0], found.boxes[:0])
         if self.iou_type == "bbox" or not len(found):
             return empty.load_res(table)
         assert found.masks is not None
@@ -136,21 +141,14 @@ class CocoEvaluator:
         return detections
 
     @property
-    def scores(self) -> NDArray[Any]:
+    def scores(self) -> Array:
         """(D,): the scores that rank the detections. Masks are ranked by their own, if any."""
         found = self.predictions.found
         by_mask = self.iou_type == "segm" and found.mask_scores is not None
         return np.asarray(found.mask_scores if by_mask else found.scores, np.float64)
 
-    def _to_coco(
-        self,
-        images: NDArray[Any],
-        labels: NDArray[Any],
-        boxes: NDArray[Any],
-        areas: NDArray[Any] | None,
-        crowd: NDArray[Any] | None,
-        masks: list[Any] | None,
-    ) -> hotcoco.COCO:
+    def _to_coco(self, images: Array, labels: Array, boxes: Array, **columns: Any) -> hotcoco.COCO:
+        """Build a COCO dataset of these objects. `columns` are further fields of annotations."""
         frames = zip(self.image_ids.tolist(), self.truth.images.sizes.tolist(), strict=True)
         return hotcoco.COCO.from_arrays(
             [{"id": key, "height": height, "width": width} for key, (height, width) in frames],
@@ -158,9 +156,7 @@ class CocoEvaluator:
             self.image_ids[images],
             labels + 1,
             _as_xywh(boxes),
-            area=areas,
-            iscrowd=crowd,
-            segmentation=masks,
+            **columns,
         )
 
 
@@ -182,9 +178,7 @@ def _rows(ids: Collection[int]) -> NDArray[np.int64]:
     return np.fromiter(ids, np.int64, len(ids)) - 1
 
 
-def _with_dataset_labels(
-    truth: Dataset, predictions: Predictions, iou_type: IouType
-) -> Predictions:
+def _relabel(truth: Dataset, predictions: Predictions, iou_type: IouType) -> Predictions:
     """Give predictions the dataset's labels, and drop those that cannot be scored."""
     positions = {name: label for label, name in enumerate(truth.classes)}
     images, found, classes = predictions
@@ -201,7 +195,7 @@ def _image_ids(truth: Dataset) -> NDArray[np.int64]:
     return np.lexsort([np.array(ids, str), truth.images.ids.lengths]).argsort() + 1
 
 
-def _as_xywh(boxes: NDArray[Any]) -> NDArray[np.float64]:
+def _as_xywh(boxes: Array) -> NDArray[np.float64]:
     """Convert to COCO's boxes. Rounding restores a file's exact widths, so tied IoUs stay tied."""
     boxes = boxes.astype(np.float64)
     return np.hstack([boxes[:, :2], (boxes[:, 2:] - boxes[:, :2]).round(9)])

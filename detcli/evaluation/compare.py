@@ -50,7 +50,7 @@ def compare_models(
         warn_if_trained_on(truth, pipeline.card.trained_on, file)
         evaluators = evaluate_pipeline(pipeline, truth)
         metrics.append(coco_metrics(evaluators))
-        resampled.append({each.iou_type: bootstrap(each).AP for each in evaluators})
+        resampled.append({each.iou_type: bootstrap(each)["AP"] for each in evaluators})
 
     differences = []
     for iou_type in get_args(IouType):

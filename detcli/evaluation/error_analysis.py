@@ -26,7 +26,7 @@ class ErrorCost(NamedTuple):
 
 def error_costs(evaluator: CocoEvaluator) -> list[ErrorCost]:
     """The cost of each type of error at IoU 0.5, the costliest first."""
-    tide = evaluator.coco_eval.tide_errors(pos_thr=0.5, bg_thr=0.1)
+    tide = evaluator.tide_errors
     costs = [
         ErrorCost(name, meaning, cost=tide["delta_ap"][key], cases=tide["counts"][key])
         for key, (name, meaning) in _ERROR_TYPES.items()

@@ -17,7 +17,6 @@ from detcli.errors import UsageError
 from detcli.evaluation.bootstrap import bootstrap, confidence_interval
 from detcli.evaluation.checks import check_comparable, warn_if_trained_on
 from detcli.evaluation.coco_metrics import CocoEvaluator, Metrics, coco_evaluators, coco_metrics
-from detcli.evaluation.error_analysis import ErrorCost, error_costs
 from detcli.evaluation.thresholds import ThresholdAnalysis
 from detcli.evaluation.voc_metrics import voc_metrics
 from detcli.inference.locate_model import locate_model
@@ -27,6 +26,8 @@ from detcli.runtime.allocator import collector_paused
 
 if TYPE_CHECKING:
     from detcli.inference.pipeline import Pipeline
+
+REPORT_FILES = ("metrics.json", "report.html")
 
 
 def evaluate(
@@ -41,7 +42,9 @@ def evaluate(
 
     Without `data`, it is scored on its run's validation images. `settings` are those of `--set`.
     """
-    settings = {**(settings or {}), **({} if data is None else {"data.path": Path(data)})}
+    settings = dict(settings or {})
+    if data is not None:
+        settings["data.path"] = Path(data)
     file = locate_model(model)
     return evaluate_model(file, choose_data(file, settings), split, device, settings).metrics()
 
@@ -58,19 +61,13 @@ class EvaluationResult:
         """What `eval --json` prints: the COCO metrics, and their confidence intervals."""
         metrics: Metrics = coco_metrics(self.evaluators) | {"intervals": {}}
         for evaluator in self.evaluators:
-            resampled = bootstrap(evaluator)._asdict()
-            intervals = {name: confidence_interval(values) for name, values in resampled.items()}
+            intervals = {key: confidence_interval(aps) for key, aps in bootstrap(evaluator).items()}
             metrics["intervals"][evaluator.iou_type] = intervals
         return metrics | ({"voc": voc_metrics(self.evaluators[0])} if with_voc else {})
 
     @cached_property
     def at_threshold(self) -> ThresholdAnalysis:
         return ThresholdAnalysis(self.evaluators[0], self.predict)
-
-    @cached_property
-    def errors(self) -> list[ErrorCost]:
-        """What each type of error costs: in mask AP50 if masks are scored, else in box AP50."""
-        return error_costs(self.evaluators[-1])
 
 
 class DataChoice(NamedTuple):
@@ -104,9 +101,8 @@ def evaluate_model(
         raise UsageError(f"{file} is not in a run folder. Pass --data with a dataset to score on.")
     truth = evaluation_set(data.config, split, data.as_in_training)
     warn_if_trained_on(truth, pipeline.card.trained_on, file)
-    return EvaluationResult(
-        evaluate_pipeline(pipeline, truth), pipeline.card.predict, RunFolder(file.parent)
-    )
+    evaluators = evaluate_pipeline(pipeline, truth)
+    return EvaluationResult(evaluators, pipeline.card.predict, RunFolder(file.parent))
 
 
 def evaluate_pipeline(pipeline: "Pipeline", truth: Dataset) -> list[CocoEvaluator]:
@@ -130,9 +126,8 @@ def evaluate_predictions(
     check_comparable(truth, predictions.classes, cap, complete=False)
     config.predict.check_classes(truth.classes)
     has_threshold = config.predict.score != "auto" or config.predict.class_scores
-    return EvaluationResult(
-        coco_evaluators(truth, predictions, cap), config.predict if has_threshold else None
-    )
+    evaluators = coco_evaluators(truth, predictions, cap)
+    return EvaluationResult(evaluators, config.predict if has_threshold else None)
 
 
 def _same_place(first: DataConfig, second: DataConfig) -> bool:

@@ -1,14 +1,15 @@
 """The report's next steps, as far as the metrics show them. The limits are judgements."""
 
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
 from detcli.errors import listing
 from detcli.evaluation.checks import FEW_OBJECTS
 from detcli.evaluation.coco_metrics import Metrics
-from detcli.evaluation.error_analysis import ErrorCost
+from detcli.evaluation.error_analysis import error_costs
+from detcli.evaluation.evaluate import EvaluationResult
 from detcli.evaluation.thresholds import ThresholdAnalysis
 
 # A part lags if it has less than this share of the rest's AP.
@@ -21,18 +22,14 @@ _SMALL_AREA, _MANY_SMALL = 32**2, 0.2
 _SUREST_SHARE, _MOST_SURE_ERRORS = 1 / 3, 0.08
 
 
-def next_steps(
-    analysis: ThresholdAnalysis,
-    boxes: Metrics,
-    errors: Sequence[ErrorCost],
-    history: Sequence[float],
-) -> list[str]:
-    """Recommend one step or more, the cheapest first. `history` is the run's validation APs."""
+def next_steps(result: EvaluationResult, boxes: Metrics) -> list[str]:
+    """Recommend one step or more, the cheapest first. `boxes` are the metrics of the boxes."""
+    analysis = result.at_threshold
     steps = [
         *recommend_thresholds(analysis),
         *_label_audit(analysis),
         *_larger_input(analysis, boxes),
-        *_longer_training(errors, history),
+        *_longer_training(result),
         *_more_labels(analysis, boxes),
     ]
     return steps or [
@@ -83,26 +80,27 @@ def _larger_input(analysis: ThresholdAnalysis, boxes: Metrics) -> Iterator[str]:
         )
 
 
-def _longer_training(errors: Sequence[ErrorCost], history: Sequence[float]) -> Iterator[str]:
+def _longer_training(result: EvaluationResult) -> Iterator[str]:
+    history = result.run.validation_curve() if result.run else []
+    worst = error_costs(result.evaluators[0])[0]
     rise = history[-1] - max(history[:-1]) if len(history) > 1 else None
     if rise is not None and rise >= _WORTHWHILE_AP:
         yield f"Train for longer (`train.minutes`). AP still rose by {rise:.2f} at the run's end."
-    elif rise is None and errors[0].name == "location" and errors[0].cost >= _WORTHWHILE_AP:
+    elif rise is None and worst.name == "location" and worst.cost >= _WORTHWHILE_AP:
         yield (
-            f"Train for longer (`train.minutes`). Loose boxes cost the most ({errors[0].cost:.2f} "
+            f"Train for longer (`train.minutes`). Loose boxes cost the most ({worst.cost:.2f} "
             "of AP50), and boxes tighten late in a training."
         )
 
 
 def _more_labels(analysis: ThresholdAnalysis, boxes: Metrics) -> Iterator[str]:
     counts = analysis.counts.true.sum(0)
-    scores = {
-        name: row["AP50"] for name, row in boxes["per_class"].items() if row["AP50"] is not None
-    }
+    scores = {k: row["AP50"] for k, row in boxes["per_class"].items() if row["AP50"] is not None}
     ranked = sorted(scores, key=scores.__getitem__)
+    weak = [name for name in ranked if scores[name] < _LAGGING * boxes["AP50"]]
     if counts.sum() < FEW_OBJECTS:
         yield f"Label more photos. On {counts.sum()} objects, these figures are mostly noise."
-    elif weak := [name for name in ranked if scores[name] < _LAGGING * boxes["AP50"]]:
+    elif weak:
         yield (
             f"Label more of {listing(weak, 3)}. The AP50 of {weak[0]} is {scores[weak[0]]:.2f}, "
             f"where the mean of the classes is {boxes['AP50']:.2f}."

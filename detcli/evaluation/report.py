@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from detcli.errors import FileError, listing
 from detcli.evaluation.coco_metrics import METRIC_NAMES, Metrics
 from detcli.evaluation.error_analysis import error_costs
-from detcli.evaluation.evaluate import EvaluationResult
+from detcli.evaluation.evaluate import REPORT_FILES, EvaluationResult
 from detcli.evaluation.html_page import data_url, write_page
 from detcli.evaluation.recommendations import next_steps
 from detcli.evaluation.thresholds import ThresholdAnalysis
@@ -23,7 +23,6 @@ from detcli.results.contact_sheet import resize_long_side
 from detcli.results.drawing import Colour, class_colour, draw_coloured
 from detcli.structures.instances import Instances, Objects
 
-METRICS_FILE, PAGE_FILE = FILES = ("metrics.json", "report.html")
 _WORST_IMAGES, _PICTURE_SIDE = 8, 640
 _MOST_CAPTIONS = 16  # More would bury the errors that they name.
 _RIGHT, _MISSED, _FALSE = (255, 255, 255), (255, 220, 0), (255, 40, 190)
@@ -35,38 +34,39 @@ _MOST_CONFUSION_CLASSES = 100  # A larger table is no longer legible, and grows 
 
 def write_report(
     folder: OutputFolder, result: EvaluationResult, metrics: Metrics, title: str
-) -> None:
-    """Write both files. They hold `metrics`, the counts at the threshold and the errors' costs."""
-    analysis, (boxes, *masks) = result.at_threshold, result.evaluators
-    history = result.run.validation_curve() if result.run else []
-    costs = {error.name: error.cost for error in result.errors}
+) -> Path:
+    """Write `metrics` with the counts and errors, and the page. Return the page's path."""
+    analysis, truth = result.at_threshold, result.evaluators[0].truth
+    errors = error_costs(result.evaluators[-1])
+    costs = {error.name: error.cost for error in errors}
     metrics = metrics | {"threshold": analysis.summarize(), "errors": costs}
     folder.create()
-    write_atomically(folder.file(METRICS_FILE), json.dumps(metrics, indent=2) + "\n")
+    metrics_file, page = map(folder.file, REPORT_FILES)
+    write_atomically(metrics_file, json.dumps(metrics, indent=2) + "\n")
 
-    classes, confusion = boxes.truth.classes, analysis.confusion_matrix()
+    classes, confusion = truth.classes, analysis.confusion_matrix()
     shown = _most_confused(confusion)
     thresholds = zip(classes, analysis.thresholds, strict=True)
     own_thresholds = [f"{name} {own:g}" for name, own in thresholds if own != analysis.score]
-    box_errors = error_costs(boxes) if masks else result.errors
     write_page(
-        folder.file(PAGE_FILE),
+        page,
         Path(__file__).with_name("report.html"),
         is_tuned_here=analysis.is_tuned_here,
         own_thresholds=listing(own_thresholds),
         title=title,
-        image_count=len(boxes.truth),
+        image_count=len(truth),
         classes=classes,
         colours=[_css_colour(label) for label in range(len(classes))],
         metric_names=METRIC_NAMES,
         metrics=metrics,
-        errors=result.errors,
+        errors=errors,
         confusion=confusion[np.ix_(shown, shown)].tolist(),
         confusion_classes=[classes[label] for label in shown[:-1]],
         worst=list(_worst_images(analysis)),
-        steps=next_steps(analysis, metrics["bbox"], box_errors, history),
+        steps=next_steps(result, metrics["bbox"]),
         **_curves(result),
     )
+    return page
 
 
 def _curves(result: EvaluationResult) -> dict[str, Any]:

@@ -50,9 +50,8 @@ class ThresholdAnalysis:
         self.curve = self.curve_of(self._is_counted, evaluator.is_scored.sum())
         self.score = predict.threshold if predict else self.curve.best_threshold
         classes = evaluator.truth.classes
-        self.thresholds = (
-            predict.thresholds(classes) if predict else [self.score or 0] * len(classes)
-        )
+        everywhere = [self.score or 0] * len(classes)
+        self.thresholds = predict.thresholds(classes) if predict else everywhere
         own_thresholds = np.array(self.thresholds)[evaluator.predictions.found.labels]
         self.is_kept = self._is_counted & (evaluator.scores > own_thresholds)  # (D,)
 
@@ -62,9 +61,8 @@ class ThresholdAnalysis:
         scores, groups = np.unique(-self.evaluator.scores[rows], return_inverse=True)
         found = np.bincount(groups).cumsum()
         correct = np.bincount(groups, self.is_correct[rows]).cumsum()
-        return PrecisionRecallCurve(
-            -scores, correct / found, correct / true, 2 * correct / (found + true)
-        )
+        f1 = 2 * correct / (found + true)
+        return PrecisionRecallCurve(-scores, correct / found, correct / true, f1)
 
     @cached_property
     def is_missed(self) -> NDArray[np.bool_]:

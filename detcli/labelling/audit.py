@@ -70,12 +70,11 @@ def _as_json(dataset: Dataset, finding: Finding) -> dict[str, object]:
 
 def _cards(dataset: Dataset, findings: list[Finding], value_range: ValueRange) -> list[Any]:
     """What the page shows of each finding. An image is decoded once for all its crops."""
-    cards: list[Any] = [
-        {"finding": each, "name": dataset.path(each.image).name} for each in findings
-    ]
+    cards: list[Any] = []
     by_image = defaultdict(list)
-    for card in cards:
-        by_image[card["finding"].image].append(card)
+    for finding in findings:
+        cards.append({"finding": finding, "name": dataset.path(finding.image).name})
+        by_image[finding.image].append(cards[-1])
     for image, own_cards in tracked(by_image.items(), "Cropping", len(by_image)):
         pixels, labels = dataset.pixels(image, value_range), dataset.instances(image, False).boxes
         for card in own_cards:

@@ -50,7 +50,7 @@ def find_label_errors(
     """
     positions = {name: label for label, name in enumerate(classes)}
     # The model has no opinion on a class that it lacks. The last entry is for ignored regions.
-    in_model = np.array([*(positions.get(name, -1) for name in dataset.classes), -1])
+    in_model = np.array([positions.get(name, -1) for name in dataset.classes] + [-1])
     images = [
         _ImageMatches(index, dataset.instances(index, with_masks=False), found, in_model, classes)
         for index, found in enumerate(detections)

@@ -1,12 +1,10 @@
 """`data outline`: from a dataset of boxes to one with model-labelled masks."""
 
-import csv
 import hashlib
-import io
 import json
 import logging
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 import numpy as np
@@ -25,7 +23,7 @@ from detcli.io.atomic import writing
 from detcli.models.devices import choose_device
 from detcli.models.hub.sam import SamSegmenter
 from detcli.outputs.overwrite_guard import Inputs, claim_folder
-from detcli.results.csv_writer import escape_formula
+from detcli.results.csv_writer import CsvWriter
 from detcli.runtime.progress import Progress
 from detcli.structures import rle
 from detcli.structures.masks import Bitmap
@@ -34,6 +32,7 @@ from detcli.structures.rle import Rle
 log = logging.getLogger(__name__)
 
 UNSURE_FILE = "unsure.csv"
+_UNSURE_COLUMNS = ("quality", "image", "class", "x1", "y1", "x2", "y2", "doubt")
 _FILES = (*CocoWriter.FILES, UNSURE_FILE)
 # It is hidden, so that a folder with only this in it counts as empty, and needs no --force.
 _PROGRESS_FILE = ".outlines.jsonl"
@@ -70,7 +69,7 @@ def outline_dataset(
             if area:
                 entries[index] = entry._replace(mask=mask, area=area, outlined_by=name)
             if doubt := _reason_to_review(mask, entry.box, quality):
-                place = map(escape_formula, (str(dataset.path(image)), classes[entry.label]))
+                place = str(dataset.path(image)), classes[entry.label]
                 unsure.append((round(quality, 3), *place, *np.round(entry.box, 2), doubt))
         return entries
 
@@ -80,10 +79,9 @@ def outline_dataset(
             f"Masks with the attribute mask_model_labelled_by are model-labelled, by {name}."
         )
         convert(splits, writer, with_masks)
-        table = io.StringIO()
-        heading = ("quality", "image", "class", "x1", "y1", "x2", "y2", "doubt")
-        csv.writer(table).writerows([heading, *sorted(unsure)])
-        output.write(UNSURE_FILE, table.getvalue().encode("utf-8-sig", "backslashreplace"))
+        with closing(CsvWriter(output, UNSURE_FILE, _UNSURE_COLUMNS)) as table:
+            for row in sorted(unsure):
+                table.add(*row)
     progress_file.unlink()
     return count, len(unsure)
 

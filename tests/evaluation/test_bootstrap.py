@@ -73,7 +73,7 @@ def files(tmp_path):
 def test_each_resample_scores_as_in_pycocotools(files):
     result = evaluate_predictions(files[1], None, {"data.path": files[0]}, "ignore")
     for evaluator in result.evaluators:
-        metrics = np.column_stack(bootstrap(evaluator))
+        metrics = np.column_stack(list(bootstrap(evaluator).values()))
         for times, own in zip(draw_resamples(IMAGES, 50).T.astype(int), metrics[:12], strict=False):
             wanted = in_pycocotools(np.repeat(np.arange(IMAGES), times), evaluator.iou_type)
             # COCO's recall levels are rounded floats, so a recall of just 0.7 may miss its own.

@@ -77,7 +77,8 @@ def test_a_class_threshold_applies_in_predict_unless_a_score_is_given(yolo_run, 
     photo = shapes / "val/val-0001.png"
     plain = detcli.load(yolo_run)
     everything = plain.predict(photo, 0.01)
-    name = plain.classes[label := everything.labels[-1]]
+    label = everything.labels[-1]
+    name = plain.classes[label]
     settings = {"predict.score": 0.6, "predict.class_scores": {name: 0.01}}
     detector = detcli.load(yolo_run, settings=settings)
     wanted = everything[(everything.scores > 0.6) | (everything.labels == label)]
