@@ -7,6 +7,8 @@ import pytest
 
 import detcli
 
+MASK_RCNN_RUN = Path(__file__).parents[1] / "promises/v1/run"
+
 
 @pytest.fixture(scope="module")
 def poor_runs(few_shapes, made_once):
@@ -34,8 +36,8 @@ def test_compare_shows_metrics_and_the_settings_that_differ(cli, poor_runs):
     assert Path("c/comparison.png").stat().st_size > 10_000
 
 
-def test_compare_leaves_out_the_settings_that_only_one_family_has(cli, yolo_run, mask_run):
-    table = cli("compare", yolo_run, mask_run).out
+def test_compare_leaves_out_the_settings_that_only_one_family_has(cli, poor_runs):
+    table = cli("compare", poor_runs[1], MASK_RCNN_RUN).out
     assert "model.family" in table and "model.rpn" not in table and "model.loss" not in table
 
 
