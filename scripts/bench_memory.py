@@ -71,7 +71,7 @@ def workers(folder: Path) -> None:
     config = with_settings(
         load_config("smoke-maskrcnn"), {"data.path": folder / "coco.json", "train.workers": 4}
     )
-    dataset = evaluation_set(config.data, None, as_in_training=False, images="find")
+    dataset = evaluation_set(config.data, None, images="find")
     batches = Batches(
         dataset, config.model.input_spec, config.augment, config.train, with_masks=True
     )

@@ -20,7 +20,7 @@ ROWS, COLUMNS = 6, 4
 
 
 def main(model: str, data: str, split: str) -> None:
-    dataset = evaluation_set(DataConfig(path=Path(data)), split, as_in_training=False)
+    dataset = evaluation_set(DataConfig(path=Path(data)), split)
     height, width = dataset.size(0)
     with tempfile.TemporaryDirectory() as folder:
         (output := OutputFolder(Path(folder), "dataset")).start()

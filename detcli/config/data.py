@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from detcli.config.section import Auto, Count, Name, OneOrMore, Section, one_of
+from detcli.config.section import Auto, Count, Name, OneOrMore, Section
 
 MAX_PIXELS = 250_000_000
 
@@ -24,6 +24,7 @@ FormatName = Literal[
     "dota",
     "visdrone",
 ]
+MaskKind = Literal["binary", "instances", "classes"]
 
 
 class DataConfig(Section):
@@ -34,8 +35,7 @@ class DataConfig(Section):
     val_path: Path | None = None
     images: Path | None = None
     format: FormatName | Auto = "auto"
-    masks: Literal["auto", "binary", "instances", "classes"] = "auto"
-    reading: Annotated[int, one_of(1, 2)] = 2
+    masks: MaskKind | Auto = "auto"
     train_split: str | None = None
     val_split: str | None = None
     val_share: Annotated[float, Field(gt=0, lt=1)] = 0.15

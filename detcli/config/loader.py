@@ -12,10 +12,10 @@ from detcli.config.schema import Config, validate
 from detcli.config.train import LENGTHS
 from detcli.errors import UsageError, suggestion
 from detcli.io.text import parse_yaml, read_yaml
+from detcli.migrations import FORMAT_VERSION, lift_config
 
 Settings = Mapping[str, Any]
 
-FORMAT_VERSION = 1
 _KEYED_BY_CLASS = ("data.class_map.", "predict.class_scores.")
 _PATH_KEYS = [
     ("data", "path"),
@@ -47,13 +47,8 @@ def load_config(name: str | Path) -> Config:
     raw = read_yaml(file)
     if not isinstance(raw, dict):
         raise UsageError(f"{file} holds no settings. Start from `detcli config show PRESET`.")
-    if (version := str(raw.pop("version", FORMAT_VERSION))) != str(FORMAT_VERSION):
-        raise UsageError(f"{file} has format version {version}. Upgrade detcli to read it.")
     # A section whose keys are all commented out is null.
-    raw = {section: values for section, values in raw.items() if values is not None}
-    if file.name == "config.yaml" and file.with_name("run.json").is_file():
-        # A run's config lists every key that its release had, and the first had not this one.
-        raw["data"] = {"reading": 1, **raw["data"]} if isinstance(raw.get("data"), dict) else {}
+    raw = {name: values for name, values in lift_config(raw, file).items() if values is not None}
     for holder, key in _paths_in(raw):
         prefix = PREFIX if key == "init" and holder[key].startswith(PREFIX) else ""
         path = file.parent / Path(holder[key].removeprefix(prefix)).expanduser()

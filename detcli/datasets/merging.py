@@ -2,7 +2,9 @@
 
 import logging
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +12,7 @@ import numpy as np
 from detcli.config.data import DataConfig
 from detcli.datasets.checks.problems import Problems
 from detcli.datasets.dataset import Dataset, concat_datasets
-from detcli.datasets.reader import DatasetReader
+from detcli.datasets.reader import DatasetReader, Reading
 from detcli.datasets.splits.holdout import held_out, is_drawn
 from detcli.datasets.splits.names import UNSPLIT, distinct, role_of
 from detcli.errors import listing
@@ -24,26 +26,37 @@ Splits = dict[str, Dataset]
 class JoinedReader:
     """Reads `config.paths`, and offers their splits as a `DatasetReader` offers those of one.
 
-    With `to_validate`, the result has a validation split even if no dataset has one.
+    With `to_validate`, the result has a validation split even if no dataset has one. `recorded`
+    says how the first of the datasets were read before.
     """
 
-    def __init__(self, config: DataConfig, problems: Problems, to_validate: bool) -> None:
-        readers = [DatasetReader(path, config, problems) for path in config.paths]
+    def __init__(
+        self,
+        config: DataConfig,
+        problems: Problems,
+        to_validate: bool,
+        recorded: Sequence[Reading] = (),
+    ) -> None:
+        pairs = zip_longest(config.paths, recorded[: len(config.paths)])
+        readers = [DatasetReader(path, config, problems, reading) for path, reading in pairs]
         self.path = config.paths[0]
         self.title = " and ".join(str(reader.path) for reader in readers)
         self.format = ", ".join(dict.fromkeys(reader.format for reader in readers))
         sets = [{name: reader.read(name) for name in distinct(reader.splits)} for reader in readers]
         if problems.has_errors:
             problems.report()
+        self.readings = [reader.readings[0] for reader in readers]
         self.written_names = {name for reader in readers for name in reader.written_names}
-        self.joined = _joined(_named_alike(_split_up(sets, config.val_share, to_validate)))
+        self.joined = _joined(
+            _with_shared_names(_with_holdout(sets, config.val_share, to_validate))
+        )
         self.splits = list(self.joined)
 
     def read(self, split: str, images: str = "check") -> Dataset:
         return self.joined[split]
 
 
-def _split_up(sets: list[Splits], share: float, to_validate: bool) -> list[Splits]:
+def _with_holdout(sets: list[Splits], share: float, to_validate: bool) -> list[Splits]:
     """Hold out of the first sets what training on those alone would, until one has its own split.
 
     Were their photos all to go to training, a later round would learn from an earlier one's test.
@@ -67,7 +80,7 @@ def _purpose(split: str) -> str:
     return "train" if split == UNSPLIT or role == "trainval" else role or split
 
 
-def _named_alike(sets: list[Splits]) -> list[list[tuple[str, Dataset]]]:
+def _with_shared_names(sets: list[Splits]) -> list[list[tuple[str, Dataset]]]:
     """Splits with one purpose, such as `val` and `valid`, get the name that comes first."""
     names = [name for splits in sets for name in splits]
     if set(names) != {UNSPLIT}:
@@ -91,7 +104,7 @@ def _joined(sets: list[list[tuple[str, Dataset]]]) -> Splits:
     for splits in sets:
         names = [name for name, part in splits for _ in range(len(part))]
         later = [_Entry(name, row, row) for row, name in enumerate(names, start)]
-        entries, start = _overlaid(entries, later, whole), start + len(later)
+        entries, start = _merge_entries(entries, later, whole), start + len(later)
 
     def split(name: str) -> Dataset:
         own = [entry for entry in entries if entry.split == name]
@@ -101,7 +114,7 @@ def _joined(sets: list[list[tuple[str, Dataset]]]) -> Splits:
     return {name: split(name) for name in dict.fromkeys(entry.split for entry in entries)}
 
 
-def _overlaid(earlier: list[_Entry], later: list[_Entry], whole: Dataset) -> list[_Entry]:
+def _merge_entries(earlier: list[_Entry], later: list[_Entry], whole: Dataset) -> list[_Entry]:
     """A photo in both keeps its file and its split, unless only the later set holds it out."""
     by_key = defaultdict(list)
     for entry in earlier:
@@ -123,7 +136,8 @@ def _overlaid(earlier: list[_Entry], later: list[_Entry], whole: Dataset) -> lis
     if names := sorted(whole.path(entry.photo).name for entry in replaced):
         log.info(
             "%d photos are in two datasets, and get the later one's labels: %s",
-            *(len(names), listing(names, 3)),
+            len(names),
+            listing(names, 3),
         )
     return [entry for entry in earlier if entry not in replaced] + added
 

@@ -1,10 +1,12 @@
 """A dataset on disk: its format, its splits, and the way from their files to a `Dataset`."""
 
 from pathlib import Path
+from typing import NamedTuple, cast
 
 import numpy as np
 
-from detcli.config.data import DataConfig
+from detcli.config.data import DataConfig, FormatName, MaskKind
+from detcli.config.section import Auto
 from detcli.datasets.checks.consistency import check_across_splits, check_class_map, check_split
 from detcli.datasets.checks.images import ImageUse, check_images
 from detcli.datasets.checks.problems import Problems
@@ -15,16 +17,32 @@ from detcli.datasets.formats.registry import FORMATS
 from detcli.runtime.allocator import collector_paused
 
 
-class DatasetReader:
-    """Detects a dataset's format and splits, and reads a split into a `Dataset` on demand."""
+class Reading(NamedTuple):
+    """What was decided about a dataset's files: the values of `data.format` and `data.masks`."""
 
-    def __init__(self, path: Path, config: DataConfig, problems: Problems) -> None:
+    format: FormatName | Auto = "auto"
+    masks: MaskKind | Auto = "auto"
+
+
+class DatasetReader:
+    """Detects a dataset's format and splits, and reads a split into a `Dataset` on demand.
+
+    A `recorded` reading settles what `config` leaves as `auto`.
+    """
+
+    def __init__(
+        self, path: Path, config: DataConfig, problems: Problems, recorded: Reading | None = None
+    ) -> None:
+        if recorded:
+            open_keys = [key for key in Reading._fields if getattr(config, key) == "auto"]
+            config = config.replace(**{key: getattr(recorded, key) for key in open_keys})
         self.path, self._config, self._problems = path, config, problems
         self.title = str(path)
         source = discover(path, config, problems)
         self.format, self._folder = source.format, source.folder
         self._readers = FORMATS[self.format].read_splits(source, config, problems)
         self.splits = list(self._readers)
+        self.readings = [Reading(cast(FormatName, self.format))]  # A `JoinedReader` has several.
         # Every class name in the files read so far, before `data.class_map`.
         self.written_names: set[str] = set()
 
@@ -34,6 +52,7 @@ class DatasetReader:
         with collector_paused():
             labels = self._readers[split]()
             labels.normalise_names()
+            self.readings = [self.readings[0]._replace(masks=labels.mask_kind or "auto")]
             checked_images = check_images(labels.images, self._folder, config, problems, images)
             dataset = repair(labels, checked_images, config, problems)
             self.written_names.update(labels.classes)
@@ -61,6 +80,7 @@ class DatasetReader:
 
 def read_dataset(path: Path, config: DataConfig) -> dict[str, Dataset]:
     """Every split, once the warnings have been shown. An error in any is raised."""
-    splits = DatasetReader(path, config, problems := Problems()).read_all()
+    problems = Problems()
+    splits = DatasetReader(path, config, problems).read_all()
     problems.report()
     return splits

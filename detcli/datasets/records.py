@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from detcli.config.data import MaskKind
 from detcli.errors import FileError
 from detcli.io.text import class_name
 from detcli.structures.masks import Bitmap
@@ -54,6 +55,7 @@ class Labels:
     classes: list[str] = field(default_factory=list)
     categories: dict[str, str] = field(default_factory=dict)
     boxes_were_xywh: bool = False
+    mask_kind: MaskKind | None = None  # how mask images were read
 
     def normalise_names(self) -> None:
         """Spell every class name as configs and results do, however its file had it."""

@@ -41,7 +41,7 @@ def benchmark(
     """Measure each model, or the newest, on the dataset of `settings` or else a made-up image."""
     files = [locate_model(model) for model in models] or [locate_model(None)]
     config = data_settings(settings)
-    data = evaluation_set(config, split, as_in_training=False) if config.path else None
+    data = evaluation_set(config, split) if config.path else None
     if data is None:
         log.info("Timing on a made-up image of %dx%d. For your own, pass --data.", _WIDTH, _HEIGHT)
     results = []

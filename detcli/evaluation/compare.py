@@ -42,7 +42,7 @@ def compare_models(
 ) -> tuple[list[Metrics], list[Difference]]:
     """Score each model, and test each pair's difference in AP by a paired bootstrap."""
     files = [locate_model(model) for model in models]
-    truth = evaluation_set(data_settings(settings), split, as_in_training=False)
+    truth = evaluation_set(data_settings(settings), split)
     pipelines = [load_pipeline(file, device, settings) for file in files]
     truth = _without_training_images(truth, pipelines)
     metrics, resampled = [], []

@@ -13,6 +13,7 @@ from detcli.config.schema import Config
 from detcli.datasets.checks.images import ImageUse
 from detcli.datasets.dataset import Dataset
 from detcli.datasets.splits.build import evaluation_set
+from detcli.datasets.splits.record import DataRecord
 from detcli.errors import UsageError
 from detcli.evaluation.bootstrap import bootstrap, confidence_interval
 from detcli.evaluation.checks import check_comparable, warn_if_trained_on
@@ -21,6 +22,7 @@ from detcli.evaluation.thresholds import ThresholdAnalysis
 from detcli.evaluation.voc_metrics import voc_metrics
 from detcli.inference.locate_model import locate_model
 from detcli.results.predictions import Predictions, read_predictions
+from detcli.runs.data_record import read_data_record
 from detcli.runs.folder import RunFolder
 from detcli.runtime.allocator import collector_paused
 
@@ -71,22 +73,23 @@ class EvaluationResult:
 
 
 class DataChoice(NamedTuple):
-    """The dataset to score on. `as_in_training` says that it is the one the model's run used."""
+    """The dataset to score on. It has a `record` if it is the one that the model's run used."""
 
     config: DataConfig
-    as_in_training: bool
+    record: DataRecord | None = None
 
 
 def choose_data(model: Path | None, settings: Settings) -> DataChoice:
     """Choose the dataset: a run's own is read with its settings, any other with the defaults."""
     given = data_settings(settings)
     if model is None:
-        return DataChoice(given, as_in_training=False)
+        return DataChoice(given)
     run = RunFolder(model.parent)
     trained_on = load_config(run.config) if run.config.is_file() and run.record.is_file() else None
     if trained_on and (given.path is None or _same_place(given, trained_on.data)):
-        return DataChoice(data_settings(settings, trained_on), as_in_training=True)
-    return DataChoice(given, as_in_training=False)
+        record = read_data_record(run).overridden_by(settings)
+        return DataChoice(data_settings(settings, trained_on), record)
+    return DataChoice(given)
 
 
 def evaluate_model(
@@ -99,7 +102,7 @@ def evaluate_model(
     pipeline = load_pipeline(file, device, settings)
     if data.config.path is None:
         raise UsageError(f"{file} is not in a run folder. Pass --data with a dataset to score on.")
-    truth = evaluation_set(data.config, split, data.as_in_training)
+    truth = evaluation_set(data.config, split, data.record)
     warn_if_trained_on(truth, pipeline.card.trained_on, file)
     evaluators = evaluate_pipeline(pipeline, truth)
     return EvaluationResult(evaluators, pipeline.card.predict, RunFolder(file.parent))
@@ -121,7 +124,7 @@ def evaluate_predictions(
 ) -> EvaluationResult:
     """Match the detections in a file of predictions to the labels."""
     config = with_settings(Config(), settings, ("data", "predict"))
-    truth = evaluation_set(config.data, split, as_in_training=False, images=images)
+    truth = evaluation_set(config.data, split, images=images)
     predictions, cap = read_predictions(file, truth), config.predict.detection_cap
     check_comparable(truth, predictions.classes, cap, complete=False)
     config.predict.check_classes(truth.classes)

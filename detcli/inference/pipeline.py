@@ -209,7 +209,7 @@ class Pipeline:
             found = merge_tiles(image.tiles, placed, options, self.backend)
 
         is_kept = (found.boxes[:, 2:] > found.boxes[:, :2]).all(1)
-        if options.classes:  # An ONNX file from the first release cannot leave out a class itself.
+        if options.classes:  # Not every ONNX graph can leave out a class itself.
             is_kept &= np.array(options.wanted(self.card.classes))[found.labels]
         if options.class_scores:
             is_kept &= found.scores > np.array(options.thresholds(self.card.classes))[found.labels]

@@ -16,13 +16,6 @@ YAML_MAX_DEPTH = 32
 YAML_MAX_VALUES = 200_000
 
 
-def check_version(version: object, newest: int, source: Path) -> None:
-    """Refuse a stored file whose format version this release does not know."""
-    if str(version) not in map(str, range(newest + 1)):
-        cause = f"has format version {version!s:.20}, newer than this detcli's {newest}."
-        raise FileError(source, f"{cause} Upgrade detcli.")
-
-
 def read_bytes(path: Path) -> bytes:
     try:
         return path.read_bytes()
@@ -45,6 +38,11 @@ def decode_text(content: bytes, source: Path | str) -> str:
 def class_name(written: object) -> str:
     """Normalise a class name to NFC text, since macOS stores an accent apart from its letter."""
     return unicodedata.normalize("NFC", "" if written is None else str(written))
+
+
+def escape_formula(text: str) -> str:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    return f"'{text}" if text.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r")) else text
 
 
 def read_lines(path: Path) -> list[str]:

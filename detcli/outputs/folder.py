@@ -13,7 +13,8 @@ from typing import Any, TextIO
 
 from detcli.io.atomic import write_atomically, writing
 from detcli.io.paths import RUNS, record_name
-from detcli.outputs.manifest import RECORD_VERSION, Kind, record_line
+from detcli.migrations import FORMAT_VERSION
+from detcli.outputs.manifest import Kind, record_line
 
 # People correct labels and add to spreadsheets. A checksum tells when one has become their work.
 _EDITED_BY_HAND = (".json", ".xml", ".txt", ".yaml", ".csv")
@@ -109,7 +110,7 @@ class OutputFolder:
 
     def _rewrite_record(self, checksums: dict[str, int | None]) -> None:
         lines = itertools.starmap(record_line, checksums.items())
-        heading = json.dumps({"format_version": RECORD_VERSION})
+        heading = json.dumps({"format_version": FORMAT_VERSION})
         write_atomically(self._record, heading + "".join(lines))
 
     def _remove(self, names: Collection[str]) -> None:

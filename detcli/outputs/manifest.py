@@ -6,10 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
-from detcli.errors import UsageError
 from detcli.io.paths import record_name
-
-RECORD_VERSION = 1
+from detcli.migrations import check_version
 
 # The command whose output a folder holds. All commands that write datasets are one kind.
 Kind = Literal["train", "predict", "eval", "compare", "preview", "dataset", "audit", "track"]
@@ -27,8 +25,8 @@ def read_record(folder: Path, kind: Kind) -> dict[str, int | None] | None:
             match json.loads(line):
                 case {"file": str(name), "crc32": int() | None as checksum}:
                     checksums[name] = checksum
-                case {"format_version": int(version)} if version > RECORD_VERSION:
-                    raise UsageError(f"{file} has format version {version}. Upgrade detcli.")
+                case {"format_version": version}:
+                    check_version(version, file)
     return checksums
 
 

@@ -18,6 +18,7 @@ from detcli.errors import UsageError, listing
 from detcli.outputs.dataset_guard import enclosing_dataset, holds_data
 from detcli.outputs.folder import OutputFolder
 from detcli.outputs.manifest import Kind, read_record
+from detcli.runs.folder import RUN_FILES, RunFolder
 
 
 class Inputs(NamedTuple):
@@ -72,7 +73,7 @@ def claim_file(path: Path, is_ours: Callable[[Path], bool], inputs: Inputs, forc
         raise _inside(path, dataset)
     if not os.path.lexists(path):
         return
-    if path.name in own_files(path.parent, "train"):
+    if path.name in RUN_FILES and RunFolder(path.parent).record.is_file():
         raise UsageError(f"{path} belongs to a run of `detcli train`. Choose another name.")
     if not path.is_file() or not is_ours(path):
         raise UsageError(

@@ -3,6 +3,7 @@
 import csv
 from collections.abc import Sequence
 
+from detcli.io.text import escape_formula
 from detcli.outputs.folder import OutputFolder
 
 
@@ -20,8 +21,3 @@ class CsvWriter:
 
     def close(self) -> None:
         self._file.close()
-
-
-def escape_formula(text: str) -> str:
-    """Put an apostrophe before text that a spreadsheet would run as a formula."""
-    return f"'{text}" if text.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r")) else text

@@ -1,15 +1,14 @@
 """Runs side by side."""
 
-import json
 import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from safetensors import SafetensorError, safe_open
-
 from detcli.config.loader import load_config
+from detcli.datasets.splits.record import SplitRow
 from detcli.errors import UsageError, listing
+from detcli.runs.data_record import read_data_record
 from detcli.runs.folder import RunFolder, headline
 
 log = logging.getLogger(__name__)
@@ -29,29 +28,31 @@ def open_runs(folders: Sequence[Path]) -> list[RunFolder]:
 
 def warn_if_validated_apart(runs: Sequence[RunFolder]) -> None:
     """Figures from different images, or different labels, cannot be ranked."""
-    known = {run.path: images for run in runs if (images := _validation_images(run))}
-    first = next(iter(known), None)
-    if first and (others := [path for path, images in known.items() if images != known[first]]):
+    images = {run.path: _validation_images(run) for run in runs}
+    known = [path for path in images if images[path]]
+    if others := [path for path in known if not _are_same(images[path], images[known[0]])]:
         log.warning(
             "%s and %s were validated on different images or labels, so their figures cannot be "
             "ranked. Pass --data to score all the models on the same images.",
-            *(first, listing(others)),
+            known[0],
+            listing(others),
         )
-    if unknown := [run.path for run in runs if run.path not in known]:
-        log.warning("%s has no state file, so its validation images are unknown.", listing(unknown))
+    if unknown := [path for path in images if not images[path]]:
+        log.warning("%s has no split.csv, so its validation images are unknown.", listing(unknown))
 
 
-def _validation_images(run: RunFolder) -> dict[str, str]:
-    """Their fingerprints, from the run's state file, read without PyTorch."""
-    if not run.state.is_file():
-        return {}
-    try:
-        with safe_open(run.state, "numpy") as file:
-            images = json.loads(file.get_tensor("state").tobytes())["images"]
-    except (SafetensorError, ValueError, KeyError) as error:
-        log.warning("%s is damaged (%s).", run.state, error)
-        return {}
-    return {name: digest for name, digest in images.items() if name.startswith("validation")}
+def _validation_images(run: RunFolder) -> list[SplitRow]:
+    return [row for row in read_data_record(run).rows if row.split == "val"]
+
+
+def _are_same(first: list[SplitRow], second: list[SplitRow]) -> bool:
+    """Compare by the hashes of photos and labels, or by file names where those are not known."""
+    has_hashes = all(row.fingerprint for row in first + second)
+    first_keys, second_keys = (
+        {row.fingerprint if has_hashes else Path(row.image).name for row in rows}
+        for rows in (first, second)
+    )
+    return first_keys == second_keys
 
 
 def best_figures(runs: Sequence[RunFolder]) -> list[dict[str, Any]]:

@@ -7,11 +7,11 @@ from typing import Any
 
 from detcli.errors import FileError, UsageError
 from detcli.io.paths import RUNS
-from detcli.io.text import check_version, parse_json, read_json, read_text
+from detcli.io.text import parse_json, read_json, read_text
+from detcli.migrations import lift_run_record
 
 log = logging.getLogger(__name__)
 
-RECORD_VERSION = 1  # of run.json
 RUN_FILES = (
     "config.yaml",
     "best.safetensors",
@@ -20,6 +20,7 @@ RUN_FILES = (
     "metrics.jsonl",
     "curves.png",
     "run.json",
+    "split.csv",
 )
 GENERATED_DATA = "data"  # the subfolder for `data.generate`
 
@@ -58,6 +59,10 @@ class RunFolder:
     def record(self) -> Path:
         return self.path / "run.json"
 
+    @property
+    def split(self) -> Path:
+        return self.path / "split.csv"
+
     def model(self) -> Path | None:
         """The best model, or before the first validation the last."""
         return next((file for file in (self.best, self.last) if file.is_file()), None)
@@ -76,14 +81,13 @@ class RunFolder:
         whole = [headline(row) for row in rows if "bbox" in row]
         return max(whole, [row["subset"]["AP"] for row in rows if "subset" in row], key=len)
 
-    def read_starts(self) -> list[dict[str, Any]]:
-        """What `run.json` says of each time that the run was started or resumed."""
+    def read_record(self) -> dict[str, Any]:
+        """`run.json`: how the datasets were read, and each time that the run was started."""
         if not self.record.exists():
-            return []
+            return {"starts": []}
         match read_json(self.record):
-            case {"format_version": version, "starts": list(starts)}:
-                check_version(version, RECORD_VERSION, self.record)
-                return starts
+            case {"format_version": _, "starts": list()} as stored:
+                return lift_run_record(stored, self.record)
         cause = "is not the record of a run: it lacks its format_version or starts."
         raise FileError(self.record, f"{cause} Restore it, or delete it and resume.")
 

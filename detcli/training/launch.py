@@ -6,6 +6,7 @@ import time
 from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from detcli.autoconfig.device_settings import for_device
 from detcli.autoconfig.hardware import Hardware
@@ -15,6 +16,7 @@ from detcli.config.schema import Config
 from detcli.config.train import LENGTHS
 from detcli.datasets.splits.build import TrainingSets, training_sets
 from detcli.datasets.splits.leakage import with_marks_of
+from detcli.datasets.splits.record import DataRecord
 from detcli.datasets.synth import shape_files, write_shapes
 from detcli.errors import is_out_of_memory
 from detcli.evaluation.checks import check_comparable
@@ -23,17 +25,12 @@ from detcli.models.checkpoint.model_file import read_card
 from detcli.models.skip_init import empty_model
 from detcli.outputs.folder import OutputFolder
 from detcli.outputs.overwrite_guard import Inputs, claim_folder, own_files
+from detcli.runs.data_record import read_data_record
 from detcli.runs.folder import GENERATED_DATA, RUN_FILES, RunFolder
 from detcli.training import error_messages
 from detcli.training.checkpoint import resume
 from detcli.training.checkpoint.initial_weights import initial_model, with_initial_architecture
-from detcli.training.checkpoint.state import (
-    State,
-    check_same_data,
-    fingerprints,
-    read_state,
-    restore,
-)
+from detcli.training.checkpoint.state import State, read_state, restore
 from detcli.training.data.loader import Loader
 from detcli.training.data.shared_cache import fill_cache
 from detcli.training.distributed import World, process_group
@@ -60,6 +57,13 @@ def train(
     settings = {**(settings or {}), **({} if data is None else {"data.path": Path(data)})}
     with process_group(device) as world:
         return Launcher(world).start(Path(config), settings, Path(out) if out else None)
+
+
+class Resumed(NamedTuple):
+    """The settings given with `--resume`, and what the run had recorded of its data."""
+
+    settings: Settings
+    record: DataRecord
 
 
 class Launcher:
@@ -99,12 +103,15 @@ class Launcher:
             own = OutputFolder(folder, "train", own_files(folder, "train"))
             output = self._take(own, held)
             config = with_settings(load_config(run.config), settings)
-            self._train(output, config, self._read(config), resumed_with=settings)
+            # A run with no checkpoint starts again, and so decides again.
+            record = read_data_record(run) if run.state.exists() else DataRecord()
+            datasets = self._read(config, record.overridden_by(settings))
+            self._train(output, config, datasets, Resumed(settings, record))
         return folder
 
-    def _read(self, config: Config) -> TrainingSets:
+    def _read(self, config: Config, record: DataRecord | None = None) -> TrainingSets:
         """The main process checks and hashes every image, and sends the others the outcome."""
-        return self._world.run_on_main(lambda: training_sets(config.data))
+        return self._world.run_on_main(lambda: training_sets(config.data, record))
 
     def _take(self, output: OutputFolder, held: ExitStack) -> OutputFolder:
         """Make the folder, and lock it until `held` closes. All processes learn its path."""
@@ -121,15 +128,15 @@ class Launcher:
         output: OutputFolder,
         config: Config,
         datasets: TrainingSets,
-        resumed_with: Settings | None = None,
+        resumed: Resumed | None = None,
     ) -> None:
-        """`resumed_with` holds the settings given to `--resume`, and is None for a new run."""
-        world, run, is_resumed = self._world, RunFolder(output.path), resumed_with is not None
+        world, run, is_resumed = self._world, RunFolder(output.path), resumed is not None
         config, state = world.run_on_main(partial(_plan, config, datasets, world))
         on_device = config.replace(train=for_device(config.train, world.device, world.local_size))
-        if is_resumed and run.state.exists():
-            state, learner = self._restore(run, on_device, state)
-            if any(f"train.{length}" in (resumed_with or {}) for length in LENGTHS):
+        if resumed and run.state.exists():
+            state, learner = self._restore(run, on_device, state.classes)
+            resume.check_same_images(run, resumed.record, datasets, self._force)
+            if any(f"train.{length}" in resumed.settings for length in LENGTHS):
                 state.renew_patience(config.train.patience)
         else:
             learner = Learner(initial_model(config, datasets.train), on_device.train, world)
@@ -142,7 +149,7 @@ class Launcher:
         )
         loader = Loader(batches, on_device.train, world, state.step)
 
-        with closing(RunWriter(output, config, state, learner, world)) as writer:
+        with closing(RunWriter(output, config, datasets.record, state, learner, world)) as writer:
             writer.begin(is_resumed)
             trainer = Trainer(
                 config.train,
@@ -169,11 +176,10 @@ class Launcher:
                     raise
                 raise error_messages.out_of_memory(writer.saved_in) from error
 
-    def _restore(self, run: RunFolder, config: Config, current: State) -> tuple[State, Learner]:
-        """The saved state, and a learner with the saved weights. `current` describes the data."""
+    def _restore(self, run: RunFolder, config: Config, classes: list[str]) -> tuple[State, Learner]:
+        """The saved state, and a learner with the saved weights."""
         state, tensors = read_state(run.state)
-        check_same_data(state, current, self._force, run.path)
-        state.images = current.images
+        resume.check_same_classes(run, state, classes)
         model = empty_model(config.model, len(state.classes), run.config)
         learner = Learner(model, config.train, self._world)
         restore(tensors, learner.models, learner.optimizer, run.state)
@@ -199,7 +205,7 @@ def _plan(config: Config, datasets: TrainingSets, world: World) -> tuple[Config,
     classes = datasets.train.classes
     config.predict.check_classes(classes)
     check_comparable(datasets.val, classes, config.predict.detection_cap, complete=True)
-    return config, State(classes=list(classes), images=fingerprints(datasets.train, datasets.val))
+    return config, State(classes=list(classes))
 
 
 def _inputs(config: Config, config_file: Path) -> Inputs:
@@ -213,11 +219,15 @@ def _say_how_to_go_on(run: RunFolder, step: int, progress: float) -> None:
         log.info(
             "%s stopped early at step %d, as validation had stopped improving. To train on, pass "
             "--set train.patience=null, or a new length such as --set train.steps=%d.",
-            *(run.path, step, 2 * round(step / progress)),
+            run.path,
+            step,
+            2 * round(step / progress),
         )
     else:
         log.info(
             "%s is already finished, at step %d. To train on, give a greater length, such as "
             "--set train.steps=%d.",
-            *(run.path, step, 2 * step),
+            run.path,
+            step,
+            2 * step,
         )

@@ -1,4 +1,4 @@
-"""Writing the run folder: its config, its record of starts, its metrics and its checkpoints."""
+"""Writing the run folder: its config, its records, its metrics and its checkpoints."""
 
 import json
 import platform
@@ -15,12 +15,15 @@ import filelock
 
 from detcli.config.loader import dump_config
 from detcli.config.schema import Config
+from detcli.datasets.splits.record import DataRecord
 from detcli.errors import UsageError
 from detcli.io.atomic import write_atomically, writing
+from detcli.migrations import FORMAT_VERSION
 from detcli.models.checkpoint.card import ModelCard
 from detcli.models.checkpoint.model_file import write_model
 from detcli.outputs.folder import OutputFolder
-from detcli.runs.folder import RECORD_VERSION, RUN_FILES, RunFolder
+from detcli.runs.data_record import write_split
+from detcli.runs.folder import RUN_FILES, RunFolder
 from detcli.training.checkpoint.state import State, write_state
 from detcli.training.distributed import World
 from detcli.training.learner import Learner
@@ -52,13 +55,19 @@ class RunWriter:
     """
 
     def __init__(
-        self, output: OutputFolder, config: Config, state: State, learner: Learner, world: World
+        self,
+        output: OutputFolder,
+        config: Config,
+        data: DataRecord,
+        state: State,
+        learner: Learner,
+        world: World,
     ) -> None:
         self.run = RunFolder(output.path)
         self.card = ModelCard(config.model, tuple(state.classes), config.predict)
         self.saved_step = state.step  # of the last checkpoint; 0 if there is none
         self._output, self._config, self._state = output, config, state
-        self._learner, self._world = learner, world
+        self._data, self._learner, self._world = data, learner, world
         self._metrics = MetricsLogger(output, config.train.tensorboard)
         self._start = _start_entry(config, state.step, world)
         self._is_open = False
@@ -98,16 +107,24 @@ class RunWriter:
         self._metrics.close()
 
     def _open(self, resuming: bool) -> None:
-        starts = self.run.read_starts() if resuming else []
+        starts = self.run.read_record()["starts"] if resuming else []
         if not resuming:
             with writing(self.run.state):  # It goes first, so that no mix of two runs is resumed.
                 self.run.state.unlink(missing_ok=True)
             self._output.remove_earlier()
         for name in RUN_FILES:
             self._output.adopt(name)
-        write_atomically(self.run.config, dump_config(self._config, self.run.path))
-        record = {"format_version": RECORD_VERSION, "starts": [*starts, self._start]}
+        record = {
+            "format_version": FORMAT_VERSION,
+            "starts": [*starts, self._start],
+            "datasets": [reading._asdict() for reading in self._data.readings],
+            "val_dataset": self._data.val_reading and self._data.val_reading._asdict(),
+        }
+        # In this order, the folder can be read wherever a kill falls: the record's version says
+        # that there is a split.csv, and until then a migration reads the config.
+        write_split(self.run, self._data.rows)
         write_atomically(self.run.record, json.dumps(record, indent=2) + "\n")
+        write_atomically(self.run.config, dump_config(self._config, self.run.path))
         self._metrics.open(self._start["step"], self._state.metrics_bytes)
         self._is_open = True
 

@@ -243,7 +243,7 @@ def test_the_hold_out_does_not_depend_on_the_folder(tmp_path):
     for root in (tmp_path / "here", tmp_path / "moved"):
         train, val = (
             {part.path(image).name for image in range(len(part))}
-            for part in training_sets(DataConfig(path=root))
+            for part in training_sets(DataConfig(path=root))[:2]
         )
         assert len(train) > len(val) > 0
         assert sorted([*train, *val]) == sorted(f"{number}.jpg" for number in range(20))

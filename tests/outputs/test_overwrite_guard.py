@@ -212,8 +212,8 @@ def test_corrected_labels_are_the_users_work(cli, sets, refused):
     assert "val-0001.json" in refused(f"{predict} --force")
 
 
-def test_a_released_run_is_replaced_only_once_a_new_model_is_saved(cli, sets):
-    shutil.copytree(V1 / "run", "run")
+def test_a_run_is_replaced_only_once_a_new_model_is_saved(cli, sets):
+    shutil.copytree(V1.with_name("v1-e2b2c50") / "run", "run")
     before, train = contents("run"), f"train {QUICK} --data ds --out run --force".split()
     diverging = [
         "--set",

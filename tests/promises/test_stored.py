@@ -1,7 +1,8 @@
 """What users stored still opens, with the results that it had.
 
-Each folder here holds what the release of that format version wrote, and in `results.json` what
-that release made of it. They are never written again: a new format version adds a folder.
+Each folder here holds what a release wrote, and in `results.json` what that release made of it:
+`v1` is from 92008fe, and `v1-e2b2c50` from e2b2c50. They are never written again: a release with a
+new format adds a folder.
 """
 
 import json

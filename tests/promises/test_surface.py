@@ -1,6 +1,7 @@
-"""What programs can rely on, a line for each fact. `surface.txt` may only grow.
+"""What programs can rely on, a line for each fact.
 
-To record new lines, run this file as a program. It removes none.
+To record new lines in `surface.txt`, run this file as a program. It removes none: a line goes by
+hand, and only once CHANGELOG.md gives the step that users must take.
 """
 
 import contextlib

@@ -118,7 +118,7 @@ def test_a_box_found_in_the_input_maps_back_to_the_image(resize):
 
 @pytest.fixture
 def batches(few_shapes):
-    dataset, _ = training_sets(DataConfig(path=few_shapes))
+    dataset = training_sets(DataConfig(path=few_shapes)).train
 
     def make(augment=None, size=64, **train):
         config = AugmentConfig(**augment or WILD)

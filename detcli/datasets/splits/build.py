@@ -1,7 +1,10 @@
 """Which images a command trains on, and which it scores."""
 
 import logging
+from pathlib import Path
 from typing import NamedTuple
+
+import numpy as np
 
 from detcli.config.data import DataConfig
 from detcli.datasets.checks.consistency import check_across_splits, check_class_map
@@ -12,7 +15,8 @@ from detcli.datasets.merging import JoinedReader
 from detcli.datasets.reader import DatasetReader
 from detcli.datasets.splits import names as split_names
 from detcli.datasets.splits.holdout import hold_out
-from detcli.errors import UsageError
+from detcli.datasets.splits.record import DataRecord, split_rows
+from detcli.errors import UsageError, listing
 
 log = logging.getLogger(__name__)
 
@@ -20,19 +24,20 @@ Reader = DatasetReader | JoinedReader
 
 
 class TrainingSets(NamedTuple):
-    """The images that a run learns from, and those that it is validated on."""
+    """The images that a run learns from, those that it is validated on, and a record of both."""
 
     train: Dataset
     val: Dataset
+    record: DataRecord = DataRecord()
 
 
-def training_sets(config: DataConfig) -> TrainingSets:
-    """The checked training and validation sets."""
-    problems = Problems()
-    source = _reader(config, problems)
+def training_sets(config: DataConfig, record: DataRecord | None = None) -> TrainingSets:
+    """Read and check the training and validation sets, as a resumed run's `record` has them."""
+    record, problems = record or DataRecord(), Problems()
+    source = _reader(config, problems, record)
     train_split = training_split(source, config)
     train = source.read(train_split)
-    val_source, val_split = _validation_split(source, config, problems)
+    val_source, val_split = _validation_split(source, config, problems, record)
     val = val_source.read(val_split) if val_split else None
     if not problems.has_errors:
         check_class_map(source.written_names, config, source.path, problems)
@@ -41,7 +46,9 @@ def training_sets(config: DataConfig) -> TrainingSets:
             check_across_splits({names[0]: train, str(names[1]): val}, source.path, problems)
     problems.report()
     if val is None:
-        train, val = hold_out(train, config, source.path)
+        train, val = hold_out(train, config, record, source.path)
+    elif record.rows:
+        train, val = _on_recorded_sides(train, val, record)
     for dataset, purpose in ((train, "train"), (val, "validate")):
         if not dataset.class_counts().any():
             raise UsageError(
@@ -50,38 +57,56 @@ def training_sets(config: DataConfig) -> TrainingSets:
             )
     log.info(
         "Data: %s (%s), %d classes. Training on %s, and validating on %s",
-        *(source.title, source.format, len(train.classes)),
-        *(_described(train, train_split), _described(val, val_split)),
+        source.title,
+        source.format,
+        len(train.classes),
+        _described(train, train_split),
+        _described(val, val_split),
     )
-    return TrainingSets(train, val)
+    val_reading = val_source.readings[0] if config.val_path else None
+    rows = split_rows(train, val, source.path)
+    return TrainingSets(train, val, DataRecord(source.readings, val_reading, rows))
 
 
 def evaluation_set(
-    config: DataConfig, split: str | None, as_in_training: bool, images: ImageUse = "check"
+    config: DataConfig,
+    split: str | None,
+    record: DataRecord | None = None,
+    images: ImageUse = "check",
 ) -> Dataset:
-    """The split of that name. With no name: the one that training validates on, if
-    `as_in_training`, and otherwise the validation split, the test split or the only one."""
-    problems = Problems()
-    source = _reader(config, problems)
+    """Read the split of that name.
+
+    With no name, these are the validation images of the run that made `record`. With neither,
+    they are the validation split, the test split or the only one.
+    """
+    problems, decided = Problems(), record or DataRecord()
+    main = source = _reader(config, problems, decided)
     chosen: str | None
     if split:
         chosen = split_names.named(split, source.splits, "--split")
-    elif as_in_training or config.val_split or config.val_path:
-        source, chosen = _validation_split(source, config, problems)
+    elif record or config.val_split or config.val_path:
+        source, chosen = _validation_split(source, config, problems, decided)
     else:
         chosen = _default_split(source, ("val", "test"), "--split")
     dataset = source.read(chosen or training_split(source, config), images if chosen else "check")
+    # The training split is slow to read, and seldom holds any of the images.
+    is_recorded = bool(decided.rows) and not split
+    if chosen and is_recorded and decided.names("val") - set(decided.find(dataset)):
+        train = main.read(training_split(main, config))
+        _, dataset = _on_recorded_sides(train, dataset, decided)
     problems.report()
     if not chosen:
-        _, dataset = hold_out(dataset, config, source.path)
+        _, dataset = hold_out(dataset, config, decided, source.path)
+    if is_recorded:
+        dataset = _only_recorded(dataset, decided, source.path)
     log.info("Data: %s, %s", source.title, _described(dataset, chosen))
     return dataset
 
 
-def calibration_sets(config: DataConfig, as_in_training: bool) -> TrainingSets:
+def calibration_sets(config: DataConfig, record: DataRecord | None) -> TrainingSets:
     """Images to calibrate a model on, and images to score it on. One split may serve as both."""
-    scored = evaluation_set(config, None, as_in_training)
-    source = _reader(config, problems := Problems())
+    scored, problems = evaluation_set(config, None, record), Problems()
+    source = _reader(config, problems, record)
     others = [name for name in source.splits if split_names.role_of(name) not in ("val", "test")]
     if not others:
         return TrainingSets(scored, scored)
@@ -104,7 +129,8 @@ def one_split(config: DataConfig) -> Dataset:
 
 def whole_set(config: DataConfig, split: str | None) -> Dataset:
     """The split of that name, or else the images of every split."""
-    source = _reader(config, problems := Problems())
+    problems = Problems()
+    source = _reader(config, problems)
     names = (
         [split_names.named(split, source.splits, "--split")]
         if split
@@ -124,6 +150,40 @@ def training_split(source: Reader, config: DataConfig) -> str:
     return _default_split(source, ("train", "trainval"), "--set data.train_split=NAME")
 
 
+def _on_recorded_sides(train: Dataset, val: Dataset, record: DataRecord) -> tuple[Dataset, Dataset]:
+    """Move each image that the run had only on the other side back to that side."""
+    was_trained, was_held = record.sides(train)
+    to_val = was_held & ~was_trained
+    was_trained, was_held = record.sides(val)
+    to_train = was_trained & ~was_held
+    if not (to_val.any() or to_train.any()):
+        return train, val
+    return (
+        concat_datasets(
+            [train.subset(np.flatnonzero(~to_val)), val.subset(np.flatnonzero(to_train))]
+        ),
+        concat_datasets(
+            [val.subset(np.flatnonzero(~to_train)), train.subset(np.flatnonzero(to_val))]
+        ),
+    )
+
+
+def _only_recorded(val: Dataset, record: DataRecord, place: Path) -> Dataset:
+    """Keep the images that the run was validated on, and say how the dataset differs."""
+    names, wanted = record.find(val), record.names("val")
+    kept = np.flatnonzero([name in wanted for name in names])
+    if not len(kept):
+        raise UsageError(
+            f"{place} no longer holds the run's validation images, such as {min(wanted)}. Restore "
+            "them, or pick other images with --split."
+        )
+    if missing := sorted(wanted.difference(names)):
+        log.warning("%s has lost validation images of the run: %s", place, listing(missing, 3))
+    if others := len(val) - len(kept):
+        log.info("Left out %d images that the run was not validated on. See --split.", others)
+    return val.subset(kept)
+
+
 def _described(dataset: Dataset, split: str | None) -> str:
     """No split stands for the images that were held out."""
     images = "image" if len(dataset) == 1 else "images"
@@ -134,12 +194,14 @@ def _described(dataset: Dataset, split: str | None) -> str:
     )
 
 
-def _reader(config: DataConfig, problems: Problems) -> Reader:
+def _reader(config: DataConfig, problems: Problems, record: DataRecord | None = None) -> Reader:
     if config.path is None:
         raise UsageError("No dataset was given. Pass --data with its folder or annotation file.")
+    readings = record.readings if record else ()
     if len(config.paths) == 1:
-        return DatasetReader(config.path, config, problems)
-    return JoinedReader(config, problems, to_validate=not (config.val_path or config.val_split))
+        return DatasetReader(config.path, config, problems, readings[0] if readings else None)
+    to_validate = not (config.val_path or config.val_split)
+    return JoinedReader(config, problems, to_validate, readings)
 
 
 def _default_split(source: Reader, roles: tuple[str, ...], option: str) -> str:
@@ -154,12 +216,12 @@ def _default_split(source: Reader, roles: tuple[str, ...], option: str) -> str:
 
 
 def _validation_split(
-    source: Reader, config: DataConfig, problems: Problems
+    source: Reader, config: DataConfig, problems: Problems, record: DataRecord
 ) -> tuple[Reader, str | None]:
     """Where the validation images are. No split means that they are to be held out."""
     option = "--set data.val_split=NAME"
     if config.val_path:
-        source = DatasetReader(config.val_path, config, problems)
+        source = DatasetReader(config.val_path, config, problems, record.val_reading)
     if config.val_split:
         return source, split_names.named(config.val_split, source.splits, "data.val_split")
     if config.val_path:

@@ -8,19 +8,34 @@ from numpy.typing import NDArray
 
 from detcli.config.data import DataConfig
 from detcli.datasets.dataset import Dataset
+from detcli.datasets.splits.record import DataRecord
 from detcli.errors import UsageError
 
 log = logging.getLogger(__name__)
 
 
-def hold_out(dataset: Dataset, config: DataConfig, place: Path) -> tuple[Dataset, Dataset]:
-    """The images to train on, and those to validate on. No seed changes which."""
+def hold_out(
+    dataset: Dataset, config: DataConfig, record: DataRecord, place: Path
+) -> tuple[Dataset, Dataset]:
+    """Split a dataset into images to train on and images to validate on. No seed changes which.
+
+    A run's `record` keeps each image on its side, and new images go to training.
+    """
+    if record.is_split_lost:
+        raise UsageError(
+            f"The run has lost its record of which images of {place} it held out. Restore its "
+            "split.csv and state.safetensors, or name other images with --data."
+        )
     if (np.diff(dataset.starts) > 0).sum() < 2:
         raise UsageError(
             f"{place} has fewer than two images with objects, so none can be held out for "
             "validation. Label more, or name a validation set with --val."
         )
     is_held = held_out(dataset, config.val_share)
+    if record.rows:
+        was_trained, was_held = record.sides(dataset)
+        # Where one recorded name fits images on both sides, the draw tells them apart.
+        is_held = was_held & (is_held | ~was_trained)
     log.info("No validation split: holding out %d of %d images", is_held.sum(), len(dataset))
     return dataset.subset(np.flatnonzero(~is_held)), dataset.subset(np.flatnonzero(is_held))
 

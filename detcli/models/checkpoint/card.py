@@ -12,9 +12,7 @@ from pydantic_core import from_json
 from detcli.config.predict import JOB_KEYS, PredictConfig
 from detcli.config.schema import ModelConfig, validate
 from detcli.errors import FileError
-from detcli.io.text import check_version
-
-FORMAT_VERSION = 1
+from detcli.migrations import FORMAT_VERSION, lift_model_metadata
 
 _CLASSES = TypeAdapter[tuple[str, ...]](Annotated[tuple[str, ...], Field(min_length=1)])
 
@@ -46,11 +44,11 @@ class ModelCard:
         if "format_version" not in metadata or "model" not in metadata:
             cause = "is not a detcli model. Name a run folder, or see `detcli import --help`."
             raise FileError(source, cause)
-        check_version(metadata["format_version"], FORMAT_VERSION, source)
+        metadata = lift_model_metadata(metadata, source)
         try:
             sections = {name: from_json(metadata[name]) for name in ("model", "predict")}
             classes, step = _CLASSES.validate_json(metadata["classes"]), int(metadata["step"])
-            trained_on = tuple(int(mark, 16) for mark in metadata.get("trained_on", "").split())
+            trained_on = tuple(int(mark, 16) for mark in metadata["trained_on"].split())
         except (KeyError, ValueError) as error:
             problem = error.errors()[0]["msg"] if isinstance(error, ValidationError) else error
             raise FileError(source, f"has damaged metadata ({problem}). Copy it again.") from error

@@ -3,7 +3,9 @@
 import logging
 
 from detcli.config.loader import Settings
-from detcli.errors import UsageError
+from detcli.datasets.splits.build import TrainingSets
+from detcli.datasets.splits.record import DataRecord
+from detcli.errors import UsageError, listing
 from detcli.io.text import read_yaml
 from detcli.models.checkpoint.model_file import is_model_file
 from detcli.runs.folder import RunFolder, headline
@@ -19,7 +21,7 @@ def check_resumable(run: RunFolder, settings: Settings) -> None:
     """A run with no state starts again from its config, but only if that overwrites no work."""
     if not run.config.is_file():
         raise UsageError(f"{run.path} has no {run.config.name}. Give --resume a run's folder.")
-    starts = run.read_starts()
+    starts = run.read_record()["starts"]
     if run.state.exists():
         if fixed := [key for key in settings if key.startswith(_FIXED_SETTINGS)]:
             raise UsageError(
@@ -39,6 +41,25 @@ def check_resumable(run: RunFolder, settings: Settings) -> None:
         )
 
 
+def check_same_classes(run: RunFolder, state: State, classes: list[str]) -> None:
+    if state.classes != classes:
+        raise UsageError(
+            f"The dataset's classes have changed from {listing(state.classes)} to "
+            f"{listing(classes)}. Start a new run from this one with --init {run.path}."
+        )
+
+
+def check_same_images(run: RunFolder, record: DataRecord, sets: TrainingSets, force: bool) -> None:
+    """Stop if images or labels differ from the run's record of them. With `force`, only warn."""
+    changes = record.changes(sets.train, sets.val) if record.rows else {}
+    if changes:
+        found = "; ".join(f"{kind}: {listing(names, 3)}" for kind, names in changes.items())
+        message = f"The dataset has changed since {run.path} was saved ({found})."
+        if not force:
+            raise UsageError(f"{message} Restore it, or pass --force to go on with it as it is.")
+        log.warning("%s", message)
+
+
 def has_lost_best_model(run: RunFolder, state: State) -> bool:
     """Whether the run has had a best model, and its file is now missing or damaged."""
     return state.best is not None and not is_model_file(run.best)
@@ -54,6 +75,7 @@ def best_is_current(run: RunFolder, state: State) -> bool:
         log.warning(
             "%s is missing or damaged, and cannot be restored: the checkpoint is from a later "
             "step. The model of step %d takes its place.",
-            *(run.best, state.step),
+            run.best,
+            state.step,
         )
     return best_step == state.step

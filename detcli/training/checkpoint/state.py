@@ -1,8 +1,6 @@
 """The state file: all that resuming needs, in one piece, so that it is never half new."""
 
-import hashlib
 import json
-import logging
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,14 +9,9 @@ import torch
 from pydantic import TypeAdapter
 from torch import Tensor, nn
 
-from detcli.datasets.dataset import Dataset
-from detcli.errors import FileError, UsageError, listing
-from detcli.io.text import check_version
+from detcli.errors import FileError
+from detcli.migrations import FORMAT_VERSION, check_version
 from detcli.models.checkpoint.weights import load_weights, read_tensors, write_tensors
-
-log = logging.getLogger(__name__)
-
-FORMAT_VERSION = 1
 
 
 @dataclass
@@ -36,7 +29,6 @@ class State:
     summed_steps: int = 0
     scaler: dict[str, Any] = field(default_factory=dict)
     classes: list[str] = field(default_factory=list)
-    images: dict[str, str] = field(default_factory=dict)  # see `fingerprints`
     trained_on: list[int] = field(default_factory=list)  # see `detcli.datasets.splits.leakage`
 
     def add_step(self, losses: dict[str, float], seconds: float) -> None:
@@ -80,7 +72,7 @@ def read_state(path: Path) -> tuple[State, dict[str, Tensor]]:
     tensors, metadata = read_tensors(path)
     if "state" not in tensors:
         raise FileError(path, "is not the state of a run. Start a new run with --init instead.")
-    check_version(metadata.get("format_version", "0"), FORMAT_VERSION, path)
+    check_version(metadata.get("format_version"), path)
     text = tensors.pop("state").numpy().tobytes()
     try:
         return TypeAdapter(State).validate_python(json.loads(text)), tensors
@@ -115,42 +107,3 @@ def restore(
 def _named_parameters(optimizer: torch.optim.Optimizer) -> list[tuple[str, Tensor]]:
     groups = optimizer.param_groups
     return [pair for g in groups for pair in zip(g["param_names"], g["params"], strict=True)]
-
-
-def fingerprints(train: Dataset, val: Dataset) -> dict[str, str]:
-    """A hash of each image with its labels, under its role and name. A moved dataset keeps them."""
-    prints: dict[str, str] = {}
-    for role, dataset in (("training", train), ("validation", val)):
-        objects = dataset.objects
-        for image in range(len(dataset)):
-            name, rows = f"{role} image {dataset.path(image).name}", dataset.rows(image)
-            digest = hashlib.sha256(prints.get(name, "").encode())
-            digest.update(dataset.images.digests[image].tobytes())
-            for column in (objects.boxes, objects.labels, objects.crowd):
-                digest.update(column[rows.start : rows.stop].tobytes())
-            for row in rows:
-                for piece in (*objects.polygons[row], objects.rle_counts[row]):
-                    digest.update(piece.tobytes())
-            prints[name] = digest.hexdigest()[:12]
-    return prints
-
-
-def check_same_data(state: State, current: State, accepted: bool, folder: Path) -> None:
-    """Stop if the classes have changed, or if the images have and that is not `accepted`."""
-    if state.classes != current.classes:
-        raise UsageError(
-            f"The dataset's classes have changed from {listing(state.classes)} to "
-            f"{listing(current.classes)}. Start a new run from this one with --init {folder}."
-        )
-    before, now = state.images, current.images
-    changes = {
-        "added": [name for name in now if name not in before],
-        "removed": [name for name in before if name not in now],
-        "changed": [name for name in now if before.get(name, now[name]) != now[name]],
-    }
-    found = [f"{kind}: {listing(names, 3)}" for kind, names in changes.items() if names]
-    if found:
-        message = f"The dataset has changed since {folder} was saved ({'; '.join(found)})."
-        if not accepted:
-            raise UsageError(f"{message} Restore it, or pass --force to go on with it as it is.")
-        log.warning("%s", message)

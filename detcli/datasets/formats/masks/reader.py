@@ -49,7 +49,7 @@ def read_splits(source: DiscoveredDataset, config: DataConfig, problems: Problem
     def read_split(group: list[Pair]) -> Labels:
         classes = masks.classes
         records = read_pairs(folder, group, lambda file: masks.read(by_first_file[file]), problems)
-        return Labels(records, classes)
+        return Labels(records, classes, mask_kind=masks.kind)
 
     return {name: partial(read_split, group) for name, group in groups.items()}
 
@@ -75,7 +75,7 @@ class MaskSet:
     @property
     def classes(self) -> list[str]:
         scheme = self._naming_scheme if self._naming else self._scheme
-        if self._naming or self._kind == "classes":
+        if self._naming or self.kind == "classes":
             return list(
                 dict.fromkeys([*self._legend.classes, *map(scheme.class_of, scheme.values)])
             )
@@ -94,7 +94,7 @@ class MaskSet:
         for file in main:
             values, word = self._values(file.path, self._scheme), file.word if self._words else ""
             sizes.add(values.shape)
-            own = self._objects(values, self._scheme, self._kind, word or self._only_class)
+            own = self._objects(values, self._scheme, self.kind, word or self._only_class)
             # Numbered files each hold other objects. Two without a number are copies of one mask.
             if file.is_numbered or word not in unnumbered:
                 objects += own
@@ -122,7 +122,7 @@ class MaskSet:
         return Scheme(self._surveys(self._naming), self._legend)
 
     @cached_property
-    def _kind(self) -> Kind:
+    def kind(self) -> Kind:
         kind, scheme = self._config.masks, self._scheme
         has_several = any(sum(m.is_numbered for m in own) and len(own) > 1 for own in self.groups)
         meaning = None

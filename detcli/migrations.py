@@ -1,0 +1,85 @@
+"""Lifts what earlier releases stored to today's format. No other module knows an earlier one.
+
+Every reader of a stored file passes what it has parsed through one function here. Files are lifted
+in memory, so a folder that cannot be written to opens too.
+
+Two releases wrote version 1. The later one added keys, among them `data.reading`, which is 2 in
+the configs of the runs that it started.
+"""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError, safe_open
+
+from detcli.errors import FileError
+from detcli.io.text import read_yaml
+
+FORMAT_VERSION = 2  # of configs, run folders, model files and manifests alike
+
+_ROLES = {"training": "train", "validation": "val"}
+
+
+def check_version(version: object, source: Path) -> int:
+    """Parse a stored file's format version, and refuse one that this release does not know."""
+    if str(version) not in map(str, range(1, FORMAT_VERSION + 1)):
+        cause = f"has format version {version!s:.20}, and this detcli knows 1 to {FORMAT_VERSION}."
+        raise FileError(source, f"{cause} Upgrade detcli.")
+    return int(str(version))
+
+
+def lift_config(stored: Mapping[str, Any], source: Path) -> dict[str, Any]:
+    """The sections of a config file. One that a user wrote may state no version."""
+    config = dict(stored)
+    version = check_version(config.pop("version", 1), source)
+    if version == 1 and isinstance(config.get("data"), dict):
+        config["data"] = {key: value for key, value in config["data"].items() if key != "reading"}
+    return config
+
+
+def lift_model_metadata(stored: Mapping[str, str], source: Path) -> dict[str, str]:
+    """The metadata of a model file or an ONNX file."""
+    metadata = dict(stored)
+    if check_version(metadata["format_version"], source) == 1:
+        metadata.setdefault("trained_on", "")
+    return metadata
+
+
+def lift_run_record(stored: Mapping[str, Any], source: Path) -> dict[str, Any]:
+    """The content of `run.json`.
+
+    Version 1 had no `split.csv`. The rows that it would have had are given under `split`, or None
+    if they cannot be known.
+    """
+    record = dict(stored)
+    if check_version(record["format_version"], source) > 1:
+        return record
+    match read_yaml(source.with_name("config.yaml")):
+        case {"data": {"reading": "2"}}:
+            is_earliest = False
+        case _:
+            is_earliest = True
+    # The earliest release took each value of a mask image for an object.
+    reading = {"format": "auto", "masks": "instances" if is_earliest else "auto"}
+    record["datasets"], record["val_dataset"] = [reading], reading
+    record["split"] = _split_in_state(source.with_name("state.safetensors"), is_earliest)
+    return record
+
+
+def _split_in_state(state: Path, is_earliest: bool) -> list[dict[str, str]] | None:
+    """A state file had a fingerprint for each image, under a key like "training image 1.png"."""
+    try:
+        with safe_open(state, "numpy") as file:
+            images = json.loads(file.get_tensor("state").tobytes())["images"]
+    except (OSError, SafetensorError, ValueError, KeyError):
+        # The later release held out by each photo's hash, which gives the same photos again.
+        return None if is_earliest else []
+    rows = []
+    for key, fingerprint in images.items():
+        role, _, name = key.partition(" image ")
+        # The earliest readers skipped shapes that are now read, so their fingerprints do not hold.
+        known = "" if is_earliest else fingerprint
+        rows.append({"image": name, "split": _ROLES[role], "photo": "", "fingerprint": known})
+    return rows

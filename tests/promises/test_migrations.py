@@ -1,0 +1,76 @@
+"""What `detcli.migrations` does for version 1, beyond the stored results of `test_stored.py`."""
+
+import csv
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from safetensors import safe_open
+
+from detcli.config.loader import load_config
+from detcli.datasets.splits import holdout
+from detcli.runs.data_record import read_data_record
+from detcli.runs.folder import RunFolder
+from tests.datasets.files import ONE_IMAGE, lay_out
+
+EARLIEST, LATER = (Path(__file__).parent / name / "run" for name in ("v1", "v1-e2b2c50"))
+
+
+def validation_names(run):
+    with safe_open(run / "state.safetensors", "numpy") as file:
+        keys = json.loads(file.get_tensor("state").tobytes())["images"]
+    return sorted(key.split()[-1] for key in keys if key.startswith("validation"))
+
+
+def test_a_run_keeps_its_validation_images_under_another_rule(cli, monkeypatch):
+    run, rule = Path(shutil.copytree(LATER, "run")), holdout.held_out
+    monkeypatch.setattr(holdout, "held_out", lambda *arguments: ~rule(*arguments))
+    stored = json.loads((LATER.parent / "results.json").read_text())["figures"]["bbox.AP"]
+    assert cli("eval", "--model", run, "--json").json["bbox"]["AP"] == pytest.approx(stored, 0.02)
+    cli("train", "--resume", run, "--set", "train.steps=501")
+    with (run / "split.csv").open(newline="") as file:
+        held = [row["image"] for row in csv.DictReader(file) if row["split"] == "val"]
+    assert sorted(held) == validation_names(LATER)
+    assert json.loads((run / "run.json").read_text())["format_version"] == 2
+
+
+def test_changed_labels_still_stop_a_resume(cli):
+    labels = Path(shutil.copytree(LATER, "run"), "data/annotations.json")
+    document = json.loads(labels.read_text())
+    labels.write_text(json.dumps(document | {"annotations": document["annotations"][1:]}))
+    assert "changed: " in cli("train", "--resume", "run", code=2).err
+
+
+@pytest.mark.parametrize(("run", "kind"), [(EARLIEST, "instances"), (LATER, "auto")])
+def test_mask_images_are_read_as_the_runs_release_read_them(run, kind):
+    assert read_data_record(RunFolder(run)).readings[0].masks == kind
+
+
+@pytest.mark.parametrize("source", [EARLIEST, LATER])
+def test_a_run_without_its_state_file_scores_the_same(cli, source):
+    wanted = cli("eval", "--model", source, "--json").json
+    Path(shutil.copytree(source, "run"), "state.safetensors").unlink()
+    assert cli("eval", "--model", "run", "--json").json == wanted
+
+
+@pytest.mark.parametrize("run", [EARLIEST, LATER])
+def test_a_runs_config_trains_on_any_format_from_where_it_is(cli, run):
+    files = ONE_IMAGE["csv"] | {"a.jpg": None}
+    lay_out(Path("data"), {f"{s}/{name}": v for s in ("train", "val") for name, v in files.items()})
+    arguments = ["--config", run / "config.yaml", "--data", "data", "--set", "train.steps=1"]
+    assert "(csv)" in cli("train", *arguments, "--set", "model.mask_head.enabled=false").err
+
+
+def test_the_key_that_chose_the_old_readers_is_dropped(tmp_path):
+    (tmp_path / "own.yaml").write_text("data: {reading: 1, val_share: 0.3}")
+    assert load_config(tmp_path / "own.yaml").data.val_share == 0.3
+
+
+@pytest.mark.parametrize("name", ["config.yaml", "run.json", ".detcli-train.jsonl"])
+def test_a_later_version_asks_for_an_upgrade(cli, name):
+    file = Path(shutil.copytree(LATER, "run"), name)
+    file.write_text(
+        file.read_text().replace('version": 1', 'version": 3').replace("n: 1\n", "n: 3\n", 1)
+    )
+    assert "Upgrade detcli" in cli("train", "--resume", "run", code=2).err
