@@ -12,7 +12,7 @@ LONGEST_STEM = 230
 _UNFIT = re.compile(r"[\x00-\x1f\\\ud800-\udfff]")
 
 
-def record_name(kind: str) -> str:
+def manifest_name(kind: str) -> str:
     """The hidden file in which a folder lists the files that this kind of command wrote."""
     return f".detcli-{kind}.jsonl"
 

@@ -10,7 +10,7 @@ from detcli.datasets.discovery.image_lookup import MASK_FOLDER, stem_of
 from detcli.datasets.formats.registry import FORMATS
 from detcli.datasets.splits.names import split_in
 from detcli.errors import FileError
-from detcli.io.paths import record_name
+from detcli.io.paths import manifest_name
 
 _IMAGE_FOLDER = re.compile(r"image|imgs?\b|photo|^all$", re.IGNORECASE)
 _DEPTH = 3  # of the subfolders in a dataset's layout, as in `train/images/`
@@ -35,7 +35,7 @@ def enclosing_dataset(
                 return known_places[real]
             if os.path.isdir(place) and holds_results(os.listdir(place)):
                 break
-            if place != start and os.path.exists(place / record_name("dataset")):
+            if place != start and os.path.exists(place / manifest_name("dataset")):
                 return place
             if is_close and _looks_like_dataset(place, start, left_out):
                 return folder if place == start else place
@@ -72,7 +72,7 @@ def _layout_files(folder: Path, output: Path, depth: int = _DEPTH) -> Iterator[P
         return
     names = os.listdir(folder)
     # Splits that were converted one by one, into `train/` and `val/`, are datasets of their own.
-    is_apart = holds_results(names) or (depth < _DEPTH and record_name("dataset") in names)
+    is_apart = holds_results(names) or (depth < _DEPTH and manifest_name("dataset") in names)
     for path in () if is_apart else (folder / n for n in names if n[0] != "."):
         if not os.path.isdir(path):
             yield path

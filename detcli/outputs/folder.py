@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from detcli.io.atomic import write_atomically, writing
-from detcli.io.paths import RUNS, record_name
+from detcli.io.paths import RUNS, manifest_name
 from detcli.migrations import FORMAT_VERSION
-from detcli.outputs.manifest import Kind, record_line
+from detcli.outputs.manifest import Kind, manifest_line
 
 # People correct labels and add to spreadsheets. A checksum tells when one has become their work.
 _EDITED_BY_HAND = (".json", ".xml", ".txt", ".yaml", ".csv")
@@ -38,16 +38,16 @@ class OutputFolder:
         return self._path
 
     def create(self) -> None:
-        """Make the folder and its record. The earlier output stays for now."""
+        """Make the folder and its manifest. The earlier output stays for now."""
         self._path = self._path or _numbered_folder(self.kind)
-        if not self._record.exists():
-            self._rewrite_record(dict.fromkeys(self.earlier))
+        if not self._manifest.exists():
+            self._rewrite_manifest(dict.fromkeys(self.earlier))
 
     def remove_earlier(self) -> None:
         """Delete those files of the earlier output that have not been written again."""
         self._remove(self.earlier - self._written.keys())
         self.earlier = set()
-        self._rewrite_record(self._written)
+        self._rewrite_manifest(self._written)
 
     def start(self) -> None:
         """Make the folder, empty of any earlier output."""
@@ -62,7 +62,7 @@ class OutputFolder:
             yield
         except BaseException:
             self._remove(self._written)
-            self._record.unlink()
+            self._manifest.unlink()
             raise
 
     def file(self, name: str | Path) -> Path:
@@ -78,7 +78,7 @@ class OutputFolder:
 
     def adopt(self, name: str | Path) -> None:
         """Record a file that a library has just made under a name of its own choice."""
-        with writing(self._record):
+        with writing(self._manifest):
             self._note(Path(name).as_posix(), None)
 
     def write(self, name: str | Path, content: str | bytes) -> None:
@@ -100,18 +100,18 @@ class OutputFolder:
         return io.BufferedWriter(_CheckedFile(self.file(name), note_checksum))
 
     @property
-    def _record(self) -> Path:
-        return self.path / record_name(self.kind)
+    def _manifest(self) -> Path:
+        return self.path / manifest_name(self.kind)
 
     def _note(self, name: str, checksum: int | None) -> None:
         self._written[name] = checksum
-        with self._record.open("a") as record:
-            record.write(record_line(name, checksum))
+        with self._manifest.open("a") as manifest:
+            manifest.write(manifest_line(name, checksum))
 
-    def _rewrite_record(self, checksums: dict[str, int | None]) -> None:
-        lines = itertools.starmap(record_line, checksums.items())
+    def _rewrite_manifest(self, checksums: dict[str, int | None]) -> None:
+        lines = itertools.starmap(manifest_line, checksums.items())
         heading = json.dumps({"format_version": FORMAT_VERSION})
-        write_atomically(self._record, heading + "".join(lines))
+        write_atomically(self._manifest, heading + "".join(lines))
 
     def _remove(self, names: Collection[str]) -> None:
         for name in names:
@@ -151,6 +151,7 @@ def _numbered_folder(prefix: str) -> Path:
         RUNS.mkdir(exist_ok=True)
         while True:
             number += 1
+            folder = RUNS / f"{prefix}-{number}"
             with suppress(FileExistsError):  # Another process was quicker.
-                (folder := RUNS / f"{prefix}-{number}").mkdir()
+                folder.mkdir()
                 return folder

@@ -6,16 +6,16 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
-from detcli.io.paths import record_name
+from detcli.io.paths import manifest_name
 from detcli.migrations import check_version
 
 # The command whose output a folder holds. All commands that write datasets are one kind.
 Kind = Literal["train", "predict", "eval", "compare", "preview", "dataset", "audit", "track"]
 
 
-def read_record(folder: Path, kind: Kind) -> dict[str, int | None] | None:
+def read_manifest(folder: Path, kind: Kind) -> dict[str, int | None] | None:
     """Each recorded file's name within `folder`, with its checksum if it has one."""
-    file = folder / record_name(kind)
+    file = folder / manifest_name(kind)
     if not os.path.isfile(file):
         return None
     checksums: dict[str, int | None] = {}
@@ -30,6 +30,6 @@ def read_record(folder: Path, kind: Kind) -> dict[str, int | None] | None:
     return checksums
 
 
-def record_line(name: str, checksum: int | None) -> str:
+def manifest_line(name: str, checksum: int | None) -> str:
     """It starts with its line break, so that it never joins a line that was cut short."""
     return "\n" + json.dumps({"file": name, "crc32": checksum})

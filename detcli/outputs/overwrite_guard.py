@@ -17,7 +17,7 @@ from detcli.datasets.discovery.folder import is_image
 from detcli.errors import UsageError, listing
 from detcli.outputs.dataset_guard import enclosing_dataset, holds_data
 from detcli.outputs.folder import OutputFolder
-from detcli.outputs.manifest import Kind, read_record
+from detcli.outputs.manifest import Kind, read_manifest
 from detcli.runs.folder import RUN_FILES, RunFolder
 
 
@@ -88,7 +88,7 @@ def own_files(folder: Path, kind: Kind) -> set[str]:
     """The files that this kind of command wrote in `folder`, and that nobody has edited since."""
     if not os.path.isdir(folder):
         return set()
-    checksums = read_record(folder, kind) or {}
+    checksums = read_manifest(folder, kind) or {}
     real_folder = _real(folder)
 
     def is_unchanged(name: str, checksum: int | None) -> bool:
@@ -131,7 +131,9 @@ def _refuse_to_replace_inputs(folder: Path, kind: Kind, names: set[str], inputs:
     real_folder = _real(folder)
     at_stake = {place for name in names for place in (Path(name), *Path(name).parents[:-1])}
     # Predictions would hide the photos in their folder, and a dataset would take in its source.
-    kept_apart = {*inputs.photos, *((*inputs.files, *inputs.folders) if kind == "dataset" else ())}
+    kept_apart = set(inputs.photos)
+    if kind == "dataset":
+        kept_apart.update(inputs.files, inputs.folders)
     for given in (*inputs.files, *inputs.folders, *inputs.photos):
         if (real := _real(given)).is_relative_to(real_folder) and (
             given in kept_apart or real.relative_to(real_folder) in at_stake

@@ -9,7 +9,7 @@ from detcli.config.loader import load_config
 from detcli.datasets.splits.record import SplitRow
 from detcli.errors import UsageError, listing
 from detcli.runs.data_record import read_data_record
-from detcli.runs.folder import RunFolder, headline
+from detcli.runs.folder import RunFolder, main_ap
 
 log = logging.getLogger(__name__)
 
@@ -58,7 +58,7 @@ def _are_same(first: list[SplitRow], second: list[SplitRow]) -> bool:
 def best_figures(runs: Sequence[RunFolder]) -> list[dict[str, Any]]:
     """Each run's line of metrics for its best validation."""
     validations = ([row for row in run.read_metrics() if "bbox" in row] for run in runs)
-    return [max(rows, key=headline, default={}) for rows in validations]
+    return [max(rows, key=main_ap, default={}) for rows in validations]
 
 
 def figure_rows(runs: Sequence[RunFolder], figures: Sequence[dict[str, Any]]) -> Rows:

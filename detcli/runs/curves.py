@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from detcli.io.atomic import replacing
-from detcli.runs.folder import headline
+from detcli.runs.folder import main_ap
 
 Metrics = list[dict[str, Any]]
 
@@ -43,7 +43,7 @@ def plot_runs(runs: dict[str, Metrics], path: Path) -> None:
                 "minutes": row["seconds"] / 60,
                 "y": {
                     "loss": row.get("loss"),
-                    "AP": headline(row) if "bbox" in row else None,
+                    "AP": main_ap(row) if "bbox" in row else None,
                     "subset": row.get("subset", {}).get("AP"),
                 },
             }

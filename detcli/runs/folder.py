@@ -78,7 +78,7 @@ class RunFolder:
     def validation_curve(self) -> list[float]:
         """The AP over the run: of its validations, or of those on a subset if they are more."""
         rows = self.read_metrics() if self.record.is_file() else []
-        whole = [headline(row) for row in rows if "bbox" in row]
+        whole = [main_ap(row) for row in rows if "bbox" in row]
         return max(whole, [row["subset"]["AP"] for row in rows if "subset" in row], key=len)
 
     def read_record(self) -> dict[str, Any]:
@@ -92,8 +92,8 @@ class RunFolder:
         raise FileError(self.record, f"{cause} Restore it, or delete it and resume.")
 
 
-def headline(figures: dict[str, Any]) -> float:
-    """What makes a validation the best of its run: mask AP, or else box AP."""
+def main_ap(figures: dict[str, Any]) -> float:
+    """The figure that validations are ranked by: mask AP, or else box AP."""
     return figures["segm" if "segm" in figures else "bbox"]["AP"] or 0.0
 
 

@@ -103,7 +103,8 @@ def _raise_any(outcomes: list[Any]) -> None:
 def process_group(device_name: str) -> Iterator[World]:
     """Join the processes that `torchrun` started, if it started this one."""
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
-        with using_device(device := choose_device(device_name)):
+        device = choose_device(device_name)
+        with using_device(device):
             yield World(device)
         return
 

@@ -15,7 +15,7 @@ from detcli.config.loader import Settings, find_config, load_config, with_settin
 from detcli.config.schema import Config
 from detcli.config.train import LENGTHS
 from detcli.datasets.splits.build import TrainingSets, training_sets
-from detcli.datasets.splits.leakage import with_marks_of
+from detcli.datasets.splits.leakage import add_photo_hashes
 from detcli.datasets.splits.record import DataRecord
 from detcli.datasets.synth import shape_files, write_shapes
 from detcli.errors import is_out_of_memory
@@ -30,7 +30,7 @@ from detcli.runs.folder import GENERATED_DATA, RUN_FILES, RunFolder
 from detcli.training import error_messages
 from detcli.training.checkpoint import resume
 from detcli.training.checkpoint.initial_weights import initial_model, with_initial_architecture
-from detcli.training.checkpoint.state import State, read_state, restore
+from detcli.training.checkpoint.state import TrainState, read_state, restore
 from detcli.training.data.loader import Loader
 from detcli.training.data.shared_cache import fill_cache
 from detcli.training.distributed import World, process_group
@@ -54,7 +54,9 @@ def train(
 
     `settings` are those of `--set`, such as `{"train.minutes": 5}`.
     """
-    settings = {**(settings or {}), **({} if data is None else {"data.path": Path(data)})}
+    settings = dict(settings or {})
+    if data is not None:
+        settings["data.path"] = Path(data)
     with process_group(device) as world:
         return Launcher(world).start(Path(config), settings, Path(out) if out else None)
 
@@ -82,7 +84,7 @@ class Launcher:
         run_on_main = self._world.run_on_main
         config = with_initial_architecture(load_config(config_name), settings)
         to_generate = None if config.data.path else config.data.generate
-        writes = [*RUN_FILES, *(shape_files(GENERATED_DATA) if to_generate else [])]
+        writes = [*RUN_FILES, *shape_files(GENERATED_DATA)] if to_generate else RUN_FILES
         inputs = _inputs(config, find_config(config_name))
         output = run_on_main(lambda: claim_folder(out, "train", writes, inputs, self._force))
         # The data is read before a folder is made, so that a wrong path leaves nothing behind.
@@ -142,7 +144,7 @@ class Launcher:
             learner = Learner(initial_model(config, datasets.train), on_device.train, world)
             if config.train.init:
                 state.trained_on = list(read_card(locate_model(config.train.init)).trained_on)
-        state.trained_on = with_marks_of(datasets.train, state.trained_on)
+        state.trained_on = add_photo_hashes(datasets.train, state.trained_on)
         with_masks = learner.model.predicts_masks
         batches = Batches(
             datasets.train, config.model.input_spec, config.augment, config.train, with_masks
@@ -176,7 +178,9 @@ class Launcher:
                     raise
                 raise error_messages.out_of_memory(writer.saved_in) from error
 
-    def _restore(self, run: RunFolder, config: Config, classes: list[str]) -> tuple[State, Learner]:
+    def _restore(
+        self, run: RunFolder, config: Config, classes: list[str]
+    ) -> tuple[TrainState, Learner]:
         """The saved state, and a learner with the saved weights."""
         state, tensors = read_state(run.state)
         resume.check_same_classes(run, state, classes)
@@ -187,7 +191,7 @@ class Launcher:
             learner.scaler.load_state_dict(state.scaler)
         return state, learner
 
-    def _catch_up(self, trainer: Trainer, writer: RunWriter, state: State) -> None:
+    def _catch_up(self, trainer: Trainer, writer: RunWriter, state: TrainState) -> None:
         """Give a resumed run what it lacks: its best model, or its last validation."""
         run_on_main = self._world.run_on_main
         if run_on_main(lambda: resume.has_lost_best_model(writer.run, state)):
@@ -199,13 +203,13 @@ class Launcher:
         trainer.validate_if_missed()
 
 
-def _plan(config: Config, datasets: TrainingSets, world: World) -> tuple[Config, State]:
+def _plan(config: Config, datasets: TrainingSets, world: World) -> tuple[Config, TrainState]:
     """The config with its `auto` settings worked out, and the state of a run at its start."""
     config = resolve(config, datasets.train, Hardware.of(world.device, world.world_size))
     classes = datasets.train.classes
     config.predict.check_classes(classes)
     check_comparable(datasets.val, classes, config.predict.detection_cap, complete=True)
-    return config, State(classes=list(classes))
+    return config, TrainState(classes=list(classes))
 
 
 def _inputs(config: Config, config_file: Path) -> Inputs:

@@ -48,11 +48,11 @@ class Learner:
         return {"trained": self.model, **average}
 
     def train_step(
-        self, micro_batches: Sequence[MicroBatch], rate_factor: float, step: int
+        self, micro_batches: Sequence[MicroBatch], lr_factor: float, step: int
     ) -> dict[str, float]:
         """Learn from this process's share of a batch, and give the whole batch's mean losses.
 
-        `rate_factor` is the learning rate as a share of its peak.
+        `lr_factor` is the learning rate as a share of its peak.
         """
         device, own_losses = self._world.device, dict[str, Tensor]()
         self.optimizer.zero_grad()
@@ -80,7 +80,7 @@ class Learner:
         mean_losses = self._checked_losses(own_losses, norm)
 
         for group in self.optimizer.param_groups:
-            group["lr"] = group["peak"] * rate_factor
+            group["lr"] = group["peak"] * lr_factor
         self.scaler.step(self.optimizer)
         self.scaler.update()
         self.ema.update(step)

@@ -24,7 +24,7 @@ from detcli.models.checkpoint.model_file import write_model
 from detcli.outputs.folder import OutputFolder
 from detcli.runs.data_record import write_split
 from detcli.runs.folder import RUN_FILES, RunFolder
-from detcli.training.checkpoint.state import State, write_state
+from detcli.training.checkpoint.state import TrainState, write_state
 from detcli.training.distributed import World
 from detcli.training.learner import Learner
 from detcli.training.metrics_logger import MetricsLogger
@@ -59,7 +59,7 @@ class RunWriter:
         output: OutputFolder,
         config: Config,
         data: DataRecord,
-        state: State,
+        state: TrainState,
         learner: Learner,
         world: World,
     ) -> None:

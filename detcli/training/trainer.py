@@ -11,16 +11,16 @@ import numpy as np
 from detcli.config.train import TrainConfig
 from detcli.datasets.dataset import Dataset
 from detcli.errors import DetcliError, Interrupted
-from detcli.runs.folder import headline
+from detcli.runs.folder import main_ap
 from detcli.runtime.progress import Progress
 from detcli.runtime.signals import stop_requests
 from detcli.training import error_messages
-from detcli.training.checkpoint.state import State
+from detcli.training.checkpoint.state import TrainState
 from detcli.training.data.loader import Loader
 from detcli.training.data.micro_batch import MicroBatch
 from detcli.training.distributed import World
 from detcli.training.learner import Learner, NotFiniteError
-from detcli.training.optim.schedule import progress_at, rate_factor
+from detcli.training.optim.schedule import lr_factor, progress_at
 from detcli.training.run_writer import RunWriter
 from detcli.training.validation import validate
 from detcli.training.validation_schedule import ValidationSchedule
@@ -43,7 +43,7 @@ class Trainer:
     def __init__(
         self,
         config: TrainConfig,
-        state: State,
+        state: TrainState,
         loader: Loader,
         learner: Learner,
         writer: RunWriter,
@@ -58,7 +58,7 @@ class Trainer:
         self._schedule = ValidationSchedule(config, state, world, validation_size, started)
         self._subset: Dataset | None = None
         self._seconds_at_start = state.seconds
-        self._seconds_waiting = self._smoothed_loss = self._rate_factor = 0.0
+        self._seconds_waiting = self._smoothed_loss = self._lr_factor = 0.0
 
     @property
     def progress(self) -> float:
@@ -110,8 +110,8 @@ class Trainer:
         )
         state.validated_progress = self.progress
         state.validations_since_best += 1
-        if state.best is None or headline(figures) > state.best:
-            state.best, state.validations_since_best = headline(figures), 0
+        if state.best is None or main_ap(figures) > state.best:
+            state.best, state.validations_since_best = main_ap(figures), 0
             writer.save_best()
 
         overall: dict[str, Any] = {
@@ -146,8 +146,8 @@ class Trainer:
         micro_batches = self._next_batch(stop)
         self._seconds_waiting += time.monotonic() - began
         try:
-            self._rate_factor = rate_factor(self.progress, self._config)
-            losses = self._learner.train_step(micro_batches, self._rate_factor, state.step)
+            self._lr_factor = lr_factor(self.progress, self._config)
+            losses = self._learner.train_step(micro_batches, self._lr_factor, state.step)
         except NotFiniteError as error:
             images = self._batches.paths(state.step)
             raise error_messages.not_finite(
@@ -196,9 +196,7 @@ class Trainer:
 
     def _log_losses(self) -> None:
         means = self._state.take_mean_losses()
-        rate = (
-            self._config.learning_rate * self._rate_factor
-        )  # It is the one that the last step took.
+        rate = self._config.learning_rate * self._lr_factor  # of the last step
         self._log({"loss": sum(means.values()), "losses": means, "learning_rate": rate})
 
     def _log(self, figures: dict[str, Any]) -> None:

@@ -3,7 +3,7 @@
 import time
 
 from detcli.config.train import TrainConfig
-from detcli.training.checkpoint.state import State
+from detcli.training.checkpoint.state import TrainState
 from detcli.training.distributed import World
 
 # With the length in minutes, all that is not training may add this share.
@@ -28,7 +28,7 @@ class ValidationSchedule:
     def __init__(
         self,
         config: TrainConfig,
-        state: State,
+        state: TrainState,
         world: World,
         validation_size: float,
         started: float,

@@ -117,7 +117,7 @@ def in_detcli(setup: Setup) -> Trainer:
     next_batch = _loading_as_in_practice(lambda: loader.next(Event()) or [], setup.device)
 
     def step() -> None:
-        learner.train_step(next_batch(), rate_factor=1, step=0)
+        learner.train_step(next_batch(), lr_factor=1, step=0)
 
     return step, [model.get_submodule(head) for head in ("box_head.convs", "mask_branch.head")]
 

@@ -64,7 +64,7 @@ def test_resuming_does_not_rewrite_a_config_of_the_users(cli):
     [
         ("run.json", "{}"),
         ("run.json", "[]"),
-        ("run.json", '{"format_version": 2, "starts": []}'),
+        ("run.json", '{"format_version": 99, "starts": []}'),
     ],
 )
 def test_a_damaged_record_of_the_run_is_named(cli, file, text):

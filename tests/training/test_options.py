@@ -11,7 +11,7 @@ from safetensors.torch import load_file
 import detcli
 from detcli.config.augment import AugmentConfig
 from detcli.config.train import TrainConfig
-from detcli.training.optim.schedule import rate_factor
+from detcli.training.optim.schedule import lr_factor
 from detcli.transforms.batches import Batches
 from tests.datasets.files import OBJECTS, Read, lay_out, voc
 from tests.models.inputs import input_spec
@@ -164,7 +164,7 @@ def test_tensorboard_gets_the_logged_figures(train):
     [("cosine", [0.01, 0.5, 0]), ("linear", [0.01, 0.5, 0]), ("drops", [0.01, 1, 0.01])],
 )
 def test_the_schedules_at_start_middle_and_end(schedule, factors):
-    assert [rate_factor(at, TrainConfig(schedule=schedule)) for at in (0, 0.5, 1)] == pytest.approx(
+    assert [lr_factor(at, TrainConfig(schedule=schedule)) for at in (0, 0.5, 1)] == pytest.approx(
         factors
     )
 

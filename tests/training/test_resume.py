@@ -135,7 +135,7 @@ def test_a_changed_dataset_is_named(cli, start, few_shapes):
     cli("train", *start("run", data="set", steps=2))
     shutil.copy("set/train/train-0001.png", "set/train/train-0003.png")
     resume = ("train", "--resume", "run", "--set", "train.steps=3")
-    assert "changed: training image train-0003.png" in cli(*resume, code=2).err
+    assert "changed: training image train/train-0003.png" in cli(*resume, code=2).err
     cli(*resume, "--force")
 
 

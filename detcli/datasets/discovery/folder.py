@@ -16,7 +16,7 @@ import webencodings
 from detcli.datasets.discovery.image_lookup import SameNameImages, parts_of, stem_of
 from detcli.datasets.splits.names import role_of, split_in
 from detcli.errors import FileError, UsageError, listing
-from detcli.io.paths import record_name
+from detcli.io.paths import manifest_name
 from detcli.media.images import IMAGE_SUFFIXES
 
 _HEAD_BYTES = 1 << 20
@@ -26,12 +26,15 @@ _LABEL_FOLDER = re.compile(r"ann|label|xml|json", re.IGNORECASE)
 _RESULT_MARKERS = {
     "predictions.jsonl",
     "metrics.jsonl",
-    record_name("predict"),
-    record_name("train"),
-    record_name("audit"),
-    record_name("track"),
+    manifest_name("predict"),
+    manifest_name("train"),
+    manifest_name("audit"),
+    manifest_name("track"),
 }
-_SINGLE_PICTURES = {record_name("compare"): "comparison.png", record_name("preview"): "preview.png"}
+_SINGLE_PICTURES = {
+    manifest_name("compare"): "comparison.png",
+    manifest_name("preview"): "preview.png",
+}
 
 log = logging.getLogger(__name__)
 

@@ -1,10 +1,7 @@
 """Which images a command trains on, and which it scores."""
 
 import logging
-from pathlib import Path
 from typing import NamedTuple
-
-import numpy as np
 
 from detcli.config.data import DataConfig
 from detcli.datasets.checks.consistency import check_across_splits, check_class_map
@@ -15,8 +12,13 @@ from detcli.datasets.merging import JoinedReader
 from detcli.datasets.reader import DatasetReader
 from detcli.datasets.splits import names as split_names
 from detcli.datasets.splits.holdout import hold_out
-from detcli.datasets.splits.record import DataRecord, split_rows
-from detcli.errors import UsageError, listing
+from detcli.datasets.splits.record import (
+    DataRecord,
+    recorded_validation_set,
+    restore_sides,
+    split_rows,
+)
+from detcli.errors import UsageError
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +50,7 @@ def training_sets(config: DataConfig, record: DataRecord | None = None) -> Train
     if val is None:
         train, val = hold_out(train, config, record, source.path)
     elif record.rows:
-        train, val = _on_recorded_sides(train, val, record)
+        train, val = restore_sides(train, val, record)
     for dataset, purpose in ((train, "train"), (val, "validate")):
         if not dataset.class_counts().any():
             raise UsageError(
@@ -93,12 +95,12 @@ def evaluation_set(
     is_recorded = bool(decided.rows) and not split
     if chosen and is_recorded and decided.names("val") - set(decided.find(dataset)):
         train = main.read(training_split(main, config))
-        _, dataset = _on_recorded_sides(train, dataset, decided)
+        _, dataset = restore_sides(train, dataset, decided)
     problems.report()
     if not chosen:
         _, dataset = hold_out(dataset, config, decided, source.path)
     if is_recorded:
-        dataset = _only_recorded(dataset, decided, source.path)
+        dataset = recorded_validation_set(dataset, decided, source.path)
     log.info("Data: %s, %s", source.title, _described(dataset, chosen))
     return dataset
 
@@ -148,40 +150,6 @@ def training_split(source: Reader, config: DataConfig) -> str:
     if len(others) == 1:
         return others[0]
     return _default_split(source, ("train", "trainval"), "--set data.train_split=NAME")
-
-
-def _on_recorded_sides(train: Dataset, val: Dataset, record: DataRecord) -> tuple[Dataset, Dataset]:
-    """Move each image that the run had only on the other side back to that side."""
-    was_trained, was_held = record.sides(train)
-    to_val = was_held & ~was_trained
-    was_trained, was_held = record.sides(val)
-    to_train = was_trained & ~was_held
-    if not (to_val.any() or to_train.any()):
-        return train, val
-    return (
-        concat_datasets(
-            [train.subset(np.flatnonzero(~to_val)), val.subset(np.flatnonzero(to_train))]
-        ),
-        concat_datasets(
-            [val.subset(np.flatnonzero(~to_train)), train.subset(np.flatnonzero(to_val))]
-        ),
-    )
-
-
-def _only_recorded(val: Dataset, record: DataRecord, place: Path) -> Dataset:
-    """Keep the images that the run was validated on, and say how the dataset differs."""
-    names, wanted = record.find(val), record.names("val")
-    kept = np.flatnonzero([name in wanted for name in names])
-    if not len(kept):
-        raise UsageError(
-            f"{place} no longer holds the run's validation images, such as {min(wanted)}. Restore "
-            "them, or pick other images with --split."
-        )
-    if missing := sorted(wanted.difference(names)):
-        log.warning("%s has lost validation images of the run: %s", place, listing(missing, 3))
-    if others := len(val) - len(kept):
-        log.info("Left out %d images that the run was not validated on. See --split.", others)
-    return val.subset(kept)
 
 
 def _described(dataset: Dataset, split: str | None) -> str:

@@ -7,19 +7,20 @@ from numpy.typing import NDArray
 
 from detcli.datasets.dataset import Dataset
 
-# A mark is the first 48 bits of a photo's hash. Of more photos, the lowest marks are a fair sample.
-_DROPPED_BITS, _MOST_MARKS = np.uint64(16), 10_000
+# The first 48 bits of each photo's hash are kept. Of more photos, the lowest are a fair sample.
+_DROPPED_BITS, _MAX_HASHES = np.uint64(16), 10_000
 
 
-def with_marks_of(dataset: Dataset, earlier: Collection[int]) -> list[int]:
-    return sorted({*earlier, *_marks(dataset)})[:_MOST_MARKS]
+def add_photo_hashes(dataset: Dataset, earlier: Collection[int]) -> list[int]:
+    """The hashes for a model to store: the `earlier` ones, and those of `dataset`."""
+    return sorted({*earlier, *_hashes(dataset)})[:_MAX_HASHES]
 
 
-def was_seen(dataset: Dataset, marks: Collection[int]) -> NDArray[np.bool_]:
-    """(N,): whether each photo is among the `marks`."""
-    known = set(marks)
-    return np.array([mark in known for mark in _marks(dataset)], np.bool_)
+def was_seen(dataset: Dataset, hashes: Collection[int]) -> NDArray[np.bool_]:
+    """(N,): whether each photo is among the `hashes`."""
+    known = set(hashes)
+    return np.array([short in known for short in _hashes(dataset)], np.bool_)
 
 
-def _marks(dataset: Dataset) -> list[int]:
+def _hashes(dataset: Dataset) -> list[int]:
     return (dataset.images.digests >> _DROPPED_BITS).tolist()

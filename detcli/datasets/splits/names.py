@@ -15,7 +15,7 @@ _SPLIT = re.compile(
 
 def split_in(path_parts: Iterable[str]) -> str | None:
     """The split that a path names, as in `valid/`, `obj_train_data/` or `instances_val2017`."""
-    matches = [match for part in path_parts if (match := _SPLIT.search(part.lower()))]
+    matches = list(filter(None, (_SPLIT.search(part.lower()) for part in path_parts)))
     # A folder called just `train` outranks one called `my_test_project`.
     whole = [match for match in matches if match[0] == match.string]
     return (whole or matches)[-1][0] if matches else None

@@ -1,6 +1,7 @@
 """What a run decided about its data, so that resuming and scoring need not decide again."""
 
 import hashlib
+import logging
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -12,8 +13,11 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from detcli.datasets.dataset import Dataset
+from detcli.datasets.dataset import Dataset, concat_datasets
 from detcli.datasets.reader import Reading
+from detcli.errors import UsageError, listing
+
+log = logging.getLogger(__name__)
 
 Side = Literal["train", "val"]
 
@@ -119,6 +123,40 @@ def split_rows(train: Dataset, val: Dataset, folder: Path) -> list[SplitRow]:
         for side, dataset in _by_side(train, val)
         for image in range(len(dataset))
     ]
+
+
+def restore_sides(train: Dataset, val: Dataset, record: DataRecord) -> tuple[Dataset, Dataset]:
+    """Move each image that the run had only on the other side back to that side."""
+    was_trained, was_held = record.sides(train)
+    to_val = was_held & ~was_trained
+    was_trained, was_held = record.sides(val)
+    to_train = was_trained & ~was_held
+    if not (to_val.any() or to_train.any()):
+        return train, val
+    return (
+        concat_datasets(
+            [train.subset(np.flatnonzero(~to_val)), val.subset(np.flatnonzero(to_train))]
+        ),
+        concat_datasets(
+            [val.subset(np.flatnonzero(~to_train)), train.subset(np.flatnonzero(to_val))]
+        ),
+    )
+
+
+def recorded_validation_set(val: Dataset, record: DataRecord, place: Path) -> Dataset:
+    """Keep the images that the run was validated on, and say how the dataset differs."""
+    names, wanted = record.find(val), record.names("val")
+    kept = np.flatnonzero([name in wanted for name in names])
+    if not len(kept):
+        raise UsageError(
+            f"{place} no longer holds the run's validation images, such as {min(wanted)}. Restore "
+            "them, or pick other images with --split."
+        )
+    if missing := sorted(wanted.difference(names)):
+        log.warning("%s has lost validation images of the run: %s", place, listing(missing, 3))
+    if others := len(val) - len(kept):
+        log.info("Left out %d images that the run was not validated on. See --split.", others)
+    return val.subset(kept)
 
 
 def _by_side(train: Dataset, val: Dataset) -> list[tuple[Side, Dataset]]:

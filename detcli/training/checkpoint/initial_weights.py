@@ -64,7 +64,8 @@ def _warn_if_too_little_data(model: Model, image_count: int) -> None:
         log.warning(
             "This network starts from random weights, and %d images are too few for that. "
             "The preset %s starts from ImageNet's and learns in minutes.",
-            *(image_count, "maskrcnn-r18-lite" if model.predicts_masks else "yolov2-resnet18"),
+            image_count,
+            "maskrcnn-r18-lite" if model.predicts_masks else "yolov2-resnet18",
         )
 
 

@@ -8,8 +8,8 @@ from detcli.datasets.splits.record import DataRecord
 from detcli.errors import UsageError, listing
 from detcli.io.text import read_yaml
 from detcli.models.checkpoint.model_file import is_model_file
-from detcli.runs.folder import RunFolder, headline
-from detcli.training.checkpoint.state import State
+from detcli.runs.folder import RunFolder, main_ap
+from detcli.training.checkpoint.state import TrainState
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +41,7 @@ def check_resumable(run: RunFolder, settings: Settings) -> None:
         )
 
 
-def check_same_classes(run: RunFolder, state: State, classes: list[str]) -> None:
+def check_same_classes(run: RunFolder, state: TrainState, classes: list[str]) -> None:
     if state.classes != classes:
         raise UsageError(
             f"The dataset's classes have changed from {listing(state.classes)} to "
@@ -60,15 +60,15 @@ def check_same_images(run: RunFolder, record: DataRecord, sets: TrainingSets, fo
         log.warning("%s", message)
 
 
-def has_lost_best_model(run: RunFolder, state: State) -> bool:
+def has_lost_best_model(run: RunFolder, state: TrainState) -> bool:
     """Whether the run has had a best model, and its file is now missing or damaged."""
     return state.best is not None and not is_model_file(run.best)
 
 
-def best_is_current(run: RunFolder, state: State) -> bool:
+def best_is_current(run: RunFolder, state: TrainState) -> bool:
     """Whether the saved weights are the ones that validated best. Says what follows from that."""
     validations = [row for row in run.read_metrics() if "bbox" in row]
-    best_step = max(validations, key=headline)["step"] if validations else None
+    best_step = max(validations, key=main_ap)["step"] if validations else None
     if best_step == state.step:
         log.warning("%s was missing or damaged, and has been restored.", run.best)
     else:

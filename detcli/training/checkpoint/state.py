@@ -15,7 +15,7 @@ from detcli.models.checkpoint.weights import load_weights, read_tensors, write_t
 
 
 @dataclass
-class State:
+class TrainState:
     """Randomness and schedules follow from `step` and `seconds`, so this is all there is."""
 
     step: int = 0
@@ -50,7 +50,7 @@ class State:
 
 
 def write_state(
-    path: Path, state: State, models: dict[str, nn.Module], optimizer: torch.optim.Optimizer
+    path: Path, state: TrainState, models: dict[str, nn.Module], optimizer: torch.optim.Optimizer
 ) -> None:
     """Write the weights, the optimiser's moments and `state` as one safetensors file."""
     tensors = {
@@ -68,14 +68,14 @@ def write_state(
     write_tensors(path, tensors, {"format_version": str(FORMAT_VERSION), "step": str(state.step)})
 
 
-def read_state(path: Path) -> tuple[State, dict[str, Tensor]]:
+def read_state(path: Path) -> tuple[TrainState, dict[str, Tensor]]:
     tensors, metadata = read_tensors(path)
     if "state" not in tensors:
         raise FileError(path, "is not the state of a run. Start a new run with --init instead.")
     check_version(metadata.get("format_version"), path)
     text = tensors.pop("state").numpy().tobytes()
     try:
-        return TypeAdapter(State).validate_python(json.loads(text)), tensors
+        return TypeAdapter(TrainState).validate_python(json.loads(text)), tensors
     except (ValueError, RecursionError) as error:
         raise FileError(path, "is damaged. Start a new run with --init instead.") from error
 

@@ -21,7 +21,7 @@ def progress_at(step: int, seconds: float, config: TrainConfig, steps_per_epoch:
     return min(step / (total_steps(config, steps_per_epoch) or 1), 1.0)
 
 
-def rate_factor(progress: float, config: TrainConfig) -> float:
+def lr_factor(progress: float, config: TrainConfig) -> float:
     """The learning rate as a share of its peak."""
     warmed = min(_FIRST_RATE + progress / config.warmup, 1.0) if config.warmup else 1.0
     if config.schedule == "cosine":
