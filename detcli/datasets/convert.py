@@ -22,18 +22,14 @@ def convert(
             # A copy would bring along a rotation that the labels ignore, or be a LabelMe file.
             path = dataset.path(image)
             can_copy = dataset.images.upright[image] and path.suffix.lower() != ".json"
-            writer.add(
-                split,
-                path,
-                dataset.size(image),
-                (objects_of or annotations_of)(dataset, image, writer.classes),
-                None if can_copy else dataset.pixels(image),
-            )
+            objects = (objects_of or annotations_of)(dataset, image, writer.classes)
+            pixels = None if can_copy else dataset.pixels(image)
+            writer.add(split, path, dataset.size(image), objects, pixels)
     close_writer(writer)
 
 
 def annotations_of(dataset: Dataset, image: int, classes: Sequence[str]) -> list[Annotation]:
-    """An image's objects, with labels that index `classes`."""
+    """List an image's objects, with labels that index `classes`."""
 
     def entry(row: int) -> Annotation:
         objects, label = dataset.objects, int(dataset.objects.labels[row])

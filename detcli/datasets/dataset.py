@@ -29,15 +29,13 @@ class _Table:
         return type(self)(*(column.take(rows, axis=0) for column in columns))
 
     @classmethod
-    def joined(cls, tables: Sequence[Self]) -> Self:
-        names = [field.name for field in fields(cls)]  # type: ignore[arg-type]
-        columns = ([getattr(table, name) for table in tables] for name in names)
-        return cls(
-            *(
-                Ragged.joined(parts) if isinstance(parts[0], Ragged) else np.concatenate(parts)
-                for parts in columns
-            )
-        )
+    def concatenate(cls, tables: Sequence[Self]) -> Self:
+        columns = []
+        for field in fields(cls):  # type: ignore[arg-type]
+            parts = [getattr(table, field.name) for table in tables]
+            is_ragged = isinstance(parts[0], Ragged)
+            columns.append(Ragged.joined(parts) if is_ragged else np.concatenate(parts))
+        return cls(*columns)
 
 
 @dataclass(frozen=True)
@@ -91,16 +89,16 @@ class Dataset:
 
     @property
     def image_indices(self) -> NDArray[np.int64]:
-        """(M,): the image of each object."""
+        """The index of the image of each object, (M,)."""
         return np.repeat(np.arange(len(self)), np.diff(self.starts))
 
     def class_counts(self) -> NDArray[np.int64]:
-        """(K,): the objects of each class, crowds aside."""
+        """Count the objects of each class, crowds aside, (K,)."""
         labels = self.objects.labels[~self.objects.crowd]
         return np.bincount(labels, minlength=len(self.classes))
 
     def boxes_of(self, name: str) -> NDArray[np.float64]:
-        """The boxes of a class, which this split may not know."""
+        """Return the (M, 4) boxes of a class, or none if this split does not have it."""
         label = self.classes.index(name) if name in self.classes else len(self.classes)
         return self.objects.boxes[self.objects.labels == label]
 
@@ -112,7 +110,7 @@ class Dataset:
         return height, width
 
     def pixels(self, image: int, value_range: ValueRange = None) -> Pixels:
-        """(H, W, 3). An image that no longer has the size of its labels is an error."""
+        """Read an image, (H, W, 3). It is an error if its size has changed since it was checked."""
         (height, width), path = self.size(image), self.path(image)
         limit, upright = max(height * width, MAX_PIXELS), bool(self.images.upright[image])
         pixels = read_image(path, limit, value_range, upright)
@@ -130,10 +128,8 @@ class Dataset:
     def instances(self, image: int, with_masks: bool = True) -> Objects:
         rows = self.rows(image)
         masks = object_array([self.mask(row, image) for row in rows]) if with_masks else None
-        objects, at = self.objects, slice(rows.start, rows.stop)
-        return Instances(
-            objects.boxes[at], objects.labels[at], masks=masks, crowd=objects.crowd[at]
-        )
+        table, own = self.objects, slice(rows.start, rows.stop)
+        return Instances(table.boxes[own], table.labels[own], masks=masks, crowd=table.crowd[own])
 
     def mask(self, row: int, image: int) -> Mask | None:
         if rings := self.objects.polygons[row]:
@@ -158,7 +154,7 @@ class Dataset:
 
 
 def concat_datasets(parts: Sequence[Dataset]) -> Dataset:
-    """One dataset of all the images, with classes matched by name. The files' own ids are lost."""
+    """Join datasets into one, with classes matched by name. The files' own ids are lost."""
     classes = tuple(dict.fromkeys(name for part in parts for name in part.classes))
 
     def relabelled(part: Dataset) -> ObjectTable:
@@ -166,11 +162,11 @@ def concat_datasets(parts: Sequence[Dataset]) -> Dataset:
         new_labels = np.array([*map(classes.index, part.classes), ANY_CLASS])
         return replace(part.objects, labels=new_labels[part.objects.labels])
 
-    images = ImageTable.joined([part.images for part in parts])
+    images = ImageTable.concatenate([part.images for part in parts])
     return Dataset(
         classes,
         category_labels={},
         images=replace(images, ids=Ragged.of_text([""] * len(images.sizes))),
-        objects=ObjectTable.joined(list(map(relabelled, parts))),
+        objects=ObjectTable.concatenate(list(map(relabelled, parts))),
         starts=starts_of(np.concatenate([np.diff(part.starts) for part in parts])),
     )

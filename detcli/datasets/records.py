@@ -5,8 +5,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from detcli.config.data import MaskKind
 from detcli.errors import FileError
 from detcli.io.text import class_name
@@ -34,7 +32,7 @@ class ObjectRecord:
 
 @dataclass(slots=True)
 class ImageRecord:
-    """`name` is the image as the labels call it, and `path` is where it was found, if it was."""
+    """One image. `name` is what the labels call it, and `path` is where it was found, if it was."""
 
     label_file: Path | None
     name: str
@@ -77,30 +75,3 @@ def add_once(records: dict[str, ImageRecord], key: str, record: ImageRecord) -> 
         other = "an earlier entry" if first.label_file == record.label_file else first.label_file
         cause = f"labels {record.name} differently from {other}. Remove one of the two."
         raise FileError(record.label_file or record.name, cause, "conflicting-labels")
-
-
-def declared_size(height: Any, width: Any) -> tuple[int, int] | None:
-    """A size as files give it: as numbers or text, and 0, empty or null when it is not known."""
-    size = tuple(round(float(str(side or "").strip() or 0)) for side in (height, width))
-    if not 0 <= min(size) <= max(size) < 2**31:
-        raise ValueError(f"{width} x {height} is no image size")
-    return (size[0], size[1]) if min(size) else None
-
-
-def flag(value: Any) -> bool:
-    return bool(value) and str(value).strip().lower() in ("1", "1.0", "true", "yes")
-
-
-def around(x: float, y: float, width: float, height: float) -> Box:
-    """The box with this centre."""
-    return x - width / 2, y - height / 2, x + width / 2, y + height / 2
-
-
-def ellipse(
-    x: float, y: float, x_radius: float, y_radius: float, degrees: float = 0
-) -> list[float]:
-    """An ellipse as a ring. Its points include the four extremes of an unrotated one."""
-    angles = np.linspace(0, 2 * np.pi, 64, endpoint=False)
-    with np.errstate(all="ignore"):  # The repairs drop a shape that is not finite.
-        points = x_radius * np.cos(angles) + 1j * y_radius * np.sin(angles)
-        return (points * np.exp(1j * np.radians(degrees)) + complex(x, y)).view(float).tolist()

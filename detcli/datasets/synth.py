@@ -18,7 +18,7 @@ _SUBPIXEL_BITS = 4
 
 
 def shape_files(subfolder: str = "") -> list[str]:
-    """The files that `write_shapes` may write."""
+    """List the files that `write_shapes` may write."""
     return [
         Path(subfolder, split, name).as_posix()
         for split in ("train", "val")
@@ -37,12 +37,11 @@ def write_shapes(
             "categories": [{"id": i, "name": name} for i, name in enumerate(_CORNERS, start=1)],
         }
         for number in tracked(range(1, count + 1), "Drawing shapes", count):
-            pixels, shapes = _scene(size, np.random.default_rng([seed, stream, number]))
+            pixels, shapes = _draw_scene(size, np.random.default_rng([seed, stream, number]))
             name = f"{split}-{number:04}.png"
             output.write(Path(subfolder, split, name), encode_image(pixels, ".png"))
-            document["images"].append(
-                {"id": number, "file_name": name, "width": size, "height": size}
-            )
+            image = {"id": number, "file_name": name, "width": size, "height": size}
+            document["images"].append(image)
             for label, ring in shapes:
                 annotation = {
                     "id": len(document["annotations"]) + 1,
@@ -57,8 +56,10 @@ def write_shapes(
         output.write(Path(subfolder, split, "annotations.json"), json.dumps(document))
 
 
-def _scene(size: int, random: Generator) -> tuple[Pixels, list[tuple[int, NDArray[np.float64]]]]:
-    """Bright shapes that do not touch, on a dark, mottled ground."""
+def _draw_scene(
+    size: int, random: Generator
+) -> tuple[Pixels, list[tuple[int, NDArray[np.float64]]]]:
+    """Draw bright shapes that do not touch on a dark ground. Also return their labels and rings."""
     ground = cv2.resize(random.uniform(0, 90, (4, 4, 3)), (size, size))
     pixels = (ground + random.normal(0, 4, ground.shape)).clip(0, 255).astype(np.uint8)
     shapes, discs = [], list[tuple[NDArray[np.float64], float]]()

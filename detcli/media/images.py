@@ -29,17 +29,12 @@ ValueRange = tuple[float, float] | None
 LONGEST_JPEG_SIDE = 65_500
 
 # Photos of these kinds count as images, so that they are named in an error and not passed over.
-_FOREIGN_SUFFIXES = {".jxl", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".dcm"}
+_UNSUPPORTED_SUFFIXES = {".jxl", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".dcm"}
 HEIC_SUFFIXES = {".heic", ".heif", ".hif"}
 _HEIC_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
-IMAGE_SUFFIXES = (
-    _FOREIGN_SUFFIXES
-    | HEIC_SUFFIXES
-    | {
-        *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp"),
-        *(".avif", ".jp2", ".ppm", ".pgm"),
-    }
-)
+_JPEG_SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".jp2"}
+_OTHER_SUFFIXES = {".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif", ".ppm", ".pgm"}
+IMAGE_SUFFIXES = _JPEG_SUFFIXES | _OTHER_SUFFIXES | HEIC_SUFFIXES | _UNSUPPORTED_SUFFIXES
 # For each EXIF orientation: transpose, then flip the rows, then flip the columns.
 _ORIENTATIONS = {
     2: (False, False, True),
@@ -64,14 +59,14 @@ class ImageInfo(NamedTuple):
 def read_image(
     path: Path, max_pixels: int = MAX_PIXELS, value_range: ValueRange = None, upright: bool = True
 ) -> Pixels:
-    """(H, W, 3) of RGB. With `upright`, the EXIF rotation is applied."""
+    """Read an image as (H, W, 3) of RGB. With `upright`, the EXIF rotation is applied."""
     return decode_image(image_bytes(path), path, max_pixels, value_range, upright)
 
 
 def decode_image(
     content: bytes, name: Path, max_pixels: int, value_range: ValueRange, upright: bool = True
 ) -> Pixels:
-    """`read_image` for a file's content. `name` is what the errors call it."""
+    """Decode a file's content as `read_image` does. `name` is what the errors call it."""
     with open_image(content, name, max_pixels) as image:
         if _has_deep_colour(image):
             # Pillow would keep only the high byte, which turns 12-bit data black.
@@ -81,14 +76,15 @@ def decode_image(
             if deep is None:
                 raise ValueError("its 16-bit colour cannot be decoded")
             pixels = from_array(deep[..., ::-1], value_range)
-            return _turned_upright(pixels, image) if upright else pixels
+            return _apply_orientation(pixels, image) if upright else pixels
         return from_pillow(image, value_range, upright)
 
 
 def warn_of_pages(path: Path, max_pixels: int) -> None:
     if path.suffix.lower() in (".tif", ".tiff"):
         with open_image(image_bytes(path), path, max_pixels) as image:
-            if (pages := getattr(image, "n_frames", 1)) > 1:
+            pages = getattr(image, "n_frames", 1)
+            if pages > 1:
                 log.warning("%s has %d pages; only the first is used.", path, pages)
 
 
@@ -99,11 +95,11 @@ def from_pillow(image: Image.Image, value_range: ValueRange = None, upright: boo
     else:
         rgb = image
     pixels = from_array(np.asarray(rgb), value_range)
-    return _turned_upright(pixels, image) if upright else pixels
+    return _apply_orientation(pixels, image) if upright else pixels
 
 
 def from_array(array: NDArray[Any], value_range: ValueRange = None) -> Pixels:
-    """Grey, RGB or RGBA of any depth. Deep values are stretched over their own or a set range."""
+    """Convert grey, RGB or RGBA to 8-bit RGB. Deeper values span their own range or a set one."""
     channels = array[..., None] if array.ndim == 2 else array
     if channels.ndim != 3 or channels.shape[2] not in (1, 3, 4) or not channels.size:
         raise UsageError(f"An image array must be (height, width, 3) of RGB, not {array.shape}.")
@@ -133,7 +129,7 @@ def inspect_image(path: Path, max_pixels: int) -> ImageInfo:
 
 
 def encode_image(pixels: Pixels, suffix: str) -> bytes:
-    """RGB or grey."""
+    """Encode RGB or grey pixels as a file with that suffix."""
     ordered = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR) if pixels.ndim == 3 else pixels
     is_encoded, content = cv2.imencode(suffix, ordered)
     if not is_encoded:
@@ -142,7 +138,7 @@ def encode_image(pixels: Pixels, suffix: str) -> bytes:
 
 
 def image_bytes(path: Path) -> bytes:
-    """An image file's content. A missing or empty file is an error that says which."""
+    """Read an image file's content. A missing or empty file is an error that says which."""
     if os.path.isdir(path):
         raise FileError(path, "is a folder. Name an image in it.", "missing-image")
     if not os.path.isfile(path):
@@ -175,14 +171,13 @@ def open_image(content: bytes, path: Path, max_pixels: int) -> Iterator[Image.Im
 
 
 def _open(content: bytes, path: Path, max_pixels: int) -> Image.Image:
-    """`Image.open`, with the user's limit on pixels in place of Pillow's own.
+    """Open an image with the user's limit on pixels in place of Pillow's own.
 
     Pillow's is one for the whole process, so it is not ours to change. An image past it is handed
     to its format's own class, which does not ask.
     """
-    is_heic = (
-        content[4:8] == b"ftyp" and content[8:12] in _HEIC_BRANDS and b"avif" not in content[:64]
-    )
+    has_heic_brand = content[4:8] == b"ftyp" and content[8:12] in _HEIC_BRANDS
+    is_heic = has_heic_brand and b"avif" not in content[:64]
     try:
         image = _open_heic(content, path) if is_heic else Image.open(io.BytesIO(content))
         is_past_pillows_limit = False
@@ -201,7 +196,7 @@ def _open(content: bytes, path: Path, max_pixels: int) -> Image.Image:
 
 
 def _open_heic(content: bytes, path: Path) -> Image.Image:
-    """By the plugin's class, since registering it would change Pillow for the whole process."""
+    """Open a HEIC photo. Registering the plugin would change Pillow for the whole process."""
     try:
         from pillow_heif import HeifImageFile
     except ImportError as error:
@@ -225,7 +220,7 @@ def _orientation(image: Image.Image) -> tuple[bool, bool, bool]:
     return _ORIENTATIONS.get(tag, (False, False, False))
 
 
-def _turned_upright(pixels: Pixels, image: Image.Image) -> Pixels:
+def _apply_orientation(pixels: Pixels, image: Image.Image) -> Pixels:
     transpose, flip_rows, flip_columns = _orientation(image)
     pixels = pixels.swapaxes(0, 1) if transpose else pixels
     return np.ascontiguousarray(pixels[:: -1 if flip_rows else 1, :: -1 if flip_columns else 1])

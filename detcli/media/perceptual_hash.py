@@ -14,14 +14,14 @@ _NEAR = 0.2
 
 
 def are_same_photo(first: Pixels, second: Pixels) -> bool:
-    """Of two pictures of one size: whether they differ only as two JPEGs of a photo do."""
+    """Whether two pictures of one size differ only as two JPEGs of a photo do."""
     blocks = [max(side // _BLOCK, 1) for side in first.shape[1::-1]]
     small = [cv2.resize(each, blocks, interpolation=cv2.INTER_AREA) for each in (first, second)]
     return bool(cv2.absdiff(small[0], small[1]).max() <= _SAVING_NOISE)
 
 
 def perceptual_hash(pixels: Pixels) -> NDArray[np.float16]:
-    """(256,): a tiny grey copy, less its mean, so that a change of light does not count."""
+    """Shrink a picture to (256,) grey values, less their mean so that lighting does not count."""
     stride = max(min(pixels.shape[:2]) // (8 * _SIDE), 1)
     sparse = pixels[::stride, ::stride].astype(np.float32)
     grey = cv2.resize(sparse, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA).mean(2).ravel()
@@ -29,5 +29,5 @@ def perceptual_hash(pixels: Pixels) -> NDArray[np.float16]:
 
 
 def are_near_duplicates(one: NDArray[np.float32], others: NDArray[np.float32]) -> NDArray[np.bool_]:
-    """(N,), from a signature and N others."""
+    """Compare one perceptual hash with N others, giving (N,)."""
     return np.abs(others - one).mean(1) <= _NEAR * np.abs(one).mean()

@@ -7,7 +7,7 @@ from detcli.media.images import Pixels
 
 
 def sample_image(height: int, width: int) -> Pixels:
-    """Noise at several scales, so that no two places score alike."""
+    """Make noise at several scales, so that no two places score alike."""
     random = np.random.default_rng(0)
     layers = [
         cv2.resize(random.random((n, n, 3)), (width, height), interpolation=cv2.INTER_NEAREST)

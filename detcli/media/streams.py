@@ -11,7 +11,7 @@ from threading import Event, Thread
 from typing import TYPE_CHECKING
 
 from detcli.errors import FileError
-from detcli.media.video import Decoded, Decoder, FrameRange, VideoFrame
+from detcli.media.video import FrameRange, RawFrame, VideoDecoder, VideoFrame
 
 if TYPE_CHECKING:
     from av.container import InputContainer
@@ -27,28 +27,31 @@ _CAMERA = re.compile(r"camera:(.+)|/dev/video(\d+)|(\d)")
 _SECRET = re.compile(r"(?<=[/?&;_])(pass\w*|pwd|token|key)=[^&]*", re.IGNORECASE)
 
 
-def is_live(word: str) -> bool:
-    """Whether a word that is no file's name stands for a camera or a stream."""
-    return bool(_URL.match(word) or _CAMERA.fullmatch(word))
+def is_live(source: str) -> bool:
+    """Whether a source that is no file stands for a camera or a stream."""
+    return bool(_URL.match(source) or _CAMERA.fullmatch(source))
 
 
-def redact_url(word: str) -> str:
-    """A URL without its user, its password and its query. Any other word stays as it is."""
-    if not (scheme := _URL.match(word)):
-        return word
+def redact_url(source: str) -> str:
+    """Strip a URL of its user, its password and its query. Any other source stays as it is."""
+    scheme = _URL.match(source)
+    if not scheme:
+        return source
     # People seldom escape a password, so it may hold any sign that would end it in a proper URL.
-    place = _SECRET.sub(r"\1=", word[scheme.end() :]).rpartition("@")[2]
+    place = _SECRET.sub(r"\1=", source[scheme.end() :]).rpartition("@")[2]
     return scheme.group() + place.partition("?")[0]
 
 
-def read_live(word: str, max_pixels: int, wanted: FrameRange, stop: Event) -> Iterator[VideoFrame]:
-    """The newest frame each time that one is asked for, until `stop` or the excerpt's end."""
-    container = _connect(word)
+def read_live(
+    source: str, max_pixels: int, wanted: FrameRange, stop: Event
+) -> Iterator[VideoFrame]:
+    """Yield the newest frame whenever one is asked for, until `stop` or the end of `wanted`."""
+    container = _connect(source)
     if container.duration:  # It is a file on a server, which has an end and can wait.
         with container:
-            yield from Decoder(container, redact_url(word), max_pixels).excerpt(wanted)
+            yield from VideoDecoder(container, redact_url(source), max_pixels).read_range(wanted)
         return
-    receiver = _Receiver(word, max_pixels, wanted)
+    receiver = _StreamReceiver(source, max_pixels, wanted)
     # A read from a silent connection cannot be broken off, and must not hold up the exit.
     thread = Thread(target=receiver.run, args=[container], daemon=True)
     thread.start()
@@ -61,12 +64,13 @@ def read_live(word: str, max_pixels: int, wanted: FrameRange, stop: Event) -> It
             log.info("The model was too slow for %d of %d frames.", dropped, receiver.offered)
 
 
-def _connect(word: str) -> "InputContainer":
+def _connect(source: str) -> "InputContainer":
     import av
 
     # Lost UDP packets smear the picture. Without a limit, FFmpeg studies a stream for five seconds.
-    address, format, options = word, None, {"rtsp_flags": "prefer_tcp", "analyzeduration": "500000"}
-    if camera := _CAMERA.fullmatch(word):
+    options = {"rtsp_flags": "prefer_tcp", "analyzeduration": "500000"}
+    address, format = source, None
+    if camera := _CAMERA.fullmatch(source):
         address, format, options = _camera(next(filter(None, camera.groups())))
     try:
         return av.open(
@@ -77,11 +81,11 @@ def _connect(word: str) -> "InputContainer":
         cause = error.strerror if isinstance(error, av.FFmpegError) else "it is not supported here"
         cause = "it sent nothing" if isinstance(error, av.ExitError) else cause
         # FFmpeg's error holds the whole URL, so even a traceback must not show it.
-        raise FileError(redact_url(word), f"cannot be opened ({cause}). {remedy}") from None
+        raise FileError(redact_url(source), f"cannot be opened ({cause}). {remedy}") from None
 
 
 def _camera(name: str) -> tuple[str, str, dict[str, str]]:
-    """FFmpeg's address, format and options for a camera of this system."""
+    """Return FFmpeg's address, format and options for a camera of this system."""
     if sys.platform == "darwin":
         return name, "avfoundation", {"framerate": "30"}
     if sys.platform == "win32":
@@ -90,14 +94,14 @@ def _camera(name: str) -> tuple[str, str, dict[str, str]]:
 
 
 @dataclass
-class _Receiver:
+class _StreamReceiver:
     """Decodes every frame in a thread of its own, and keeps only the newest."""
 
-    word: str
+    source: str
     max_pixels: int
     wanted: FrameRange
-    newest: deque[tuple[Decoder, Decoded]] = field(default_factory=lambda: deque(maxlen=1))
-    has_news: Event = field(default_factory=Event)
+    newest: deque[tuple[VideoDecoder, RawFrame]] = field(default_factory=lambda: deque(maxlen=1))
+    has_frame: Event = field(default_factory=Event)
     is_done: Event = field(default_factory=Event)
     started: float = field(default_factory=time.monotonic)
     failure: Exception | None = None
@@ -108,12 +112,12 @@ class _Receiver:
 
     def newest_frames(self, stop: Event) -> Iterator[VideoFrame]:
         while not stop.is_set() and (self.newest or not self.is_done.is_set()):
-            self.has_news.wait(_POLL_SECONDS)
-            self.has_news.clear()
+            self.has_frame.wait(_POLL_SECONDS)
+            self.has_frame.clear()
             if self.newest:
                 decoder, decoded = self.newest.pop()
                 self.taken += 1
-                frame = decoder.finished(decoded, self.wanted, share=None)
+                frame = decoder.to_rgb(decoded, self.wanted, share=None)
                 yield frame._replace(playback=frame.playback._replace(is_live=True))
         if self.failure:
             raise self.failure
@@ -122,15 +126,15 @@ class _Receiver:
         try:
             while container:
                 with container:
-                    self._receive(Decoder(container, redact_url(self.word), self.max_pixels))
+                    self._receive(VideoDecoder(container, redact_url(self.source), self.max_pixels))
                 container = None if self.is_done.is_set() else self._reconnect()
         except Exception as error:  # noqa: BLE001 - The reader's thread raises it.
             self.failure = error
         finally:
             self.is_done.set()
 
-    def _receive(self, decoder: Decoder) -> None:
-        """Until the connection ends. Times go on from the last one's, after the time between."""
+    def _receive(self, decoder: VideoDecoder) -> None:
+        """Decode until the connection ends. Times go on across connections, gaps included."""
         offset = max(time.monotonic() - self.started, self.seconds) if self.received else 0
         for decoded in decoder.frames():
             seconds = round(decoded.seconds + offset, 6)
@@ -139,18 +143,17 @@ class _Receiver:
                 return
             if seconds >= self.wanted.start and self.received % self.wanted.every == 0:
                 self.offered += 1
-                self.newest.append(
-                    (decoder, decoded._replace(number=self.received, seconds=seconds))
-                )
-                self.has_news.set()
+                renumbered = decoded._replace(number=self.received, seconds=seconds)
+                self.newest.append((decoder, renumbered))
+                self.has_frame.set()
             self.received, self.seconds = self.received + 1, seconds + decoded.duration
 
     def _reconnect(self) -> "InputContainer | None":
-        name, pause = redact_url(self.word), _FIRST_PAUSE
+        name, pause = redact_url(self.source), _FIRST_PAUSE
         log.warning("Lost %s. Trying again until it is back.", name)
         while not self.is_done.wait(pause) and time.monotonic() - self.started < self.wanted.end:
             try:
-                container = _connect(self.word)
+                container = _connect(self.source)
             except FileError:
                 pause = min(2 * pause, _LONGEST_PAUSE)
             else:

@@ -18,9 +18,9 @@ if TYPE_CHECKING:
     from av.container import InputContainer
 
 VIDEO_SUFFIXES = (
-    *(".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv", ".asf", ".flv"),
-    *(".ts", ".mts", ".m2ts", ".3gp", ".ogv", ".mxf", ".h264", ".h265", ".hevc", ".mjpeg"),
-)
+    ".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv", ".asf", ".flv",
+    ".ts", ".mts", ".m2ts", ".3gp", ".ogv", ".mxf", ".h264", ".h265", ".hevc", ".mjpeg",
+)  # fmt: skip
 _DEFAULT_RATE = Fraction(25)
 _MATROSKA_SEGMENT = b"\x18\x53\x80\x67"
 
@@ -49,10 +49,10 @@ class VideoFrame(NamedTuple):
     number: int  # from 0, counting the frames that were not wanted too
     seconds: float  # from the first frame
     playback: Playback
-    share: float | None  # of the excerpt, up to and with this frame, if its length is known
+    share: float | None  # of the range, up to and with this frame, if its length is known
 
 
-class Decoded(NamedTuple):
+class RawFrame(NamedTuple):
     """A frame that has not been made RGB yet, which can cost more than decoding it."""
 
     frame: "av.VideoFrame"
@@ -61,7 +61,7 @@ class Decoded(NamedTuple):
     duration: float
 
 
-class Decoder:
+class VideoDecoder:
     """Decodes the video of an open file or stream. `name` is what the errors call that."""
 
     def __init__(self, container: "InputContainer", name: Path | str, max_pixels: int) -> None:
@@ -76,8 +76,8 @@ class Decoder:
         self._pixel_aspect = self._stream.sample_aspect_ratio or Fraction(1)
         self._is_cut, self._lost_frames = False, 0
 
-    def frames(self) -> Iterator[Decoded]:
-        """Their times start at 0 and always rise, even where the video's own clock jumps back."""
+    def frames(self) -> Iterator[RawFrame]:
+        """Yield every frame. Times start at 0 and always rise, even if the video's clock jumps."""
         offset, last, due = None, -math.inf, 0.0
         for number, frame in enumerate(self._all_frames()):
             self._check_size(frame.width, frame.height)
@@ -88,16 +88,16 @@ class Decoder:
                 seconds = frame.time + offset
             duration = float((frame.duration or 0) * (frame.time_base or 0) or 1 / self._rate)
             last, due = seconds, seconds + duration
-            yield Decoded(frame, number, round(seconds, 6), duration)
+            yield RawFrame(frame, number, round(seconds, 6), duration)
 
-    def excerpt(self, wanted: FrameRange) -> Iterator[VideoFrame]:
-        """The wanted frames. A video that is cut short or damaged raises after the last one."""
+    def read_range(self, wanted: FrameRange) -> Iterator[VideoFrame]:
+        """Yield the wanted frames. A cut or damaged video raises after the last one."""
         length = min(wanted.end, (self._container.duration or math.inf) / 1e6) - wanted.start
         held, count, end = None, 0, 0.0
 
-        def shown_until(decoded: Decoded, until: float) -> VideoFrame:
+        def shown_until(decoded: RawFrame, until: float) -> VideoFrame:
             share = (until - wanted.start) / length if 0 < length < math.inf else None
-            return self.finished(decoded._replace(duration=until - decoded.seconds), wanted, share)
+            return self.to_rgb(decoded._replace(duration=until - decoded.seconds), wanted, share)
 
         for decoded in self.frames():
             if decoded.seconds >= wanted.end:
@@ -114,15 +114,14 @@ class Decoder:
             yield shown_until(held, end)
         self._check_whole(end, has_wanted=count > 0)
 
-    def finished(self, decoded: Decoded, wanted: FrameRange, share: float | None) -> VideoFrame:
-        """The frame in RGB, turned as a player would turn it."""
+    def to_rgb(self, decoded: RawFrame, wanted: FrameRange, share: float | None) -> VideoFrame:
+        """Convert a frame to RGB, and turn it as a player would."""
         quarter_turns = round(decoded.frame.rotation / 90)
         pixels = np.rot90(decoded.frame.to_ndarray(format="rgb24"), quarter_turns)
         aspect = 1 / self._pixel_aspect if quarter_turns % 2 else self._pixel_aspect
         playback = Playback(decoded.duration, self._rate / wanted.every, aspect)
-        return VideoFrame(
-            np.ascontiguousarray(pixels, np.uint8), decoded.number, decoded.seconds, playback, share
-        )
+        pixels = np.ascontiguousarray(pixels, np.uint8)
+        return VideoFrame(pixels, decoded.number, decoded.seconds, playback, share)
 
     def _all_frames(self) -> Iterator["av.VideoFrame"]:
         import av
@@ -169,7 +168,7 @@ def is_video(file: Path | str) -> bool:
 
 
 def read_video(path: Path, max_pixels: int, wanted: FrameRange) -> Iterator[VideoFrame]:
-    """The wanted frames of a file. One that is cut short or damaged raises after the last."""
+    """Yield the wanted frames of a file. A cut or damaged one raises after the last."""
     import av  # A job of photos alone does not wait for it.
 
     if not os.path.isfile(path):
@@ -184,14 +183,14 @@ def read_video(path: Path, max_pixels: int, wanted: FrameRange) -> Iterator[Vide
         raise FileError(path, cause) from error
     with container:
         end = 0.0
-        for frame in Decoder(container, path, max_pixels).excerpt(wanted):
+        for frame in VideoDecoder(container, path, max_pixels).read_range(wanted):
             end = frame.seconds + frame.playback.duration
             yield frame
-        if "matroska" in container.format.name and end < wanted.end and _lacks_its_end(path):
+        if "matroska" in container.format.name and end < wanted.end and _is_truncated(path):
             raise FileError(path, f"is cut short after {end:.2f} seconds. Copy it again.")
 
 
-def _lacks_its_end(matroska: Path) -> bool:
+def _is_truncated(matroska: Path) -> bool:
     """Whether the file is smaller than its header says. FFmpeg says so only in its log."""
     with matroska.open("rb") as file:
         start, file_size = file.read(256), file.seek(0, io.SEEK_END)

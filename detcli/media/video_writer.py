@@ -18,7 +18,7 @@ _BT_709, _LIMITED_RANGE = 1, 1  # FFmpeg's numbers for the colours that players 
 
 
 class VideoWriter:
-    """A file of frames that each keep their own time. `size` is height by width.
+    """Writes a file of frames that each keep their own time. `size` is height by width.
 
     It is written in pieces that each can be played, so even a kill loses only the last seconds.
     """
@@ -47,7 +47,7 @@ class VideoWriter:
             self._container.start_encoding()
 
     def write(self, pixels: Pixels, seconds: float, duration: float) -> None:
-        """A frame of another size than the first is stretched to that."""
+        """Add a frame. One of another size than the first is stretched to that."""
         import av
 
         if self._first_seconds is None:

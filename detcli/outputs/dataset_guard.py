@@ -20,7 +20,7 @@ _LABEL_SUFFIXES = (".json", ".xml", ".txt", ".yaml", ".yml", ".data", ".csv", ".
 def enclosing_dataset(
     folder: Path, known: Collection[Path], ignored: Collection[Path] = ()
 ) -> Path | None:
-    """The dataset whose reader would look into `folder`, which need not exist yet.
+    """Find the dataset whose reader would look into `folder`, which need not exist yet.
 
     That is one of the `known` folders, a dataset that detcli wrote, or a folder close by that
     holds labels and photos other than the `ignored` files.
@@ -31,7 +31,8 @@ def enclosing_dataset(
     for start in dict.fromkeys(map(Path, (os.path.abspath(folder), os.path.realpath(folder)))):
         is_close = True
         for place in (start, *start.parents):
-            if (real := os.path.realpath(place)) in known_places:
+            real = os.path.realpath(place)
+            if real in known_places:
                 return known_places[real]
             if os.path.isdir(place) and holds_results(os.listdir(place)):
                 break
@@ -54,9 +55,7 @@ def holds_data(folder: Path, ignored: Collection[Path] = ()) -> bool:
 
 
 def _looks_like_dataset(folder: Path, output: Path, left_out: set[str]) -> bool:
-    files = [
-        file for file in _layout_files(folder, output) if os.path.realpath(file) not in left_out
-    ]
+    files = [f for f in _layout_files(folder, output) if os.path.realpath(f) not in left_out]
     photos = [file for file in files if is_image(file.name)]
     stems = set(map(stem_of, photos))
     # A folder of downloads may hold a stray label file beside unrelated photos. That alone does
@@ -67,13 +66,14 @@ def _looks_like_dataset(folder: Path, output: Path, left_out: set[str]) -> bool:
 
 
 def _layout_files(folder: Path, output: Path, depth: int = _DEPTH) -> Iterator[Path]:
-    """The files in `folder`, in `output`, and in subfolders named as those of datasets are."""
+    """Yield the files in `folder`, in `output`, and in subfolders with the names of a layout."""
     if not os.path.isdir(folder) or not os.access(folder, os.R_OK):
         return
     names = os.listdir(folder)
     # Splits that were converted one by one, into `train/` and `val/`, are datasets of their own.
-    is_apart = holds_results(names) or (depth < _DEPTH and manifest_name("dataset") in names)
-    for path in () if is_apart else (folder / n for n in names if n[0] != "."):
+    if holds_results(names) or (depth < _DEPTH and manifest_name("dataset") in names):
+        return
+    for path in (folder / name for name in names if not name.startswith(".")):
         if not os.path.isdir(path):
             yield path
         elif depth and (path == output or _is_layout_name(path.name)):
@@ -81,12 +81,10 @@ def _layout_files(folder: Path, output: Path, depth: int = _DEPTH) -> Iterator[P
 
 
 def _is_layout_name(name: str) -> bool:
-    """Such as `val2017`, `obj_train_data`, `JPEGImages` or `labels`, but not `my_test_project`."""
+    """Whether datasets name folders so: `val2017` or `JPEGImages`, but not `my_test_project`."""
     is_split = split_in([name]) is not None and re.fullmatch(r"(obj_)?[^\W_]+(_data)?", name)
-    is_one_word = name.isalpha()
-    return bool(
-        is_split or (is_one_word and (_IMAGE_FOLDER.search(name) or MASK_FOLDER.search(name)))
-    )
+    is_kind = name.isalpha() and (_IMAGE_FOLDER.search(name) or MASK_FOLDER.search(name))
+    return bool(is_split or is_kind)
 
 
 def _is_label_file(file: Path) -> bool:

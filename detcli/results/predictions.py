@@ -13,7 +13,7 @@ from detcli.datasets.checks.problems import MALFORMED, malformed
 from detcli.datasets.dataset import Dataset
 from detcli.datasets.discovery.image_lookup import PathsByEnding
 from detcli.datasets.formats.coco import normalise_id, parse_segmentation
-from detcli.datasets.records import declared_size
+from detcli.datasets.formats.fields import parse_size
 from detcli.errors import FileError, listing
 from detcli.io.text import class_name, parse_json, read_text
 from detcli.results.image_ids import images_by_id
@@ -90,7 +90,7 @@ def _read_lines(text: str, file: Path, truth: Dataset) -> Iterator[_Detection]:
             "%s has no line for %s; their objects count as missed.", file, listing(missing, 3)
         )
     for image, row in enumerate(matched):
-        if row and declared_size(row["height"], row["width"]) != truth.size(image):
+        if row and parse_size(row["height"], row["width"]) != truth.size(image):
             cause = (
                 f"gives {row['image']} as {row['width']}x{row['height']}, but its labels were "
                 "drawn on another size or rotation. Evaluate with --model instead."

@@ -1,5 +1,6 @@
 """Small datasets written by hand, each in the form that its tool's documentation gives."""
 
+import io
 import json
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from detcli.datasets import synth
 from detcli.datasets.checks.problems import Problems
 from detcli.datasets.reader import DatasetReader
 from detcli.outputs.folder import OutputFolder
+from detcli.structures import rle
 
 WIDTH, HEIGHT = 80, 40
 OBJECTS = [("cat", [10, 5, 30, 25]), ("dög", [40, 10, 70, 30])]
@@ -203,3 +205,21 @@ class Read:
 
     def message(self, code):
         return " ".join(f"{p.file}: {p.message}" for p in self.problems if p.code == code)
+
+
+CAT_MASK = np.zeros((HEIGHT, WIDTH), bool)
+CAT_MASK[5:25, 10:30] = True
+
+
+def mask_of(read, row=0):
+    return rle.decode(read.only.rle(row, 0))
+
+
+def png(pixels):
+    content = io.BytesIO()
+    Image.fromarray(pixels).save(content, "png")
+    return content.getvalue()
+
+
+def read_with_photo(root, files, **settings):
+    return Read(lay_out(root, {"a.jpg": None, **files}), **settings)

@@ -5,7 +5,7 @@ from PIL import Image, ImageOps
 
 from detcli.errors import UsageError
 from detcli.media.images import read_image
-from tests.datasets.files import Read, lay_out, photo, voc
+from tests.datasets.files import OBJECTS, Read, coco, lay_out, photo, voc
 
 GREY = np.add.outer(np.arange(0, 128, 8), np.arange(0, 136, 15)).astype(np.uint8)  # 0 to 255
 RGB = np.dstack([GREY, GREY[::-1], GREY[:, ::-1]])
@@ -50,7 +50,8 @@ def test_an_image_is_turned_upright_as_pillow_turns_it(tmp_path, orientation, su
 
 
 def test_bytes_after_the_end_of_a_jpeg_are_harmless(tmp_path):
-    clean = read_image(file := photo(tmp_path / "a.jpg"))
+    file = photo(tmp_path / "a.jpg")
+    clean = read_image(file)
     file.write_bytes(file.read_bytes() + b"a motion photo's video")
     assert np.array_equal(read_image(file), clean)
 
@@ -72,9 +73,20 @@ def test_an_image_over_the_pixel_limit_is_refused_from_its_header(tmp_path):
 def test_pillows_own_limit_is_neither_in_the_way_nor_changed(tmp_path, monkeypatch, suffix):
     exif = Image.Exif()
     exif[274] = 6
-    wanted = read_image(file := photo(tmp_path / f"a{suffix}", exif=exif))
+    file = photo(tmp_path / f"a{suffix}", exif=exif)
+    wanted = read_image(file)
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
     assert np.array_equal(read_image(file), wanted)
     assert Image.MAX_IMAGE_PIXELS == 100
     with pytest.raises(UsageError, match="more than 3,000 pixels"):
         read_image(file, max_pixels=3000)
+
+
+def test_heic_photos(tmp_path):
+    import pillow_heif
+
+    colour = (200, 30, 90)
+    pillow_heif.from_pillow(Image.new("RGB", (80, 40), colour)).save(tmp_path / "a.HEIC")
+    found = Read(lay_out(tmp_path, {"l.json": coco("a.HEIC")}))
+    assert found.objects() == OBJECTS
+    np.testing.assert_allclose(found.only.pixels(0)[20, 40], colour, atol=4)

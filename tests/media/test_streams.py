@@ -40,7 +40,8 @@ class Camera(BaseHTTPRequestHandler):
                 self.send_frames()
 
     def send_file(self):
-        write_clip(content := io.BytesIO(), RAMP, format="matroska")
+        content = io.BytesIO()
+        write_clip(content, RAMP, format="matroska")
         self.send_header("Content-Length", str(len(content.getvalue())))
         self.end_headers()
         self.wfile.write(content.getvalue())

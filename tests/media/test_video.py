@@ -87,7 +87,8 @@ def test_a_phones_video_is_turned_upright(tmp_path, degrees):
 
 
 def test_joined_recordings_whose_clock_starts_again_go_on_in_time(tmp_path):
-    write_clip(file := tmp_path / "a.ts", RAMP[:10])
+    file = tmp_path / "a.ts"
+    write_clip(file, RAMP[:10])
     file.write_bytes(2 * file.read_bytes())
     assert [frame.seconds for frame in frames_in(file)] == [i / 25 for i in range(20)]
 
@@ -102,7 +103,8 @@ def test_joined_recordings_whose_clock_starts_again_go_on_in_time(tmp_path):
     ],
 )
 def test_a_cut_video_gives_what_it_has_and_is_named(predict, name, how):
-    write_clip(file := Path("in", name), NOISE, **how)
+    file = Path("in", name)
+    write_clip(file, NOISE, **how)
     file.write_bytes(file.read_bytes()[: file.stat().st_size * 2 // 3])
     assert f"{name}: is cut short" in predict(code=1).err
     assert 5 < len(lines_of("p")) == len(played("p/videos/a.mp4")[0]) < 40
@@ -123,9 +125,8 @@ def test_frames_are_chosen_by_time_and_keep_their_numbers(predict):
 
 def test_what_is_written_is_h264_of_the_same_colours_at_any_size(tmp_path):
     picture = np.tile(np.uint8([220, 30, 90]), (33, 47, 1))
-    writer = VideoWriter(
-        file := tmp_path / "a.mp4", (33, 47), Playback(1, Fraction(1), Fraction(2))
-    )
+    file = tmp_path / "a.mp4"
+    writer = VideoWriter(file, (33, 47), Playback(1, Fraction(1), Fraction(2)))
     writer.write(picture, 7, 1)
     writer.write(picture[:20], 8, 1)
     writer.close()

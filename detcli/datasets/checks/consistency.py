@@ -38,22 +38,27 @@ def check_split(
     objects = dataset.objects
     crowds = objects.crowd[objects.labels != ANY_CLASS]
     if config.crowds == "auto" and len(crowds) and crowds.mean() >= MANY_CROWDS:
-        message = (
-            f"{crowds.sum()} of {len(crowds)} objects are crowds, which are ignored; CVAT marks "
-            "every painted mask so. Pass --set data.crowds=objects, or =ignored if it is meant."
-        )
+        message = crowds_message(crowds.sum(), len(crowds))
         if crowds.mean() >= NEARLY_ALL_CROWDS:
             problems.fail("mostly-crowds", place, message)
         elif not any(problem.code == "painted-masks-are-crowds" for problem in problems):
             problems.warn("many-crowds", place, message)
-    if dataset.has_masks and (bare := int((~objects.has_mask & ~objects.crowd).sum())):
+    bare = int((~objects.has_mask & ~objects.crowd).sum())
+    if bare and dataset.has_masks:
         message = f"{bare} objects have no usable mask. They keep their boxes and train no mask."
         problems.warn("objects-without-mask", place, message)
 
 
+def crowds_message(crowds: int, objects: int) -> str:
+    return (
+        f"{crowds} of {objects} objects are crowds, which are ignored; CVAT marks every painted "
+        "mask so. Pass --set data.crowds=objects, or =ignored if it is meant."
+    )
+
+
 def check_near_duplicates(dataset: Dataset, problems: Problems) -> None:
     """Report objects that seem to be labelled twice."""
-    objects, owners = dataset.objects, dataset.image_indices
+    objects, image_index = dataset.objects, dataset.image_indices
     for first, second in near_duplicates(dataset):
         names = dict.fromkeys(dataset.classes[objects.labels[row]] for row in (first, second))
         x1, y1, x2, y2 = objects.boxes[first].round().astype(int).tolist()
@@ -61,24 +66,25 @@ def check_near_duplicates(dataset: Dataset, problems: Problems) -> None:
             f"has two boxes ({' and '.join(names)}) at nearly {x1}, {y1}, {x2}, {y2}. If they are "
             "one object, delete one."
         )
-        problems.warn("near-duplicate-boxes", dataset.path(owners[first]), message)
+        problems.warn("near-duplicate-boxes", dataset.path(image_index[first]), message)
 
 
 def near_duplicates(dataset: Dataset, least_iou: float = NEARLY_ONE_BOX) -> list[tuple[int, int]]:
-    """The pairs of rows whose boxes overlap that much in one image, the earlier row first."""
-    boxes, owners = dataset.objects.boxes, dataset.image_indices
-    order = np.lexsort([boxes[:, 0], owners])
+    """Find the pairs of rows whose boxes overlap that much in one image, the earlier row first."""
+    boxes, image_index = dataset.objects.boxes, dataset.image_indices
+    order = np.lexsort([boxes[:, 0], image_index])
     order = order[~dataset.objects.crowd[order]]
     # A box can only overlap that much with those that start close to its left edge. So each is
     # compared with its next neighbour in that order, then the one after, until none is close.
     reach = boxes[:, 0] + (1 - least_iou) * (boxes[:, 2] - boxes[:, 0])
-    pairs, places, gap = [], np.arange(len(order)), 1
-    while len(places := places[places + gap < len(order)]):
+    pairs, places, gap = [], np.arange(len(order) - 1), 1
+    while len(places):
         left, right = order[places], order[places + gap]
-        is_close = (owners[left] == owners[right]) & (boxes[right, 0] <= reach[left])
+        is_close = (image_index[left] == image_index[right]) & (boxes[right, 0] <= reach[left])
         is_pair = is_close & (paired_iou(boxes[left], boxes[right]) >= least_iou)
         pairs += np.sort(np.column_stack([left, right])[is_pair]).tolist()
-        places, gap = places[is_close], gap + 1
+        gap += 1
+        places = places[is_close & (places + gap < len(order))]
     return [(first, second) for first, second in sorted(pairs)]
 
 
@@ -105,7 +111,8 @@ def check_across_splits(splits: dict[str, Dataset], place: Path, problems: Probl
 
     for split, dataset in splits.items():
         counts = dict(zip(dataset.classes, dataset.class_counts(), strict=True))
-        if absent := [name for name in all_classes(splits) if not counts.get(name)]:
+        absent = [name for name in all_classes(splits) if not counts.get(name)]
+        if absent:
             message = (
                 f"the split {split} has no object of {listing(absent)}, so it cannot teach or "
                 "test those classes. Add some, or drop a class with data.class_map."

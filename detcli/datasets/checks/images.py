@@ -32,8 +32,8 @@ def check_images(
     problems: Problems,
     images: ImageUse,
 ) -> list[CheckedImage]:
-    """Unless `images` are to be checked, a declared size is believed and no file is needed."""
-    believed = [images != "check" and not config.rescale_labels and r.size for r in records]
+    """Open and measure each image. Unless `images` is `check`, a declared size is trusted."""
+    trusted = [images != "check" and not config.rescale_labels and r.size for r in records]
 
     def inspect(record: ImageRecord) -> ImageInfo | FileError:
         label_file = record.label_file or folder.path
@@ -46,19 +46,21 @@ def check_images(
         except FileError as error:
             return error
 
-    to_open = [record for record, size in zip(records, believed, strict=True) if not size]
+    to_open = [record for record, size in zip(records, trusted, strict=True) if not size]
     checked_images = []
     pool = ThreadPoolExecutor(usable_cores())
     try:
         results = tracked(pool.map(inspect, to_open), "Checking images", len(to_open))
-        for record, size in zip(records, believed, strict=True):
+        for record, size in zip(records, trusted, strict=True):
             if size:
                 if images == "find" and not record.path:
                     record.path = folder.find_image(record.name, record.label_file or folder.path)
                 checked_images.append(CheckedImage(record, size))
-            elif isinstance(facts := next(results), FileError):
-                _report_bad_image(facts, config, problems)
-            elif checked := _check_size(record, facts, config, problems):
+                continue
+            info = next(results)
+            if isinstance(info, FileError):
+                _report_bad_image(info, config, problems)
+            elif checked := _check_size(record, info, config, problems):
                 checked_images.append(checked)
     finally:
         pool.shutdown(cancel_futures=True)
@@ -74,39 +76,35 @@ def _report_bad_image(error: FileError, config: DataConfig, problems: Problems) 
 
 
 def _check_size(
-    record: ImageRecord, facts: ImageInfo, config: DataConfig, problems: Problems
+    record: ImageRecord, info: ImageInfo, config: DataConfig, problems: Problems
 ) -> CheckedImage | None:
     path = record.path or record.name
-    if facts.pages > 1:
-        problems.warn("several-pages", path, f"has {facts.pages} pages; only the first is used.")
+    if info.pages > 1:
+        problems.warn("several-pages", path, f"has {info.pages} pages; only the first is used.")
     upright = config.exif == "upright"
-    if record.is_drawn_upright and record.size == facts.stored_size != facts.upright_size:
-        _declare_upright(record, facts.upright_size)
-    if facts.stored_size != facts.upright_size and record.size in (
-        facts.stored_size,
-        facts.upright_size,
-    ):
-        upright = record.size == facts.upright_size
+    if record.is_drawn_upright and record.size == info.stored_size != info.upright_size:
+        _fix_label_studio_size(record, info.upright_size)
+    is_turned = info.stored_size != info.upright_size
+    if is_turned and record.size in (info.stored_size, info.upright_size):
+        upright = record.size == info.upright_size
         if not upright:
             message = "was labelled without its EXIF rotation, so it is used as it is stored."
             problems.warn("labels-on-raw-frame", path, message)
-    size = facts.upright_size if upright else facts.stored_size
+    size = info.upright_size if upright else info.stored_size
     if record.size and record.size != size:
-        sizes = (
-            f"is {size[1]}x{size[0]}, but {record.label_file} declares "
-            f"{record.size[1]}x{record.size[0]}."
-        )
+        height, width = record.size
+        sizes = f"is {size[1]}x{size[0]}, but {record.label_file} declares {width}x{height}."
         if not config.rescale_labels:
             remedy = "If it was resized after labelling, pass --set data.rescale_labels=true."
             problems.fail("size-mismatch", path, f"{sizes} {remedy}")
             return None
         problems.warn("labels-rescaled", path, f"{sizes} The labels were rescaled.")
-    return CheckedImage(record, size, upright, facts.digest)
+    return CheckedImage(record, size, upright, info.digest)
 
 
-def _declare_upright(record: ImageRecord, size: tuple[int, int]) -> None:
-    """Label Studio's boxes are right, but it scaled its polygons by the sides that it declared."""
-    (height, width), record.size = size, size
+def _fix_label_studio_size(record: ImageRecord, size: tuple[int, int]) -> None:
+    """Set the upright size, and rescale the polygons, which Label Studio scaled by the other."""
+    height, width = record.size = size
     for entry in record.objects:
         if isinstance(entry.mask, list):
             factors = (width / height, height / width)

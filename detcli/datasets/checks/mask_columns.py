@@ -32,15 +32,15 @@ def mask_columns(
     scales: NDArray[np.float64],
     refuse: Callable[[int, Exception], None],
 ) -> MaskColumns:
-    """`scales` is (M, 2), from the labels' x and y to pixels. `refuse` hears of each bad RLE."""
+    """Gather the masks. `scales` (M, 2) turns x and y into pixels; `refuse` gets each bad RLE."""
     written = [record.mask if isinstance(record.mask, list) else () for record in objects]
-    polygons = _polygons(written, scales)
+    polygons = _valid_polygons(written, scales)
     boxes = _polygon_boxes(polygons)
     counts = [""] * len(objects)
     for row, record in enumerate(objects):
         if isinstance(record.mask, dict | Bitmap):
             try:
-                encoded = _rle(record.mask, image_of(row))
+                encoded = _to_rle(record.mask, image_of(row))
             except MALFORMED as error:
                 refuse(row, error)
                 continue
@@ -51,44 +51,45 @@ def mask_columns(
 
 
 def mask_areas(columns: MaskColumns, rows: NDArray[Any], sizes: NDArray[Any]) -> list[int]:
-    """The pixels in the masks of `rows`, whose images have these `sizes`."""
-    return [
-        rle.area(
-            rle.from_rings(rings, *size)
-            if (rings := columns.polygons[row])
-            else {"size": size, "counts": columns.rle_counts.text(row)}
-        )
-        for row, size in zip(rows.tolist(), sizes.tolist(), strict=True)
-    ]
+    """Count the pixels in the masks of `rows`, whose images have these `sizes`."""
+    areas = []
+    for row, size in zip(rows.tolist(), sizes.tolist(), strict=True):
+        if rings := columns.polygons[row]:
+            areas.append(rle.area(rle.from_rings(rings, *size)))
+        else:
+            areas.append(rle.area({"size": size, "counts": columns.rle_counts.text(row)}))
+    return areas
 
 
-def _polygons(written: list[Any], scales: NDArray[np.float64]) -> Ragged:
-    """Rings of at least three finite points."""
+def _valid_polygons(written: list[Any], scales: NDArray[np.float64]) -> Ragged:
+    """Scale the rings to pixels, and keep those of at least three finite points."""
     rings = list(chain.from_iterable(written))
-    owners = np.repeat(np.arange(len(written)), lengths_of(written))
+    object_index = np.repeat(np.arange(len(written)), lengths_of(written))
     lengths = lengths_of(rings)
-    if not (usable := (lengths >= 6) & (lengths % 2 == 0)).all():
+    usable = (lengths >= 6) & (lengths % 2 == 0)
+    if not usable.all():
         rings = [ring for ring, keep in zip(rings, usable.tolist(), strict=True) if keep]
-        owners, lengths = owners[usable], lengths[usable]
+        object_index, lengths = object_index[usable], lengths[usable]
     flat = array("d")
     for ring in rings:
         flat.extend(ring)
     points = np.frombuffer(flat).reshape(-1, 2)
     if (scales != 1).any():
-        points *= np.repeat(scales[owners], lengths // 2, axis=0)
+        points *= np.repeat(scales[object_index], lengths // 2, axis=0)
     by_ring = Ragged(points, starts_of(lengths // 2))
     # The bound also keeps the rasteriser, whose time follows a ring's length, from hanging.
     sane = ((points > -1e6) & (points < 1e6)).ravel()
     if not sane.all():
         kept = np.flatnonzero(np.logical_and.reduceat(sane, 2 * by_ring.starts[:-1]))
-        by_ring, owners = by_ring.take(kept), owners[kept]
-    return Ragged(by_ring, starts_of(np.bincount(owners, minlength=len(written))))
+        by_ring, object_index = by_ring.take(kept), object_index[kept]
+    return Ragged(by_ring, starts_of(np.bincount(object_index, minlength=len(written))))
 
 
 def _polygon_boxes(polygons: Ragged) -> NDArray[np.float64]:
     boxes = np.full((len(polygons), 4), np.nan)
     rings: Any = polygons.values
-    if (present := polygons.lengths > 0).any():
+    present = polygons.lengths > 0
+    if present.any():
         first_points = rings.starts[polygons.starts[:-1][present]]
         for axis in range(2):
             boxes[present, axis] = np.minimum.reduceat(rings.values[:, axis], first_points)
@@ -96,7 +97,7 @@ def _polygon_boxes(polygons: Ragged) -> NDArray[np.float64]:
     return boxes
 
 
-def _rle(mask: dict[str, Any] | Bitmap, checked: CheckedImage) -> rle.Rle:
+def _to_rle(mask: dict[str, Any] | Bitmap, checked: CheckedImage) -> rle.Rle:
     height, width = checked.size
     declared = checked.record.size or checked.size
     if isinstance(mask, dict):

@@ -56,7 +56,7 @@ class Problems:
             self.fail("malformed-labels", file, malformed("an entry", error))
 
     def summary(self, severity: str, examples: int, without: Collection[str] = ()) -> list[str]:
-        """A paragraph for each kind of problem: how many there are, and the first few."""
+        """Write a paragraph for each kind of problem: how many there are, and the first few."""
         kinds: dict[str, list[Problem]] = {}
         for problem in self:
             if problem.severity == severity and problem.code not in without:

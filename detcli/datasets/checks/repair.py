@@ -22,22 +22,28 @@ def repair(
     labels: Labels, checked_images: list[CheckedImage], config: DataConfig, problems: Problems
 ) -> Dataset:
     """Make a `Dataset` of a split's usable images, and report each thing mended or dropped."""
-    rows = _Rows(checked_images, config.class_map, problems)
-    records, owners = rows.records, rows.owners
-    classes, label_of = _classes(labels, records, config.class_map)
+    rows = _ObjectRows(checked_images, config, problems)
+    records, image_index = rows.records, rows.image_index
+    classes, label_of = _map_classes(labels, records, config.class_map)
     images = _image_table(checked_images)
-    sizes = images.sizes[owners]
-    scales = np.array([_scale(checked) for checked in checked_images]).reshape(-1, 2)[owners]
+    sizes = images.sizes[image_index]
+    scales = np.array(list(map(_scale_to_pixels, checked_images))).reshape(-1, 2)[image_index]
 
     masks = mask_columns(records, rows.image_of, scales, rows.refuse_mask)
     rows.warn(masks.lost_a_ring, "bad-polygon", "has a ring without 3 finite points; dropped it")
     with np.errstate(invalid="ignore", over="ignore"):
-        boxes = _written_boxes(rows, scales)
+        boxes = _pixel_boxes(rows, scales)
         if labels.boxes_were_xywh:
             _warn_if_corners(boxes, masks, sizes, rows)
         boxes = np.where(rows.column(lambda r: r.box is None, bool)[:, None], masks.boxes, boxes)
-        boxes, usable = _mended_boxes(boxes, sizes, rows)
+        boxes, usable = _clip_boxes(boxes, sizes, rows)
         areas = rows.column(lambda r: r.area, float) * scales.prod(1)
+
+    # An area that the file does not give is that of the mask, or else that of the box.
+    missing = usable & ~(np.isfinite(areas) & (areas > 0))
+    areas = np.where(missing, (boxes[:, 2:] - boxes[:, :2]).prod(1), areas)
+    masked = np.flatnonzero(missing & np.isfinite(masks.boxes[:, 0]))
+    areas[masked] = mask_areas(masks, masked, sizes[masked])
 
     object_labels = rows.column(lambda r: label_of[r.name], np.int64)
     if "" in classes:
@@ -47,16 +53,17 @@ def repair(
     objects = ObjectTable(
         boxes=boxes,
         labels=object_labels,
-        areas=_with_missing_areas(areas, boxes, masks, sizes, usable),
+        areas=areas,
         crowd=crowd | (object_labels == ANY_CLASS),
         difficult=rows.column(lambda r: r.difficult, bool),
         polygons=masks.polygons,
         rle_counts=masks.rle_counts,
     )
-    repeated = _repeats(objects, owners, usable)
+    repeated = _find_duplicates(objects, image_index, usable)
     rows.warn(repeated, "duplicate-object", "repeats an earlier object; kept it once")
-    if not (kept := usable & ~repeated).all():
-        objects, owners = objects.take(np.flatnonzero(kept)), owners[kept]
+    kept = usable & ~repeated
+    if not kept.all():
+        objects, image_index = objects.take(np.flatnonzero(kept)), image_index[kept]
 
     categories = labels.categories or {str(i): name for i, name in enumerate(labels.classes)}
     return Dataset(
@@ -64,32 +71,30 @@ def repair(
         {key: label_of[name] for key, name in categories.items() if label_of.get(name, -1) >= 0},
         images,
         objects,
-        starts_of(np.bincount(owners, minlength=len(checked_images))),
+        starts_of(np.bincount(image_index, minlength=len(checked_images))),
     )
 
 
-class _Rows:
+class _ObjectRows:
     """All objects of a split in one list, able to say where each came from."""
 
     def __init__(
-        self,
-        checked_images: list[CheckedImage],
-        class_map: dict[str, str | None],
-        problems: Problems,
+        self, checked_images: list[CheckedImage], config: DataConfig, problems: Problems
     ) -> None:
         self.checked_images, self.problems = checked_images, problems
         groups = [checked.record.objects for checked in checked_images]
-        if dropped := {name for name, new_name in class_map.items() if new_name is None}:
+        dropped = {name for name, new_name in config.class_map.items() if new_name is None}
+        if dropped:
             groups = [[r for r in group if r.name not in dropped] for group in groups]
         self.records = [record for group in groups for record in group]
         self.starts = starts_of(np.array([len(group) for group in groups], np.int64))
-        self.owners = np.repeat(np.arange(len(checked_images)), np.diff(self.starts))
+        self.image_index = np.repeat(np.arange(len(checked_images)), np.diff(self.starts))
 
     def column(self, read: Any, dtype: Any) -> NDArray[Any]:
         return np.fromiter(map(read, self.records), dtype, len(self.records))
 
     def image_of(self, row: int) -> CheckedImage:
-        return self.checked_images[self.owners[row]]
+        return self.checked_images[self.image_index[row]]
 
     def warn(self, where: NDArray[np.bool_], code: str, finding: str) -> None:
         for row in np.flatnonzero(where).tolist():
@@ -102,14 +107,14 @@ class _Rows:
         return str(self.image_of(row).record.label_file)
 
     def _describe(self, row: int) -> str:
-        number = row - self.starts[self.owners[row]] + 1
+        number = row - self.starts[self.image_index[row]] + 1
         return f"object {number} ({self.records[row].name}) of {self.image_of(row).record.name}"
 
 
-def _classes(
+def _map_classes(
     labels: Labels, records: list[ObjectRecord], class_map: dict[str, str | None]
 ) -> tuple[tuple[str, ...], dict[str, int]]:
-    """The class names, and the label for each name in the files."""
+    """Return the class names after `class_map`, and the label for each name in the files."""
     written = [*labels.classes, *sorted({record.name for record in records})]
     mapped = {name: class_map.get(name, name) for name in written}
     renamed = {name: new for name, new in mapped.items() if new is not None}
@@ -128,15 +133,16 @@ def _image_table(checked_images: list[CheckedImage]) -> ImageTable:
     )
 
 
-def _scale(checked: CheckedImage) -> tuple[float, float]:
+def _scale_to_pixels(checked: CheckedImage) -> tuple[float, float]:
     height, width = (1, 1) if checked.record.in_fractions else checked.record.size or checked.size
     return checked.size[1] / width, checked.size[0] / height
 
 
-def _written_boxes(rows: _Rows, scales: NDArray[np.float64]) -> NDArray[np.float64]:
+def _pixel_boxes(rows: _ObjectRows, scales: NDArray[np.float64]) -> NDArray[np.float64]:
     boxes = rows.column(lambda r: r.box or _NO_BOX, np.dtype((float, 4)))
     angles = np.radians(rows.column(lambda r: r.rotation, float))
-    if (rotated := angles != 0).any():
+    rotated = angles != 0
+    if rotated.any():
         rows.warn(rotated, "rotated-box", "is rotated; its enclosing box is used")
         near, far = boxes[rotated, :2], boxes[rotated, 2:]
         cos, sin = np.abs(np.cos(angles[rotated, None])), np.abs(np.sin(angles[rotated, None]))
@@ -147,7 +153,7 @@ def _written_boxes(rows: _Rows, scales: NDArray[np.float64]) -> NDArray[np.float
 
 
 def _warn_if_corners(
-    boxes: NDArray[np.float64], masks: MaskColumns, sizes: NDArray[np.int64], rows: _Rows
+    boxes: NDArray[np.float64], masks: MaskColumns, sizes: NDArray[np.int64], rows: _ObjectRows
 ) -> None:
     """Notice x1, y1, x2, y2 written where x, y, width, height belongs."""
     present = np.isfinite(boxes).all(1)
@@ -166,10 +172,10 @@ def _warn_if_corners(
         rows.problems.warn("boxes-look-like-corners", rows.file(0), message)
 
 
-def _mended_boxes(
-    boxes: NDArray[np.float64], sizes: NDArray[np.int64], rows: _Rows
+def _clip_boxes(
+    boxes: NDArray[np.float64], sizes: NDArray[np.int64], rows: _ObjectRows
 ) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
-    """The boxes, sorted and clipped, and which of them are left with an area."""
+    """Sort and clip the corners of (M, 4) boxes. Also return which are left with an area."""
     finite = np.asarray(np.isfinite(boxes).all(1))
     near, far = boxes[:, :2], boxes[:, 2:]
     ordered = np.hstack([np.minimum(near, far), np.maximum(near, far)])
@@ -185,26 +191,11 @@ def _mended_boxes(
     return clipped, usable
 
 
-def _with_missing_areas(
-    areas: NDArray[np.float64],
-    boxes: NDArray[np.float64],
-    masks: MaskColumns,
-    sizes: NDArray[np.int64],
-    usable: NDArray[np.bool_],
-) -> NDArray[np.float64]:
-    """An area that the file does not give is that of the mask, or else that of the box."""
-    missing = usable & ~(np.isfinite(areas) & (areas > 0))
-    areas = np.where(missing, (boxes[:, 2:] - boxes[:, :2]).prod(1), areas)
-    masked = np.flatnonzero(missing & np.isfinite(masks.boxes[:, 0]))
-    areas[masked] = mask_areas(masks, masked, sizes[masked])
-    return areas
-
-
-def _repeats(
-    objects: ObjectTable, owners: NDArray[np.int64], usable: NDArray[np.bool_]
+def _find_duplicates(
+    objects: ObjectTable, image_index: NDArray[np.int64], usable: NDArray[np.bool_]
 ) -> NDArray[np.bool_]:
-    """Which objects equal an earlier one of their image in class, box and mask."""
-    keys = np.column_stack([objects.boxes, objects.labels, objects.crowd, owners])
+    """Mark the objects that equal an earlier one of their image in class, box and mask."""
+    keys = np.column_stack([objects.boxes, objects.labels, objects.crowd, image_index])
     # Rows that are equal have equal sums, and sorting one column is far quicker than seven.
     sums = (np.nan_to_num(keys) * np.sqrt([2, 3, 5, 7, 11, 13, 17])).sum(1)
     _, group, group_sizes = np.unique(sums, return_inverse=True, return_counts=True)

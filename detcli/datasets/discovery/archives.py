@@ -17,9 +17,9 @@ from detcli.io.cache import cache_folder, fingerprint
 from detcli.io.paths import safe_stem
 from detcli.runtime.progress import tracked
 
-MOST_BYTES, MOST_FILES = 100_000_000_000, 2_000_000
+MAX_BYTES, MAX_FILES = 100_000_000_000, 2_000_000
 # Photos hardly shrink in a zip. Labels and masks do, so a small archive may have any ratio.
-MOST_RATIO, BYTES_AT_ANY_RATIO = 100, 100_000_000
+MAX_RATIO, BYTES_AT_ANY_RATIO = 100, 100_000_000
 
 _BY_HAND = "If you trust it, unpack it yourself and name the folder."
 _DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, ValueError)
@@ -30,7 +30,7 @@ def is_archive(path: Path) -> bool:
 
 
 def extract_if_archive(path: Path) -> Path:
-    """The folder that holds an archive's files. Any other path stands for itself."""
+    """Unpack an archive into the cache, and return its folder. Return any other path as it is."""
     if not is_archive(path):
         return path
     folder = cache_folder() / "datasets" / f"{safe_stem(path.stem)[:60]}-{fingerprint([path])}"
@@ -53,7 +53,7 @@ def _unpack(path: Path, target: Path) -> None:
         # macOS writes its names in UTF-8 and does not say so.
         with zipfile.ZipFile(path, metadata_encoding="utf-8") as archive:
             members = [member for member in archive.infolist() if member.filename[-1:] not in "/\\"]
-            _check(members, path)
+            _check_members(members, path)
             target.mkdir()
             for member in tracked(members, "Unpacking", len(members)):
                 file = target.joinpath(*PureWindowsPath(member.filename).parts)
@@ -69,8 +69,8 @@ def _unpack(path: Path, target: Path) -> None:
         raise FileError(path, f"is truncated or damaged ({error}). Download it again.") from error
 
 
-def _check(members: list[zipfile.ZipInfo], path: Path) -> None:
-    """From the archive's index alone, before anything is written."""
+def _check_members(members: list[zipfile.ZipInfo], path: Path) -> None:
+    """Refuse an unsafe or huge archive from its index alone, before anything is written."""
     for member in members:
         name = PureWindowsPath(member.filename)  # It knows both kinds of slash, and drives.
         if name.anchor or ".." in name.parts:
@@ -79,10 +79,10 @@ def _check(members: list[zipfile.ZipInfo], path: Path) -> None:
         if member.flag_bits & 1:
             raise FileError(path, "is protected by a password. Unpack it, and name the folder.")
     size = sum(member.file_size for member in members)
-    most = min(MOST_BYTES, max(BYTES_AT_ANY_RATIO, MOST_RATIO * path.stat().st_size))
-    if size > most or len(members) > MOST_FILES:
+    limit = min(MAX_BYTES, max(BYTES_AT_ANY_RATIO, MAX_RATIO * path.stat().st_size))
+    if size > limit or len(members) > MAX_FILES:
         cause = (
             f"would unpack to {len(members):,} files and {size / 1e6:,.0f} MB. The limits are "
-            f"{MOST_FILES:,} files, {MOST_BYTES / 1e9:.0f} GB, and {MOST_RATIO} times its own size."
+            f"{MAX_FILES:,} files, {MAX_BYTES / 1e9:.0f} GB, and {MAX_RATIO} times its own size."
         )
         raise FileError(path, f"{cause} {_BY_HAND}", "huge-archive")

@@ -97,9 +97,8 @@ def _warn_of_unused(
     used_masks = set(dataset.mask_files)
     for name, files in found.items():
         if name == "masks":  # A photo's name may end like a mask's, but hardly a PNG's.
-            files = [
-                f for f in files if f.suffix.lower() in layout.LOSSLESS and f not in used_masks
-            ]
+            unused = [file for file in files if file not in used_masks]
+            files = [file for file in unused if file.suffix.lower() in layout.LOSSLESS]
         if files and name != dataset.format:
             message = (
                 f"holds labels in the format {name}, which were not used, as those in "

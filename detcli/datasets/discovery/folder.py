@@ -79,7 +79,7 @@ class DatasetFolder:
 
     path: Path
     image_root: Path | None = None
-    hidden_label_files: frozenset[Path] = frozenset()
+    hidden_labels: frozenset[Path] = frozenset()
     hidden_images: frozenset[str] = frozenset()
     _list_files: Callable[[Path], list[str]] = field(
         default_factory=lambda: cache(lambda root: list(walk(root)))
@@ -98,7 +98,7 @@ class DatasetFolder:
 
     def without_label_files(self, files: Iterable[Path]) -> Self:
         """Return a view that hides label files which one format has taken from all the others."""
-        return replace(self, hidden_label_files=self.hidden_label_files.union(files))
+        return replace(self, hidden_labels=self.hidden_labels.union(files))
 
     def without_images(self, files: Iterable[str]) -> Self:
         """Return a view that hides image files which are no photos, such as masks."""
@@ -127,19 +127,14 @@ class DatasetFolder:
         an empty or damaged label file is not overlooked.
         """
         files = [self.path] if self.path.is_file() else self.files(suffix)
-        hidden = self.hidden_label_files
-        candidates = [
-            file for file in files if file.suffix.lower() == suffix and file not in hidden
-        ]
+        files = [f for f in files if f.suffix.lower() == suffix and f not in self.hidden_labels]
         key = (suffix, pattern)
         if key not in self._matching:
-            self._matching[key] = {
-                f for f in candidates if re.search(pattern, _head(f, head_bytes))
-            }
+            self._matching[key] = {f for f in files if re.search(pattern, _head(f, head_bytes))}
         found = self._matching[key]
         if found and or_named_like_image:
-            found = found | {file for file in candidates if self.resolve_stem(stem_of(file))}
-        return [file for file in candidates if file in found]
+            found = found | {file for file in files if self.resolve_stem(stem_of(file))}
+        return [file for file in files if file in found]
 
     @cached_property
     def images(self) -> list[str]:
@@ -177,7 +172,7 @@ class DatasetFolder:
         return index
 
     def folders_of(self, file: Path | str) -> tuple[str, ...]:
-        """The folders between the root and a file."""
+        """Name the folders between the root and a file."""
         path = Path(file)
         for root in (self.root, self.image_root, self.root.resolve().parent):
             if root and path.is_relative_to(root):

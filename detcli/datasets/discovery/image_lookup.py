@@ -18,7 +18,7 @@ Parts = tuple[str, ...]
 
 
 def parts_of(name: str) -> list[str]:
-    """The parts of a path from any system, in a form that is the same on every system."""
+    """Split a path from any system into parts, in lower case and in one Unicode form."""
     return unicodedata.normalize("NFC", name).casefold().replace("\\", "/").split("/")
 
 
@@ -41,7 +41,7 @@ class PathsByEnding:
         return self._paths.get(ending, [])
 
     def shared_ending(self, name: str) -> Parts:
-        """The most parts at the end of `name` that some path ends in too."""
+        """Return the most parts at the end of `name` that some path ends in too."""
         parts = tuple(parts_of(name))
         endings = (parts[start:] for start in range(len(parts)))
         return next((ending for ending in endings if ending in self._paths), ())
@@ -64,7 +64,7 @@ class SameNameImages(PathsByEnding):
         self._chosen: dict[tuple[Parts, str | None, Parts], dict[str, None]] = {}
 
     def best(self, name: str, label_folders: Parts, label_role: str | None) -> list[str]:
-        """The images that fit a label file best. Each test narrows down what the last one left:
+        """Pick the images that fit a label file best. Each test narrows down what the last left:
 
         1. the path ends most like the `name` that the labels give;
         2. it is in the label file's split;

@@ -13,19 +13,13 @@ from pathlib import Path
 from typing import IO, Any
 
 from detcli.config.data import DataConfig
+from detcli.datasets.checks.consistency import crowds_message
 from detcli.datasets.checks.problems import MALFORMED, Problems, malformed
 from detcli.datasets.dataset import ANY_CLASS
 from detcli.datasets.discovery.folder import DatasetFolder, DiscoveredDataset
-from detcli.datasets.formats.writer import Annotation, DatasetWriter, Destination, number
-from detcli.datasets.records import (
-    ImageRecord,
-    Labels,
-    ObjectRecord,
-    RawMask,
-    Splits,
-    declared_size,
-    flag,
-)
+from detcli.datasets.formats.fields import parse_flag, parse_size
+from detcli.datasets.formats.writer import Annotation, DatasetWriter, Destination, Size, rounded
+from detcli.datasets.records import ImageRecord, Labels, ObjectRecord, RawMask, Splits
 from detcli.datasets.splits.names import UNSPLIT, split_in
 from detcli.errors import FileError, UsageError, listing
 from detcli.io.atomic import writing
@@ -52,20 +46,19 @@ def read_splits(source: DiscoveredDataset, config: DataConfig, problems: Problem
                 f"{source.folder.path} could be several datasets: {listing(group)}. "
                 "Name one of these files as the dataset (and another with --val)."
             )
-    return {name: partial(_read, file, config, problems) for name, (file,) in groups.items()}
+    return {name: partial(_read_file, file, config, problems) for name, (file,) in groups.items()}
 
 
 def normalise_id(value: Any) -> str:
-    """An id as text, so that 7, 7.0 and "7" are one id."""
+    """Turn an id into text, so that 7, 7.0 and "7" are one id."""
     if type(value) is int:
         return str(value)
-    return (
-        str(int(value)) if isinstance(value, float) and value.is_integer() else str(value).strip()
-    )
+    is_whole = isinstance(value, float) and value.is_integer()
+    return str(int(value) if is_whole else value).strip()
 
 
 def parse_segmentation(segmentation: Any) -> RawMask | None:
-    """`segmentation` as an RLE or as flat rings."""
+    """Parse `segmentation` into an RLE or into flat rings."""
     if not segmentation or isinstance(segmentation, dict):
         return segmentation or None
     if not isinstance(segmentation, list):
@@ -78,14 +71,14 @@ def parse_segmentation(segmentation: Any) -> RawMask | None:
     try:
         return [array("d", ring) for ring in segmentation]
     except TypeError:  # Numbers written as text, or null.
-        return [array("d", _floats(ring)) for ring in segmentation]
+        return [array("d", _parse_floats(ring)) for ring in segmentation]
 
 
-def _floats(values: list[Any]) -> list[float]:
+def _parse_floats(values: list[Any]) -> list[float]:
     return [float("nan" if value is None else value) for value in values]
 
 
-def _read(file: Path, config: DataConfig, problems: Problems) -> Labels:
+def _read_file(file: Path, config: DataConfig, problems: Problems) -> Labels:
     labels = Labels([], boxes_were_xywh=config.coco_boxes == "xywh")
     with problems.reading(file):
         document = read_json(file)
@@ -93,10 +86,9 @@ def _read(file: Path, config: DataConfig, problems: Problems) -> Labels:
         if _is_from_label_studio(document):
             for record in images.values():
                 record.is_drawn_upright = True
-        categories = {
-            normalise_id(entry["id"]): entry for entry in document.get("categories") or []
-        }
-        if len(categories) < len(document.get("categories") or []):
+        listed = document.get("categories") or []
+        categories = {normalise_id(entry["id"]): entry for entry in listed}
+        if len(categories) < len(listed):
             raise FileError(file, "gives two categories one id. Renumber them.", "repeated-id")
         names = {key: entry["name"] for key, entry in categories.items()}
         used = set()
@@ -104,10 +96,8 @@ def _read(file: Path, config: DataConfig, problems: Problems) -> Labels:
         _warn_of_painted_masks(annotations, file, config, problems)
         for index, entry in enumerate(tracked(annotations, "Reading labels", len(annotations))):
             try:
-                image, category = (
-                    normalise_id(entry["image_id"]),
-                    normalise_id(entry["category_id"]),
-                )
+                image = normalise_id(entry["image_id"])
+                category = normalise_id(entry["category_id"])
                 if image in images and category in names:
                     images[image].objects.append(_read_object(entry, names[category], config))
                     used.add(category)
@@ -134,14 +124,11 @@ def _is_from_label_studio(document: dict[str, Any]) -> bool:
 def _warn_of_painted_masks(
     annotations: list[Any], file: Path, config: DataConfig, problems: Problems
 ) -> None:
-    """CVAT is known by the attribute `occluded`, which it gives every object."""
-    crowds = (e for e in annotations if isinstance(e, dict) and flag(e.get("iscrowd")))
+    """Warn of crowds from CVAT, which is known by the attribute `occluded` of every object."""
+    crowds = (e for e in annotations if isinstance(e, dict) and parse_flag(e.get("iscrowd")))
     painted = sum("occluded" in str(entry.get("attributes")) for entry in crowds)
     if painted and config.crowds == "auto":
-        message = (
-            f"{painted} of {len(annotations)} objects are crowds, which are ignored; CVAT marks "
-            "every painted mask so. Pass --set data.crowds=objects, or =ignored if it is meant."
-        )
+        message = crowds_message(painted, len(annotations))
         problems.warn("painted-masks-are-crowds", file, message)
 
 
@@ -153,7 +140,7 @@ def _read_images(entries: list[dict[str, Any]], file: Path) -> dict[str, ImageRe
             cause = f"gives two images the id {key}. Give each image an id of its own."
             raise FileError(file, cause, "repeated-id")
         name = entry.get("file_name") or entry.get("coco_url") or key
-        size = declared_size(entry.get("height"), entry.get("width"))
+        size = parse_size(entry.get("height"), entry.get("width"))
         images[key] = ImageRecord(file, str(name).strip(), [], size, key)
     return images
 
@@ -162,22 +149,22 @@ def _read_object(entry: dict[str, Any], name: str, config: DataConfig) -> Object
     record = ObjectRecord(
         name,
         mask=parse_segmentation(entry.get("segmentation")),
-        crowd=flag(entry.get("iscrowd")),
+        crowd=parse_flag(entry.get("iscrowd")),
         area=float(entry.get("area") or 0),
     )
     if box := entry.get("bbox"):
-        x, y, width, height = _floats(box)
+        x, y, width, height = _parse_floats(box)
         is_corners = config.coco_boxes == "xyxy"
         record.box = (x, y, width, height) if is_corners else (x, y, x + width, y + height)
     if attributes := entry.get("attributes"):
         attributes = attributes if isinstance(attributes, dict) else {}
         record.rotation = float(attributes.get("rotation") or 0)
-        record.difficult = flag(attributes.get("difficult"))
+        record.difficult = parse_flag(attributes.get("difficult"))
     return record
 
 
 def _has_unused_parent(categories: dict[str, Any], used: set[str]) -> bool:
-    """Roboflow adds a category 0 for the project. In Label Studio, 0 is a class like any other."""
+    """Whether category 0 is only Roboflow's entry for the project. Elsewhere it is a class."""
     if "0" in used or "0" not in categories:
         return False
     parents = [entry.get("supercategory") for key, entry in categories.items() if key != "0"]
@@ -185,7 +172,7 @@ def _has_unused_parent(categories: dict[str, Any], used: set[str]) -> bool:
 
 
 class CocoWriter(DatasetWriter):
-    """SPLIT/annotations.json, beside its images."""
+    """Writes SPLIT/annotations.json, beside its images."""
 
     FILES = ("*/", "*/annotations.json")
 
@@ -196,15 +183,9 @@ class CocoWriter(DatasetWriter):
         self._counts = Counter[str]()
         self._categories = dict(enumerate(classes))
 
-    def image_folder(self, split: str) -> Path:
-        return self.folder / split
-
-    def write_labels(
-        self, split: str, image: Path, size: tuple[int, int], objects: list[Annotation]
-    ) -> None:
-        image_id = self._spool(
-            split, "images", {"file_name": image.name, "height": size[0], "width": size[1]}
-        )
+    def write_labels(self, split: str, image: Path, size: Size, objects: list[Annotation]) -> None:
+        fields = {"file_name": image.name, "height": size[0], "width": size[1]}
+        image_id = self._spool(split, "images", fields)
         for entry in objects:
             label = len(self.classes) if entry.label == ANY_CLASS else entry.label
             self._categories[label] = self.name_of(entry.label)
@@ -212,19 +193,18 @@ class CocoWriter(DatasetWriter):
             annotation: dict[str, Any] = {
                 "image_id": image_id,
                 "category_id": label + 1,
-                "bbox": [number(value) for value in (x1, y1, x2 - x1, y2 - y1)],
-                "area": number(entry.area or (x2 - x1) * (y2 - y1)),
+                "bbox": [rounded(value) for value in (x1, y1, x2 - x1, y2 - y1)],
+                "area": rounded(entry.area or (x2 - x1) * (y2 - y1)),
                 "iscrowd": int(entry.crowd),
             }
             if isinstance(entry.mask, Polygons):
-                annotation["segmentation"] = [
-                    list(map(number, ring.ravel())) for ring in entry.mask.rings
-                ]
+                rings = entry.mask.rings
+                annotation["segmentation"] = [list(map(rounded, ring.ravel())) for ring in rings]
             else:  # CVAT refuses a box that lacks this key.
                 annotation["segmentation"] = entry.mask.to_rle(*size) if entry.mask else []
             attributes = {"difficult": entry.difficult, "mask_model_labelled_by": entry.outlined_by}
-            if attributes := {key: value for key, value in attributes.items() if value}:
-                annotation["attributes"] = attributes
+            if any(attributes.values()):
+                annotation["attributes"] = {key: own for key, own in attributes.items() if own}
             self._spool(split, "annotations", annotation)
 
     def _spool(self, split: str, section: str, entry: dict[str, Any]) -> int:
@@ -247,9 +227,8 @@ class CocoWriter(DatasetWriter):
         for split in {split for split, _ in self._spools}:
             name = self._file(split)
             with writing(self.output.path / name), self.output.open_text(name) as file:
-                file.write(
-                    f'{{"info": {json.dumps(self.info)}, "categories": {json.dumps(categories)}'
-                )
+                file.write(f'{{"info": {json.dumps(self.info)}, ')
+                file.write(f'"categories": {json.dumps(categories)}')
                 for section in ("images", "annotations"):
                     file.write(f',\n"{section}": [\n')
                     with self._spools.get((split, section), io.StringIO()) as spool:

@@ -6,8 +6,9 @@ from pathlib import Path
 from detcli.config.data import DataConfig
 from detcli.datasets.checks.problems import Problems
 from detcli.datasets.discovery.folder import DatasetFolder, DiscoveredDataset
-from detcli.datasets.formats.multi_image_files import HEAD_BYTES, read_multi_image_files
-from detcli.datasets.records import ImageRecord, ObjectRecord, Splits, around
+from detcli.datasets.formats.multi_image import HEAD_BYTES, read_multi_image_files
+from detcli.datasets.formats.shapes import cxcywh_to_xyxy
+from detcli.datasets.records import ImageRecord, ObjectRecord, Splits
 from detcli.io.text import read_json
 
 # Label Studio's list has these keys too, and `data` or `result` besides.
@@ -29,13 +30,8 @@ def _read_file(file: Path) -> Iterator[ImageRecord]:
     for image in read_json(file):
         # Apple's own examples have both spellings of each key.
         name = image["imagefilename" if "imagefilename" in image else "image"]
-        objects = [
-            ObjectRecord(
-                entry["label"],
-                around(
-                    *(float(entry["coordinates"][key]) for key in ("x", "y", "width", "height"))
-                ),
-            )
-            for entry in image["annotation" if "annotation" in image else "annotations"]
-        ]
+        objects = []
+        for entry in image["annotation" if "annotation" in image else "annotations"]:
+            box = [float(entry["coordinates"][key]) for key in ("x", "y", "width", "height")]
+            objects.append(ObjectRecord(entry["label"], cxcywh_to_xyxy(*box)))
         yield ImageRecord(file, str(name).strip(), objects)

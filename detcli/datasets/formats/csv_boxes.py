@@ -10,15 +10,9 @@ from pathlib import Path
 from detcli.config.data import DataConfig
 from detcli.datasets.checks.problems import MALFORMED, Problems, malformed_file
 from detcli.datasets.discovery.folder import DatasetFolder, DiscoveredDataset
-from detcli.datasets.formats.multi_image_files import HEAD_BYTES, read_multi_image_files
-from detcli.datasets.records import (
-    UNNAMED_CLASS,
-    ImageRecord,
-    ObjectRecord,
-    Splits,
-    declared_size,
-    flag,
-)
+from detcli.datasets.formats.fields import parse_flag, parse_size
+from detcli.datasets.formats.multi_image import HEAD_BYTES, read_multi_image_files
+from detcli.datasets.records import UNNAMED_CLASS, ImageRecord, ObjectRecord, Splits
 from detcli.errors import FileError
 from detcli.io.text import read_text
 
@@ -42,11 +36,8 @@ Row = tuple[int, dict[str, str]]  # its line, and its cells under the names of `
 
 
 def find(folder: DatasetFolder) -> list[Path]:
-    return [
-        file
-        for suffix in (".csv", ".tsv")
-        for file in folder.label_files(suffix, _HEADING, head_bytes=HEAD_BYTES)
-    ]
+    files = partial(folder.label_files, pattern=_HEADING, head_bytes=HEAD_BYTES)
+    return files(".csv") + files(".tsv")
 
 
 def read_splits(source: DiscoveredDataset, config: DataConfig, problems: Problems) -> Splits:
@@ -55,7 +46,7 @@ def read_splits(source: DiscoveredDataset, config: DataConfig, problems: Problem
 
 
 def _class_names(folder: DatasetFolder) -> dict[str, str]:
-    """Open Images calls a class by a code such as /m/01g317, and names those in another file."""
+    """Read the file in which Open Images names its class codes, such as /m/01g317."""
     files = [file for file in folder.files(".csv") if re.search("class.?desc|^classes", file.name)]
     lines = (line for file in files for line in read_text(file).splitlines())
     pairs = (re.fullmatch(r'"?(/\w/\w+)"?[,;\t]"?(.+?)"?[,;\t]*', line.strip()) for line in lines)
@@ -70,16 +61,14 @@ def _read_file(file: Path, names: dict[str, str]) -> Iterator[ImageRecord]:
         try:
             if not row["image"]:
                 raise ValueError("it names no image")
-            size = declared_size(*(_number(row.get(side) or "0") for side in ("height", "width")))
+            height, width = (_parse_number(row.get(side) or "0") for side in ("height", "width"))
+            size = parse_size(height, width)
             record = records.setdefault(row["image"], ImageRecord(file, row["image"], [], size))
             if any(row[corner] for corner in _CORNERS):  # With none, the image is declared empty.
-                x1, y1, x2, y2 = (_number(row[corner]) for corner in _CORNERS)
-                name = row.get("class", UNNAMED_CLASS)
-                record.objects.append(
-                    ObjectRecord(
-                        names.get(name, name), (x1, y1, x2, y2), crowd=flag(row.get("crowd"))
-                    )
-                )
+                x1, y1, x2, y2 = (_parse_number(row[corner]) for corner in _CORNERS)
+                name, crowd = row.get("class", UNNAMED_CLASS), parse_flag(row.get("crowd"))
+                entry = ObjectRecord(names.get(name, name), (x1, y1, x2, y2), crowd=crowd)
+                record.objects.append(entry)
         except MALFORMED as error:
             raise malformed_file(file, f"line {line}", error) from error
     # Open Images gives fractions of the sides. No set of boxes in pixels ends so near the corner.
@@ -91,30 +80,27 @@ def _read_file(file: Path, names: dict[str, str]) -> Iterator[ImageRecord]:
 
 
 def _read_rows(file: Path) -> tuple[list[Row], str]:
-    """The rows below the headings, and the delimiter, which is the one between those."""
+    """Return the rows below the headings, and the delimiter that the headings use."""
     text = "\n".join(read_text(file).splitlines())
     heading = re.search(_HEADING, text)
     assert heading  # `find` saw it.
-    delimiter, lines_above = (
-        max(",;\t|", key=heading[0].count),
-        text.count("\n", 0, heading.start()),
-    )
-    reader = csv.reader(
-        io.StringIO(text[heading.start() :]), delimiter=delimiter, skipinitialspace=True
-    )
+    delimiter = max(",;\t|", key=heading[0].count)
+    lines_above = text.count("\n", 0, heading.start())
+    body = io.StringIO(text[heading.start() :])
+    reader = csv.reader(body, delimiter=delimiter, skipinitialspace=True)
     try:
         table = [(lines_above + reader.line_num, [cell.strip() for cell in row]) for row in reader]
     except csv.Error as error:
         raise FileError(file, f"is not valid CSV ({error}). Save it again.") from error
     titles = [re.sub("[^a-z]", "", title.lower()) for title in table[0][1]]
-    places = {
-        column: titles.index(found[0])
-        for column, spellings in _COLUMNS.items()
-        if (found := [title for title in spellings if title in titles])
-    }
-    if missing := [column for column in ("image", *_CORNERS) if column not in places]:
-        cause = f"has no column {_COLUMNS[missing[0]][0]}. Give one that heading."
-        raise FileError(file, cause, "malformed-labels")
+    places = {}
+    for column, spellings in _COLUMNS.items():
+        found = [titles.index(title) for title in spellings if title in titles]
+        if found:
+            places[column] = found[0]
+        elif column in ("image", *_CORNERS):
+            cause = f"has no column {spellings[0]}. Give one that heading."
+            raise FileError(file, cause, "malformed-labels")
     rows = []
     for line, cells in table[1:]:
         if any(cells[len(titles) :]):
@@ -131,17 +117,12 @@ def _read_rows(file: Path) -> tuple[list[Row], str]:
 
 
 def _refuse_unclear_numbers(rows: list[Row], delimiter: str, file: Path) -> None:
-    """A mark before three digits is a decimal one, if any other number shows that it is."""
-    cells = [
-        (line, row[key])
-        for line, row in rows
-        for key in (*_CORNERS, "width", "height")
-        if key in row
-    ]
+    """Refuse numbers such as 1,234, unless another number shows that the mark is a decimal one."""
+    keys = (*_CORNERS, "width", "height")
+    cells = [(line, row[key]) for line, row in rows for key in keys if key in row]
+    cells = [(line, cell) for line, cell in cells if ("." in cell) != ("," in cell)]
     for mark in ",." if delimiter == ";" else ",":
-        marked = [
-            (line, cell) for line, cell in cells if mark in cell and not {".", ","} <= set(cell)
-        ]
+        marked = [(line, cell) for line, cell in cells if mark in cell]
         if marked and all(_THOUSANDS.fullmatch(cell) for _, cell in marked):
             line, cell = marked[0]
             cause = (
@@ -151,8 +132,8 @@ def _refuse_unclear_numbers(rows: list[Row], delimiter: str, file: Path) -> None
             raise FileError(file, cause, "ambiguous-number")
 
 
-def _number(cell: str) -> float:
-    """Of two kinds of mark, the last is the decimal one. Spaces and apostrophes group digits."""
+def _parse_number(cell: str) -> float:
+    """Parse a number. Of two marks the last is decimal. Spaces and apostrophes group digits."""
     cell = re.sub(r"(?<=\d)[\s'\u2019](?=\d{3})", "", cell).replace("\u2212", "-")
     if "," in cell and "." in cell:
         cell = cell.replace(min(",.", key=cell.rfind), "")

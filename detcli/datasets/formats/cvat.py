@@ -10,16 +10,9 @@ import numpy as np
 from detcli.config.data import DataConfig
 from detcli.datasets.checks.problems import MALFORMED, Problems, malformed_file
 from detcli.datasets.discovery.folder import DatasetFolder, DiscoveredDataset
-from detcli.datasets.formats.shape_groups import merged, warn_of_skipped
-from detcli.datasets.records import (
-    ImageRecord,
-    Labels,
-    ObjectRecord,
-    Splits,
-    add_once,
-    declared_size,
-    ellipse,
-)
+from detcli.datasets.formats.fields import parse_size
+from detcli.datasets.formats.shapes import ellipse, merge_shapes, warn_of_skipped
+from detcli.datasets.records import ImageRecord, Labels, ObjectRecord, Splits, add_once
 from detcli.datasets.splits.names import UNSPLIT, split_in
 from detcli.errors import FileError
 from detcli.io.text import read_xml
@@ -40,12 +33,9 @@ def read_splits(source: DiscoveredDataset, config: DataConfig, problems: Problem
         root = read_xml(file)
         if root.find("track") is not None:
             raise FileError(file, "holds video tracks. Export it as `CVAT for images`.")
-        labels = root.iterfind("meta/*/labels/label")
-        classes += [
-            label.findtext("name", "")
-            for label in labels
-            if label.findtext("type", "any") in _OBJECT_TYPES and not label.findtext("parent")
-        ]
+        for label in root.iterfind("meta/*/labels/label"):
+            if label.findtext("type", "any") in _OBJECT_TYPES and not label.findtext("parent"):
+                classes.append(label.findtext("name", ""))
         for image in root.iterfind("image"):
             subset = image.get("subset", "").strip().lower()
             place = [*folder.folders_of(file), file.stem, *Path(image.get("name", "")).parts[:-1]]
@@ -65,7 +55,7 @@ def read_splits(source: DiscoveredDataset, config: DataConfig, problems: Problem
 
 
 def _read_image(image: Element, file: Path, max_pixels: int, problems: Problems) -> ImageRecord:
-    name, size = image.attrib["name"], declared_size(image.get("height"), image.get("width"))
+    name, size = image.attrib["name"], parse_size(image.get("height"), image.get("width"))
     groups, skipped = defaultdict(list), Counter[str]()
     for index, shape in enumerate(image):
         try:
@@ -79,7 +69,7 @@ def _read_image(image: Element, file: Path, max_pixels: int, problems: Problems)
             is_piece = record.mask is not None and shape.get("group_id", "0") != "0"
             groups[(record.name, shape.get("group_id")) if is_piece else index].append(record)
     warn_of_skipped(skipped, file, problems)
-    return ImageRecord(file, name, [merged(parts, size) for parts in groups.values()], size)
+    return ImageRecord(file, name, [merge_shapes(parts, size) for parts in groups.values()], size)
 
 
 def _read_shape(shape: Element, max_pixels: int) -> ObjectRecord | None:
@@ -95,19 +85,14 @@ def _read_shape(shape: Element, max_pixels: int) -> ObjectRecord | None:
             ring = [float(value) for value in shape.attrib["points"].replace(";", ",").split(",")]
             return ObjectRecord(shape.attrib["label"], mask=[ring])
         case "ellipse":
-            x, y, x_radius, y_radius = numbers("cx", "cy", "rx", "ry")
-            return ObjectRecord(
-                shape.attrib["label"], mask=[ellipse(x, y, x_radius, y_radius, rotation)]
-            )
+            x, y, rx, ry = numbers("cx", "cy", "rx", "ry")
+            return ObjectRecord(shape.attrib["label"], mask=[ellipse(x, y, rx, ry, rotation)])
         case "mask":
             # The runs go along the rows of the mask's own box, and start with 0s.
             left, top, width, height = map(int, numbers("left", "top", "width", "height"))
             runs = [int(run) for run in shape.attrib["rle"].split(",")]
-            if (
-                not sum(runs) == width * height <= max_pixels
-                or min(runs) < 0
-                or max(abs(left), abs(top)) > 2**30
-            ):
+            fills_box = sum(runs) == width * height <= max_pixels and min(runs) >= 0
+            if not fills_box or max(abs(left), abs(top)) > 2**30:
                 raise ValueError(f"its runs do not fill its {width}x{height} pixels")
             pixels = np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(height, width)
             return ObjectRecord(shape.attrib["label"], mask=Bitmap(pixels, left, top))

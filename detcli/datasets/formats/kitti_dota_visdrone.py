@@ -10,31 +10,26 @@ from detcli.config.data import DataConfig
 from detcli.datasets.checks.problems import MALFORMED, Problems, malformed_file
 from detcli.datasets.dataset import IGNORED_REGION
 from detcli.datasets.discovery.folder import DatasetFolder, DiscoveredDataset
-from detcli.datasets.formats.per_image_files import (
-    Pair,
-    pair_with_images,
-    read_pairs,
-    split_by_folder,
-)
+from detcli.datasets.formats.per_image import Pair, pair_with_images, read_pairs, split_pairs
 from detcli.datasets.records import ImageRecord, Labels, ObjectRecord, Splits
 from detcli.io.text import read_text
 
 _NUMBER = r"[-+]?\d[\d.eE+-]*"
 _VISDRONE_CLASSES = (
-    *(IGNORED_REGION, "pedestrian", "people", "bicycle", "car", "van", "truck", "tricycle"),
-    *("awning-tricycle", "bus", "motor", IGNORED_REGION),
-)
+    IGNORED_REGION, "pedestrian", "people", "bicycle", "car", "van", "truck", "tricycle",
+    "awning-tricycle", "bus", "motor", IGNORED_REGION,
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
 class RowFormat:
-    """A format as `detcli.datasets.reader` takes one. `row` is the pattern of a whole row."""
+    """One of the three formats. `row` is the regular expression for a whole row."""
 
     row: str
     read_row: Callable[[list[str]], ObjectRecord]
 
     def find(self, folder: DatasetFolder) -> list[Path]:
-        """The other text files in their folders count too, since an empty one is a label."""
+        """List the matching files, and those named after images beside them, which may be empty."""
         start = rf"\A(?:\s*+(?:imagesource|gsd):.*+)*+\s*+{self.row}[ \t]*(?:[\r\n]|\Z)"
         found = set(folder.label_files(".txt", start, head_bytes=1024))
         places = {file.parent for file in found}
@@ -47,8 +42,9 @@ class RowFormat:
         def read_split(pairs: list[Pair]) -> Labels:
             return Labels(read_pairs(source.folder, pairs, self._read_file, problems))
 
-        groups = split_by_folder(source.folder, pair_with_images(source.folder, source.label_files))
-        return {name: partial(read_split, pairs) for name, pairs in groups.items()}
+        pairs = pair_with_images(source.folder, source.label_files)
+        groups = split_pairs(source.folder, pairs, problems)
+        return {name: partial(read_split, group) for name, group in groups.items()}
 
     def _read_file(self, file: Path) -> ImageRecord:
         objects = []
@@ -62,19 +58,19 @@ class RowFormat:
         return ImageRecord(file, file.stem, objects)
 
 
-def _kitti(words: list[str]) -> ObjectRecord:
-    """The class, three numbers on how much shows, the box, and then its place in space."""
+def _parse_kitti(words: list[str]) -> ObjectRecord:
+    """Parse the class, three numbers on visibility, and the box. The 3D fields are skipped."""
     x1, y1, x2, y2 = map(float, words[4:8])
     return ObjectRecord(IGNORED_REGION if words[0] == "DontCare" else words[0], (x1, y1, x2, y2))
 
 
-def _dota(words: list[str]) -> ObjectRecord:
-    """Four corners, the class, and whether it is difficult."""
+def _parse_dota(words: list[str]) -> ObjectRecord:
+    """Parse four corners, the class, and whether it is difficult."""
     return ObjectRecord(words[8], mask=[list(map(float, words[:8]))], difficult=words[9:] == ["1"])
 
 
-def _visdrone(words: list[str]) -> ObjectRecord:
-    """A corner and the sides, whether it is scored, the class, and two on how much shows."""
+def _parse_visdrone(words: list[str]) -> ObjectRecord:
+    """Parse a corner and the sides, whether it is scored, and the class. The rest is skipped."""
     x, y, width, height, is_scored, label = map(int, words[:6])
     if not 0 <= label < len(_VISDRONE_CLASSES):
         raise ValueError(f"VisDrone has no class {label}")
@@ -82,6 +78,6 @@ def _visdrone(words: list[str]) -> ObjectRecord:
     return ObjectRecord(name, (x, y, x + width, y + height))
 
 
-KITTI = RowFormat(rf"[^\W\d]\S*(?:[ \t]+{_NUMBER}){{14,15}}", _kitti)
-DOTA = RowFormat(rf"(?:{_NUMBER}[ \t]+){{8}}(?!nan\b)[^\W\d]\S*(?:[ \t]+\d)?", _dota)
-VISDRONE = RowFormat(r"(?:-?\d+, ?){4}[01], ?\d\d?, ?[012], ?[012],?", _visdrone)
+KITTI = RowFormat(rf"[^\W\d]\S*(?:[ \t]+{_NUMBER}){{14,15}}", _parse_kitti)
+DOTA = RowFormat(rf"(?:{_NUMBER}[ \t]+){{8}}(?!nan\b)[^\W\d]\S*(?:[ \t]+\d)?", _parse_dota)
+VISDRONE = RowFormat(r"(?:-?\d+, ?){4}[01], ?\d\d?, ?[012], ?[012],?", _parse_visdrone)

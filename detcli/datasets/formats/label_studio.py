@@ -12,18 +12,11 @@ from urllib.parse import parse_qs, unquote, urlsplit
 from detcli.config.data import DataConfig
 from detcli.datasets.checks.problems import MALFORMED, Problems, malformed_file
 from detcli.datasets.discovery.folder import DatasetFolder, DiscoveredDataset, is_image
+from detcli.datasets.formats.fields import parse_size
 from detcli.datasets.formats.label_studio_brush import brush_mask
-from detcli.datasets.formats.multi_image_files import HEAD_BYTES, read_multi_image_files
-from detcli.datasets.formats.shape_groups import warn_of_skipped
-from detcli.datasets.records import (
-    UNNAMED_CLASS,
-    ImageRecord,
-    ObjectRecord,
-    Splits,
-    around,
-    declared_size,
-    ellipse,
-)
+from detcli.datasets.formats.multi_image import HEAD_BYTES, read_multi_image_files
+from detcli.datasets.formats.shapes import cxcywh_to_xyxy, ellipse, warn_of_skipped
+from detcli.datasets.records import UNNAMED_CLASS, ImageRecord, ObjectRecord, Splits
 from detcli.errors import listing
 from detcli.io.text import read_json
 
@@ -46,16 +39,17 @@ def _read_file(file: Path, max_pixels: int, problems: Problems) -> Iterator[Imag
     for task in read_json(file):
         name = _image_name(task.get("data", task))
         try:
-            if (regions := _regions(task, name, file, problems)) is None:
+            regions = _regions(task, name, file, problems)
+            if regions is None:
                 waiting.append(Path(name).name)
                 continue
-            sizes = [declared_size(r["original_height"], r["original_width"]) for r in regions]
+            sizes = [parse_size(r["original_height"], r["original_width"]) for r in regions]
             shapes = [_read_shape(region, max_pixels) for region in regions]
         except MALFORMED as error:
             raise malformed_file(file, f"a region of {name}", error) from error
-        skipped.update(
-            r.get("type", "point") for r, shape in zip(regions, shapes, strict=True) if not shape
-        )
+        for region, shape in zip(regions, shapes, strict=True):
+            if shape is None:
+                skipped[region.get("type", "point")] += 1
         yield ImageRecord(file, name, list(filter(None, shapes)), next(iter(sizes), None))
     warn_of_skipped(skipped, file, problems)
     if waiting:
@@ -64,7 +58,7 @@ def _read_file(file: Path, max_pixels: int, problems: Problems) -> Iterator[Imag
 
 
 def _image_name(data: dict[str, Any]) -> str:
-    """From an upload's path, a cloud address, or `/data/local-files/?d=PATH`."""
+    """Find a task's image in an upload's path, a cloud address, or `/data/local-files/?d=PATH`."""
     for value in data.values():
         if isinstance(value, str):
             address = urlsplit(value)
@@ -77,12 +71,13 @@ def _image_name(data: dict[str, Any]) -> str:
 def _regions(
     task: dict[str, Any], name: str, file: Path, problems: Problems
 ) -> list[Region] | None:
-    """None for a task that nobody has finished. A model's predictions are no labels."""
+    """List a task's regions, or return None if nobody has finished it. Predictions are skipped."""
     if "data" not in task:  # JSON-MIN has a list of regions under the name of each tool.
         lists = [value for value in task.values() if isinstance(value, list)]
         return [r for own in lists for r in own if isinstance(r, dict) and "original_width" in r]
     annotations = task.get("annotations") or task.get("completions") or []
-    if not (done := [each for each in annotations if not each.get("was_cancelled")]):
+    done = [each for each in annotations if not each.get("was_cancelled")]
+    if not done:
         return None
     chosen = next((each for each in done if each.get("ground_truth")), done[-1])
     if len(done) > 1 and not chosen.get("ground_truth"):
@@ -108,22 +103,19 @@ def _read_shape(region: Region, max_pixels: int) -> ObjectRecord | None:
 
     degrees = float(region.get("rotation") or 0)
     if "rle" in region:
-        return ObjectRecord(
-            name, mask=brush_mask(region["rle"], int(height), int(width), max_pixels)
-        )
+        mask = brush_mask(region["rle"], int(height), int(width), max_pixels)
+        return ObjectRecord(name, mask=mask)
     if "points" in region:
         points = [(float(x) * width / 100, float(y) * height / 100) for x, y in region["points"]]
         return ObjectRecord(name, mask=[[value for pair in points for value in pair]])
     if "radiusX" in region:
         centre, radii = point("x", "y"), point("radiusX", "radiusY")
-        return ObjectRecord(
-            name, mask=[ellipse(centre.real, centre.imag, radii.real, radii.imag, degrees)]
-        )
+        ring = ellipse(centre.real, centre.imag, radii.real, radii.imag, degrees)
+        return ObjectRecord(name, mask=[ring])
     if "height" in region:
         # A rectangle turns about its first corner.
         sides = point("width", "height")
         centre = point("x", "y") + sides / 2 * cmath.exp(1j * math.radians(degrees))
-        return ObjectRecord(
-            name, around(centre.real, centre.imag, sides.real, sides.imag), rotation=degrees
-        )
+        box = cxcywh_to_xyxy(centre.real, centre.imag, sides.real, sides.imag)
+        return ObjectRecord(name, box, rotation=degrees)
     return None

@@ -14,24 +14,11 @@ from detcli.config.data import DataConfig
 from detcli.datasets.checks.problems import MALFORMED, Problems, malformed_file
 from detcli.datasets.dataset import ANY_CLASS, IGNORED_REGION
 from detcli.datasets.discovery.folder import DatasetFolder, DiscoveredDataset
-from detcli.datasets.formats.per_image_files import (
-    Pair,
-    pair_with_images,
-    read_pairs,
-    split_by_folder,
-)
-from detcli.datasets.formats.shape_groups import merged, warn_of_skipped
-from detcli.datasets.formats.writer import Annotation, DatasetWriter, number
-from detcli.datasets.records import (
-    Box,
-    ImageRecord,
-    Labels,
-    ObjectRecord,
-    Splits,
-    declared_size,
-    ellipse,
-    flag,
-)
+from detcli.datasets.formats.fields import parse_flag, parse_size
+from detcli.datasets.formats.per_image import Pair, pair_with_images, read_pairs, split_pairs
+from detcli.datasets.formats.shapes import bounding_box, ellipse, merge_shapes, warn_of_skipped
+from detcli.datasets.formats.writer import Annotation, DatasetWriter, Size, rounded
+from detcli.datasets.records import ImageRecord, Labels, ObjectRecord, Splits
 from detcli.errors import listing
 from detcli.io.text import read_json, read_lines
 from detcli.media.images import encode_image, open_image
@@ -49,26 +36,26 @@ def read_splits(source: DiscoveredDataset, config: DataConfig, problems: Problem
     def read_split(pairs: list[Pair]) -> Labels:
         records = read_pairs(folder, pairs, read, problems)
         # LabelMe saves a file only once an image has been worked on.
-        if waiting := [Path(record.name).name for record in records if not record.label_file]:
+        waiting = [Path(record.name).name for record in records if not record.label_file]
+        if waiting:
             message = f"left out {len(waiting)} images not yet labelled: {listing(waiting, 3)}."
             problems.warn("unlabelled-images", folder.path, message)
-        return Labels(
-            [record for record in records if record.label_file], _declared_classes(folder)
-        )
+        labelled = [record for record in records if record.label_file]
+        return Labels(labelled, _declared_classes(folder))
 
-    groups = split_by_folder(folder, pair_with_images(folder, source.label_files))
+    groups = split_pairs(folder, pair_with_images(folder, source.label_files), problems)
     return {name: partial(read_split, pairs) for name, pairs in groups.items()}
 
 
 def _declared_classes(folder: DatasetFolder) -> list[str]:
-    """The list that LabelMe takes as `--labels`."""
+    """Read the list of classes that LabelMe takes as `--labels`."""
     file = folder.root / "labels.txt"
     return [name for name in read_lines(file) if name != "_background_"] if file.is_file() else []
 
 
 def _read_file(file: Path, config: DataConfig, problems: Problems) -> ImageRecord:
     document = read_json(file)
-    size = declared_size(document.get("imageHeight"), document.get("imageWidth"))
+    size = parse_size(document.get("imageHeight"), document.get("imageWidth"))
     groups, skipped = defaultdict(list), Counter[str]()
     for index, shape in enumerate(document["shapes"]):
         try:
@@ -77,7 +64,7 @@ def _read_file(file: Path, config: DataConfig, problems: Problems) -> ImageRecor
             label = f" ({shape.get('label')})" if isinstance(shape, dict) else ""
             raise malformed_file(file, f"shape {index + 1}{label}", error) from error
         if record:
-            record.difficult = flag(shape.get("difficult"))  # X-AnyLabeling has it.
+            record.difficult = parse_flag(shape.get("difficult"))  # X-AnyLabeling has it.
             group = shape.get("group_id")
             groups[index if group is None else (record.name, str(group))].append(record)
         else:
@@ -86,7 +73,7 @@ def _read_file(file: Path, config: DataConfig, problems: Problems) -> ImageRecor
     return ImageRecord(
         file,
         name=str(document.get("imagePath") or file.stem),
-        objects=[merged(parts, size) for parts in groups.values()],
+        objects=[merge_shapes(parts, size) for parts in groups.values()],
         size=size,
         path=str(file) if document.get("imageData") else None,  # unless the image itself is found
     )
@@ -97,12 +84,10 @@ def _read_shape(shape: dict[str, Any], file: Path, config: DataConfig) -> Object
         raise ValueError("a coordinate is null")
     name, points = shape["label"], [(float(x), float(y)) for x, y in shape["points"]]
     match shape.get("shape_type") or "polygon":
-        case "rectangle":
-            return ObjectRecord(name, box=_box_of(points))
+        case "rectangle" | "cuboid":
+            return ObjectRecord(name, box=bounding_box(points))
         case "polygon" | "oriented_rectangle" | "rotation" | "quadrilateral":
             return ObjectRecord(name, mask=[[value for point in points for value in point]])
-        case "cuboid":
-            return ObjectRecord(name, box=_box_of(points))
         case "circle":
             centre, on_rim = points
             radius = math.dist(centre, on_rim)
@@ -110,41 +95,27 @@ def _read_shape(shape: dict[str, Any], file: Path, config: DataConfig) -> Object
         case "mask":
             with open_image(base64.b64decode(shape["mask"]), file, config.max_pixels) as image:
                 pixels = np.asarray(image.convert("L")) > 0
-            corner = np.clip(_box_of(points)[:2], -(2**30), 2**30).tolist()
+            corner = np.clip(bounding_box(points)[:2], -(2**30), 2**30).tolist()
             left, top = map(round, corner)
             return ObjectRecord(name, mask=Bitmap(pixels, left, top))
     return None
 
 
-def _box_of(points: list[tuple[float, float]]) -> Box:
-    xs, ys = zip(*points, strict=True)
-    return np.min(xs), np.min(ys), np.max(xs), np.max(ys)
-
-
 class LabelMeWriter(DatasetWriter):
-    """SPLIT/ with a JSON file beside each image."""
+    """Writes SPLIT/, with a JSON file beside each image."""
 
     FILES = ("*/", "*/*.json", "labels.txt")
-    NEEDS_PLAIN_NAMES = True
+    ESCAPES_NAMES = True
 
-    def image_folder(self, split: str) -> Path:
-        return self.folder / split
-
-    def write_labels(
-        self, split: str, image: Path, size: tuple[int, int], objects: list[Annotation]
-    ) -> None:
-        shapes = []
+    def write_labels(self, split: str, image: Path, size: Size, objects: list[Annotation]) -> None:
+        shapes: list[dict[str, Any]] = []
         for index, entry in enumerate(objects):
             self.note_lost_details(entry)
             self.losses["the class of a crowd"] += entry.crowd and entry.label != ANY_CLASS
             label = IGNORED_REGION if entry.crowd else self.name_of(entry.label)
-            parts = _shapes_of(entry)
-            shared: dict[str, Any] = {
-                "label": label,
-                "group_id": index if len(parts) > 1 else None,
-                "flags": {},
-            }
-            shapes += [shared | part for part in parts]
+            parts = _to_shapes(entry)
+            group = index if len(parts) > 1 else None
+            shapes += [{"label": label, "group_id": group, "flags": {}, **part} for part in parts]
         document: dict[str, Any] = {
             "version": "5.4.0",  # the first with mask shapes
             "flags": {},
@@ -157,14 +128,12 @@ class LabelMeWriter(DatasetWriter):
         self.output.write(image.with_suffix(".json"), json.dumps(document, ensure_ascii=False))
 
     def close(self) -> None:
-        self.output.write(
-            self.folder / "labels.txt", "".join(f"{name}\n" for name in self.written_classes)
-        )
+        self.write_lines("labels.txt", self.written_classes)
 
 
-def _shapes_of(entry: Annotation) -> list[dict[str, Any]]:
+def _to_shapes(entry: Annotation) -> list[dict[str, Any]]:
     def shape(kind: str, values: Any) -> dict[str, Any]:
-        points = [[number(x), number(y)] for x, y in np.reshape(values, (-1, 2))]
+        points = [[rounded(x), rounded(y)] for x, y in np.reshape(values, (-1, 2))]
         return {"shape_type": kind, "points": points}
 
     if isinstance(entry.mask, Polygons):
@@ -173,6 +142,5 @@ def _shapes_of(entry: Annotation) -> list[dict[str, Any]]:
         return [shape("rectangle", entry.box)]
     png = encode_image(entry.mask.pixels.astype(np.uint8), ".png")
     # A mask's second point is its last pixel.
-    return [
-        shape("mask", entry.mask.box() - (0, 0, 1, 1)) | {"mask": base64.b64encode(png).decode()}
-    ]
+    corners = entry.mask.box() - (0, 0, 1, 1)
+    return [shape("mask", corners) | {"mask": base64.b64encode(png).decode()}]

@@ -7,7 +7,7 @@ from detcli.datasets.discovery.folder import DatasetFolder
 
 
 class UnsupportedFormat(NamedTuple):
-    """`pattern` matches the start of a file, and `remedy` says how to convert it."""
+    """A format known by `pattern` at the start of a file. `remedy` says how to convert it."""
 
     name: str
     suffix: str

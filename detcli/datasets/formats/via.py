@@ -10,9 +10,9 @@ from typing import Any
 from detcli.config.data import DataConfig
 from detcli.datasets.checks.problems import MALFORMED, Problems, malformed_file
 from detcli.datasets.discovery.folder import DatasetFolder, DiscoveredDataset
-from detcli.datasets.formats.multi_image_files import read_multi_image_files
-from detcli.datasets.formats.shape_groups import warn_of_skipped
-from detcli.datasets.records import UNNAMED_CLASS, ImageRecord, ObjectRecord, Splits, ellipse
+from detcli.datasets.formats.multi_image import read_multi_image_files
+from detcli.datasets.formats.shapes import ellipse, warn_of_skipped
+from detcli.datasets.records import UNNAMED_CLASS, ImageRecord, ObjectRecord, Splits
 from detcli.errors import listing
 from detcli.io.text import read_json
 
@@ -32,29 +32,26 @@ def read_splits(source: DiscoveredDataset, config: DataConfig, problems: Problem
 def _read_file(file: Path, problems: Problems) -> Iterator[ImageRecord]:
     document = read_json(file)
     project = document if "_via_img_metadata" in document else {"_via_img_metadata": document}
-    images = _listed(project["_via_img_metadata"])
-    regions = [region for image in images for region in _listed(image["regions"])]
-    key = _class_attribute(
-        [region.get("region_attributes") or {} for region in regions], file, problems
-    )
+    images = _as_list(project["_via_img_metadata"])
+    regions = [region for image in images for region in _as_list(image["regions"])]
+    attributes = [region.get("region_attributes") or {} for region in regions]
+    key = _class_attribute(attributes, file, problems)
     # A drop-down list stores an option's id, and the project says what it stands for.
     options = project.get("_via_attributes", {}).get("region", {}).get(key, {}).get("options", {})
     skipped = Counter[str]()
     for image in images:
         objects = []
-        for number, region in enumerate(_listed(image["regions"]), start=1):
+        for number, region in enumerate(_as_list(image["regions"]), start=1):
             try:
-                name = _chosen((region.get("region_attributes") or {}).get(key))
-                name = (
-                    (name.isdecimal() and options.get(name))
-                    or name
-                    or ("" if key else UNNAMED_CLASS)
+                name = _as_text((region.get("region_attributes") or {}).get(key))
+                if name.isdecimal():
+                    name = options.get(name) or name
+                record = _read_shape(
+                    UNNAMED_CLASS if key is None else name, region["shape_attributes"]
                 )
-                record = _read_shape(name, region["shape_attributes"])
             except MALFORMED as error:
-                raise malformed_file(
-                    file, f"region {number} of {image['filename']}", error
-                ) from error
+                what = f"region {number} of {image['filename']}"
+                raise malformed_file(file, what, error) from error
             if record:
                 objects.append(record)
             else:
@@ -63,13 +60,13 @@ def _read_file(file: Path, problems: Problems) -> Iterator[ImageRecord]:
     warn_of_skipped(skipped, file, problems)
 
 
-def _listed(entries: Any) -> list[Any]:
-    """Version 1 has a mapping where version 2 has a list."""
+def _as_list(entries: Any) -> list[Any]:
+    """Return the entries, which VIA 1 keeps in a mapping and VIA 2 in a list."""
     return list(entries.values() if isinstance(entries, dict) else entries or ())
 
 
-def _chosen(value: Any) -> str:
-    """An attribute as text. Check boxes are a mapping of those that are ticked."""
+def _as_text(value: Any) -> str:
+    """Turn an attribute into text. Check boxes are a mapping of those that are ticked."""
     if isinstance(value, dict):
         return "+".join(sorted(option for option, is_ticked in value.items() if is_ticked))
     return "" if value is None else str(value).strip()
@@ -78,8 +75,8 @@ def _chosen(value: Any) -> str:
 def _class_attribute(
     attributes: list[dict[str, Any]], file: Path, problems: Problems
 ) -> str | None:
-    """The one that most regions have, and of those the one that is named most like a class."""
-    uses = Counter(key for own in attributes for key, value in own.items() if _chosen(value))
+    """Pick the attribute that holds the class: a common one, named most like a class."""
+    uses = Counter(key for own in attributes for key, value in own.items() if _as_text(value))
 
     def rank(key: str) -> tuple[bool, int]:
         places = (place for place, word in enumerate(_CLASS_WORDS) if word in key.lower())
@@ -112,16 +109,16 @@ def _read_shape(name: str, shape: dict[str, Any]) -> ObjectRecord | None:
             x, y, radius = numbers("cx", "cy", "r")
             return ObjectRecord(name, mask=[ellipse(x, y, radius, radius)])
         case "ellipse":
-            x, y, x_radius, y_radius = numbers("cx", "cy", "rx", "ry")
+            x, y, rx, ry = numbers("cx", "cy", "rx", "ry")
             degrees = math.degrees(float(shape.get("theta") or 0))
-            return ObjectRecord(name, mask=[ellipse(x, y, x_radius, y_radius, degrees)])
+            return ObjectRecord(name, mask=[ellipse(x, y, rx, ry, degrees)])
         case "point":
             return None
     raise ValueError(f"VIA has no shape {shape['name']!r}")
 
 
 def _is_closed(points: list[tuple[float, float]]) -> bool:
-    """People outline objects with the line tool too, and stop near where they began."""
+    """Whether a line ends near its start. People outline objects with the line tool too."""
     if len(points) < 4:
         return False
     return math.dist(points[0], points[-1]) <= max(math.dist(points[0], p) for p in points) / 3

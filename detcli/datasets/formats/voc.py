@@ -12,44 +12,39 @@ from detcli.config.data import DataConfig
 from detcli.datasets.checks.problems import Problems
 from detcli.datasets.dataset import ANY_CLASS
 from detcli.datasets.discovery.folder import DatasetFolder, DiscoveredDataset
+from detcli.datasets.formats.fields import parse_flag, parse_size
 from detcli.datasets.formats.masks.reader import MaskSet
-from detcli.datasets.formats.per_image_files import (
+from detcli.datasets.formats.per_image import (
     Pair,
     pair_with_images,
     read_pairs,
-    split_by_folder,
-    split_by_image_sets,
+    split_pairs,
 )
+from detcli.datasets.formats.shapes import cxcywh_to_xyxy
 from detcli.datasets.formats.voc_masks import add_masks
-from detcli.datasets.formats.writer import Annotation, DatasetWriter, Destination, number, plain
-from detcli.datasets.records import (
-    ImageRecord,
-    Labels,
-    ObjectRecord,
-    Splits,
-    around,
-    declared_size,
-    flag,
+from detcli.datasets.formats.writer import (
+    Annotation,
+    DatasetWriter,
+    Destination,
+    Size,
+    escape_controls,
+    rounded,
 )
+from detcli.datasets.records import ImageRecord, Labels, ObjectRecord, Splits
 from detcli.errors import FileError
 from detcli.io.text import read_lines, read_xml
 
 
 def find(folder: DatasetFolder) -> list[Path]:
-    return folder.label_files(
-        ".xml", r"<(!DOCTYPE\s+)?annotation[\s>/\[]", or_named_like_image=True
-    )
+    root_tag = r"<(!DOCTYPE\s+)?annotation[\s>/\[]"
+    return folder.label_files(".xml", root_tag, or_named_like_image=True)
 
 
 def read_splits(source: DiscoveredDataset, config: DataConfig, problems: Problems) -> Splits:
     folder = source.folder
     masks = MaskSet(source, config, problems) if source.mask_files else None
     pairs = pair_with_images(folder, source.label_files)
-    groups = split_by_image_sets(folder, pairs, "main", problems)
-    groups = groups or (
-        split_by_image_sets(folder, pairs, "segmentation", problems) if masks else {}
-    )
-    groups = groups or split_by_folder(folder, pairs)
+    groups = split_pairs(folder, pairs, problems, ["main", "segmentation"] if masks else ["main"])
     read = partial(_read_file, shift=-1 if config.voc_one_based else 0)
 
     def read_split(group: list[Pair]) -> Labels:
@@ -62,10 +57,11 @@ def read_splits(source: DiscoveredDataset, config: DataConfig, problems: Problem
 
 
 def _declared_classes(folder: DatasetFolder) -> list[str]:
-    """CVAT lists them in labelmap.txt, as `name:colour:parts:actions`."""
+    """Read the classes that CVAT lists in labelmap.txt, as `name:colour:parts:actions`."""
     files = [file for file in folder.files(".txt") if file.name == "labelmap.txt"]
     lines = [line for file in files for line in read_lines(file) if not line.startswith("#")]
-    return [name for line in lines if (name := line.rsplit(":", 3)[0]) != "background"]
+    names = [line.rsplit(":", 3)[0] for line in lines]
+    return [name for name in names if name != "background"]
 
 
 def _read_file(file: Path, shift: int) -> ImageRecord:
@@ -76,20 +72,20 @@ def _read_file(file: Path, shift: int) -> ImageRecord:
         file,
         name=root.findtext("filename", "").strip() or file.stem,
         objects=[_read_object(element, shift) for element in root.findall("object")],
-        size=declared_size(root.findtext("size/height"), root.findtext("size/width")),
+        size=parse_size(root.findtext("size/height"), root.findtext("size/width")),
     )
 
 
 def _read_object(element: Element, shift: int) -> ObjectRecord:
     def numbers(parent: str, *tags: str) -> list[float]:
-        return [float(_required(element, f"{parent}/{tag}").replace(",", ".")) for tag in tags]
+        return [float(_required_text(element, f"{parent}/{tag}").replace(",", ".")) for tag in tags]
 
     rotation = float(element.findtext("attributes/attribute[name='rotation']/value") or 0)
     corners = [tag.tag for tag in element.iterfind("*/*") if re.fullmatch(r"[xy]\d+", tag.tag)]
     if element.find("bndbox/xmin") is None and element.find("robndbox") is not None:
         # roLabelImg's angle is in radians.
         x, y, width, height, angle = numbers("robndbox", "cx", "cy", "w", "h", "angle")
-        x1, y1, x2, y2 = around(x, y, width, height)
+        x1, y1, x2, y2 = cxcywh_to_xyxy(x, y, width, height)
         rotation = math.degrees(angle)
     elif element.find("bndbox/xmin") is None and corners:
         # Other tools give a rotated box as its corners, in tags such as x0 and y0.
@@ -98,35 +94,31 @@ def _read_object(element: Element, shift: int) -> ObjectRecord:
     else:
         x1, y1, x2, y2 = numbers("bndbox", "xmin", "ymin", "xmax", "ymax")
     return ObjectRecord(
-        _required(element, "name"),
+        _required_text(element, "name"),
         (x1 + shift, y1 + shift, x2 + shift, y2 + shift),
-        difficult=flag(element.findtext("difficult")),
+        difficult=parse_flag(element.findtext("difficult")),
         rotation=rotation,
     )
 
 
-def _required(element: Element, tag: str) -> str:
+def _required_text(element: Element, tag: str) -> str:
     if text := element.findtext(tag, "").strip():
         return text
     raise KeyError(tag)
 
 
 class VocWriter(DatasetWriter):
-    """JPEGImages/, Annotations/ and ImageSets/Main/."""
+    """Writes JPEGImages/, Annotations/ and ImageSets/Main/."""
 
     FILES = ("JPEGImages/", "Annotations/*.xml", "ImageSets/Main/*.txt", "labelmap.txt")
-    NEEDS_PLAIN_NAMES = True
+    IMAGE_FOLDER = "JPEGImages"
+    ESCAPES_NAMES = True
 
     def __init__(self, output: Destination, classes: Sequence[str], subfolder: str = "") -> None:
         super().__init__(output, classes, subfolder)
         self._stems: dict[str, list[str]] = defaultdict(list)
 
-    def image_folder(self, split: str) -> Path:
-        return self.folder / "JPEGImages"
-
-    def write_labels(
-        self, split: str, image: Path, size: tuple[int, int], objects: list[Annotation]
-    ) -> None:
+    def write_labels(self, split: str, image: Path, size: Size, objects: list[Annotation]) -> None:
         root = Element("annotation")
         _add_tags(root, filename=image.name)
         _add_tags(SubElement(root, "size"), width=size[1], height=size[0], depth=3)
@@ -135,25 +127,20 @@ class VocWriter(DatasetWriter):
                 self.losses["crowds; they are left out"] += 1
                 continue
             self.losses["masks; the boxes are kept"] += entry.mask is not None
-            element, (x1, y1, x2, y2) = SubElement(root, "object"), map(number, entry.box)
+            element = SubElement(root, "object")
+            x1, y1, x2, y2 = map(rounded, entry.box)
             _add_tags(element, name=self.name_of(entry.label), difficult=int(entry.difficult))
             _add_tags(SubElement(element, "bndbox"), xmin=x1, ymin=y1, xmax=x2, ymax=y2)
         indent(root)
-        self.output.write(
-            self.folder / "Annotations" / f"{image.stem}.xml", tostring(root, "utf-8") + b"\n"
-        )
+        self.write_lines(f"Annotations/{image.stem}.xml", [tostring(root, "unicode")])
         self._stems[split].append(image.stem)
 
     def close(self) -> None:
         for split, stems in self._stems.items():
-            self.output.write(
-                self.folder / "ImageSets/Main" / f"{split}.txt", "\n".join(stems) + "\n"
-            )
-        self.output.write(
-            self.folder / "labelmap.txt", "".join(f"{name}:::\n" for name in self.written_classes)
-        )
+            self.write_lines(f"ImageSets/Main/{split}.txt", stems)
+        self.write_lines("labelmap.txt", [f"{name}:::" for name in self.written_classes])
 
 
 def _add_tags(parent: Element, **texts: object) -> None:
     for tag, text in texts.items():
-        SubElement(parent, tag).text = plain(str(text))
+        SubElement(parent, tag).text = escape_controls(str(text))

@@ -14,7 +14,7 @@ from detcli.structures.masks import Bitmap
 
 _FOLDERS = {"SegmentationObject", "SegmentationClass"}
 # A box belongs to a mask if it has this IoU with the mask's own. VOC's outlines shrink each mask.
-_LEAST_IOU = 0.3
+_MIN_IOU = 0.3
 
 
 def select(folder: DatasetFolder, masks: list[Path]) -> list[Path]:
@@ -44,7 +44,7 @@ def _match_to_boxes(boxed: list[ObjectRecord], masked: list[ObjectRecord]) -> li
     boxes = np.array([record.box for record in boxed], np.float64)
     ious = np.nan_to_num(pairwise_iou(boxes.reshape(-1, 4), np.reshape(own_boxes, (-1, 4))))
     pairs = zip(*linear_sum_assignment(ious, maximize=True), strict=True)
-    taken = {column: row for row, column in pairs if ious[row, column] >= _LEAST_IOU}
+    taken = {column: row for row, column in pairs if ious[row, column] >= _MIN_IOU}
     for column, row in taken.items():
         boxed[row].mask = masked[column].mask
     return boxed + [record for column, record in enumerate(masked) if column not in taken]

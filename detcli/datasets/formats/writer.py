@@ -1,10 +1,10 @@
-"""What the writers of all formats share. They take an image at a time, so memory stays flat."""
+"""The base of all dataset writers. They take an image at a time, so memory stays flat."""
 
 import logging
 import re
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import ClassVar, NamedTuple, Protocol, TextIO
 
@@ -18,6 +18,9 @@ from detcli.media.images import HEIC_SUFFIXES, Pixels, encode_image, read_image
 from detcli.structures.masks import Mask
 
 log = logging.getLogger(__name__)
+
+Size = tuple[int, int]  # height, width
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
 
 
 class Destination(Protocol):
@@ -51,12 +54,13 @@ class DatasetWriter(ABC):
 
     # The files that it may write, as `detcli.outputs.overwrite_guard.claim_folder` takes them.
     FILES: ClassVar[tuple[str, ...]]
+    IMAGE_FOLDER = "{split}"
     # XML cannot hold a control character, and a list with a name on each line no line break.
-    NEEDS_PLAIN_NAMES = False
+    ESCAPES_NAMES = False
 
     def __init__(self, output: Destination, classes: Sequence[str], subfolder: str = "") -> None:
         self.output, self.folder, self.classes = output, Path(subfolder), classes
-        self.written_classes = list(map(plain, classes)) if self.NEEDS_PLAIN_NAMES else classes
+        self.written_classes = [escape_controls(n) if self.ESCAPES_NAMES else n for n in classes]
         for name, written in zip(classes, self.written_classes, strict=True):
             if name != written:
                 log.warning("This format cannot hold a control character; writing %s.", written)
@@ -67,35 +71,37 @@ class DatasetWriter(ABC):
         self,
         split: str,
         source: Path,
-        size: tuple[int, int],
+        size: Size,
         objects: list[Annotation],
         pixels: Pixels | None = None,
     ) -> None:
         """Copy the image at `source` or, where a copy would not do, save its `pixels`."""
         if pixels is None and source.suffix.lower() in HEIC_SUFFIXES:  # Few tools open those.
             pixels = read_image(source, max(size[0] * size[1], MAX_PIXELS))
-        stem = self._names.take(Path(source.stem), owner=source if pixels is None else None).name
-        image = self.image_folder(split) / (stem + (source.suffix if pixels is None else ".png"))
-        self.output.write(
-            image, read_bytes(source) if pixels is None else encode_image(pixels, ".png")
-        )
+        if pixels is None:
+            owner, suffix, content = source, source.suffix, read_bytes(source)
+        else:
+            owner, suffix, content = None, ".png", encode_image(pixels, ".png")
+        stem = self._names.take(Path(source.stem), owner).name
+        image = self.folder / self.IMAGE_FOLDER.format(split=split) / (stem + suffix)
+        self.output.write(image, content)
         self.write_labels(split, image, size, objects)
+
+    def write_lines(self, name: str, lines: Iterable[str]) -> None:
+        self.output.write(self.folder / name, "".join(f"{line}\n" for line in lines))
 
     def name_of(self, label: int) -> str:
         return IGNORED_REGION if label == ANY_CLASS else self.written_classes[label]
 
     def note_lost_details(self, entry: Annotation) -> None:
-        """For a format that has no `difficult`, and takes an object's box from its mask."""
+        """Count what is lost in a format that has no `difficult`, and no box beside a mask."""
         self.losses["the flag `difficult`"] += entry.difficult
         differs = entry.mask is not None and np.abs(entry.mask.box() - entry.box).max() > 1
         self.losses["a box that differs from its mask's; the mask's is used"] += bool(differs)
 
     @abstractmethod
-    def image_folder(self, split: str) -> Path: ...
-
-    @abstractmethod
     def write_labels(
-        self, split: str, image: Path, size: tuple[int, int], objects: list[Annotation]
+        self, split: str, image: Path, size: Size, objects: list[Annotation]
     ) -> None: ...
 
     @abstractmethod
@@ -103,16 +109,12 @@ class DatasetWriter(ABC):
         """Write the files that describe the whole."""
 
 
-def plain(text: str) -> str:
-    """With each control character spelt out, as in `\\x01`."""
-    return re.sub(
-        r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]",
-        lambda found: ascii(found[0])[1:-1],
-        text,
-    )
+def escape_controls(text: str) -> str:
+    """Spell out each control character, as in `\\x01`."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
-def number(value: float) -> float:
-    """Short, yet exact for any coordinate that a person or a tool has written."""
+def rounded(value: float) -> float:
+    """Round to six decimals, which keeps any coordinate that a person or a tool has written."""
     rounded = round(float(value), 6)
     return int(rounded) if rounded.is_integer() else rounded

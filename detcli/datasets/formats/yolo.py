@@ -11,10 +11,21 @@ import yaml
 from detcli.config.data import DataConfig
 from detcli.datasets.checks.problems import Problems
 from detcli.datasets.discovery.folder import DatasetFolder, DiscoveredDataset
-from detcli.datasets.formats.per_image_files import Pair, read_pairs
-from detcli.datasets.formats.writer import Annotation, DatasetWriter, Destination
-from detcli.datasets.formats.yolo_layout import STAND_INS, Layout, descriptions, label_files
-from detcli.datasets.formats.yolo_rows import Row, extras_in, may_be_keypoints, numbers_in, read_row
+from detcli.datasets.formats.per_image import Pair, read_pairs
+from detcli.datasets.formats.writer import Annotation, DatasetWriter, Destination, Size
+from detcli.datasets.formats.yolo_layout import (
+    PLACEHOLDERS_KEY,
+    YoloLayout,
+    config_files,
+    label_files,
+)
+from detcli.datasets.formats.yolo_rows import (
+    Row,
+    detect_extra_values,
+    may_be_keypoints,
+    parse_row,
+    to_object,
+)
 from detcli.datasets.records import ImageRecord, Labels, Splits
 from detcli.datasets.splits.names import role_of
 from detcli.errors import FileError
@@ -25,57 +36,64 @@ from detcli.structures.masks import Bitmap, Polygons
 
 
 def find(folder: DatasetFolder) -> list[Path]:
-    return label_files(folder) or descriptions(folder)
+    return label_files(folder) or config_files(folder)
 
 
 def read_splits(source: DiscoveredDataset, config: DataConfig, problems: Problems) -> Splits:
-    layout = Layout(source.folder, problems)
+    layout = YoloLayout(source.folder, problems)
 
-    def read_split(home: DatasetFolder, pairs: list[Pair]) -> Labels:
-        names = layout.names_for(next((file for file, _ in pairs if file), home.root))
+    def read_split(folder: DatasetFolder, pairs: list[Pair]) -> Labels:
+        names = layout.class_names(next((file for file, _ in pairs if file), folder.root))
         rows: dict[Path, dict[int, Row]] = {}
         for file in tracked([file for file, _ in pairs if file], "Reading labels", len(pairs)):
             with problems.reading(file):
                 rows[file] = _read_rows(file)
-        shape_of = _cutter(rows, layout.has_keypoints, config, problems)
-        records = read_pairs(home, pairs, lambda f: _record(f, rows, shape_of, names), problems)
-        if names:
-            return Labels(
-                records, list(names.values()), {str(i): name for i, name in names.items()}
-            )
-        message = "has no class names, so numbers stand for them. List them in a classes.txt."
-        problems.warn("no-class-names", source.folder.path, message)
-        numbers = sorted({entry.name for record in records for entry in record.objects}, key=int)
-        return Labels(records, numbers, {name: name for name in numbers})
+        trim = _row_trimmer(rows, layout.has_keypoints, problems)
 
-    return {
-        name: partial(read_split, home, pairs) for name, (home, pairs) in layout.splits().items()
-    }
+        def read_file(file: Path) -> ImageRecord:
+            objects = []
+            for number, row in (rows[file] if file in rows else _read_rows(file)).items():
+                with _errors_at_line(file, number):
+                    objects.append(to_object(trim(row), names))
+            return ImageRecord(file, file.stem, objects, in_fractions=True)
+
+        records = read_pairs(folder, pairs, read_file, problems)
+        categories = {str(label): name for label, name in names.items()}
+        if not names:
+            message = "has no class names, so numbers stand for them. List them in a classes.txt."
+            problems.warn("no-class-names", source.folder.path, message)
+            numbers = {entry.name for record in records for entry in record.objects}
+            categories = {number: number for number in sorted(numbers, key=int)}
+        return Labels(records, list(categories.values()), categories)
+
+    splits = layout.splits()
+    return {name: partial(read_split, folder, pairs) for name, (folder, pairs) in splits.items()}
 
 
 def _read_rows(file: Path) -> dict[int, Row]:
-    """The numbers on each line that has any."""
+    """Parse the numbers on each line that has any, by line number."""
     rows = {}
     for number, line in enumerate(read_text(file).splitlines(), start=1):
         if text := line.partition("#")[0].strip():
-            with _naming_line(file, number):
-                rows[number] = numbers_in(text)
+            with _errors_at_line(file, number):
+                rows[number] = parse_row(text)
     return rows
 
 
-def _cutter(
-    by_file: dict[Path, dict[int, Row]], has_keypoints: bool, config: DataConfig, problems: Problems
+def _row_trimmer(
+    by_file: dict[Path, dict[int, Row]], has_keypoints: bool, problems: Problems
 ) -> Callable[[Row], Row]:
-    """A function that leaves of a row only its class and its shape."""
+    """Return a function that cuts a row down to its class and its shape."""
     if has_keypoints:
         return lambda row: row[:5]
     rows = [row for own in by_file.values() for row in own.values() if row]
     if not rows:
         return list
     place = next(iter(by_file)).parent
-    if extras := extras_in(rows):
-        problems.warn("extra-values", place, f"its rows end in {extras[0]}; skipped that.")
-        return extras[1]
+    if extras := detect_extra_values(rows):
+        what, trim = extras
+        problems.warn("extra-values", place, f"its rows end in {what}; skipped that.")
+        return trim
     if may_be_keypoints(rows):
         message = (
             "its rows are read as polygons, but look like boxes with keypoints. If they are, add "
@@ -85,21 +103,8 @@ def _cutter(
     return list
 
 
-def _record(
-    file: Path,
-    rows: dict[Path, dict[int, Row]],
-    shape_of: Callable[[Row], Row],
-    names: dict[int, str],
-) -> ImageRecord:
-    objects = []
-    for number, row in (rows[file] if file in rows else _read_rows(file)).items():
-        with _naming_line(file, number):
-            objects.append(read_row(shape_of(row), names))
-    return ImageRecord(file, file.stem, objects, in_fractions=True)
-
-
 @contextmanager
-def _naming_line(file: Path, number: int) -> Iterator[None]:
+def _errors_at_line(file: Path, number: int) -> Iterator[None]:
     try:
         yield
     except ValueError as error:
@@ -107,20 +112,16 @@ def _naming_line(file: Path, number: int) -> Iterator[None]:
 
 
 class YoloWriter(DatasetWriter):
-    """images/SPLIT/, labels/SPLIT/ and data.yaml."""
+    """Writes images/SPLIT/, labels/SPLIT/ and data.yaml."""
 
     FILES = ("images/*/", "labels/*/*.txt", "data.yaml")
+    IMAGE_FOLDER = "images/{split}"
 
     def __init__(self, output: Destination, classes: Sequence[str], subfolder: str = "") -> None:
         super().__init__(output, classes, subfolder)
         self._splits: dict[str, str] = {}
 
-    def image_folder(self, split: str) -> Path:
-        return self.folder / "images" / split
-
-    def write_labels(
-        self, split: str, image: Path, size: tuple[int, int], objects: list[Annotation]
-    ) -> None:
+    def write_labels(self, split: str, image: Path, size: Size, objects: list[Annotation]) -> None:
         self._splits["val" if role_of(split) == "val" else split] = f"images/{split}"
         rows = []
         for entry in objects:
@@ -129,16 +130,14 @@ class YoloWriter(DatasetWriter):
                 continue
             self.note_lost_details(entry)
             fractions = self._points(entry, size) / size[::-1]
-            rows.append(
-                " ".join([str(entry.label), *(f"{v:.10g}" for v in fractions.ravel())]) + "\n"
-            )
-        self.output.write(self.folder / "labels" / split / f"{image.stem}.txt", "".join(rows))
+            rows.append(" ".join([str(entry.label), *(f"{v:.10g}" for v in fractions.ravel())]))
+        self.write_lines(f"labels/{split}/{image.stem}.txt", rows)
 
-    def _points(self, entry: Annotation, size: tuple[int, int]) -> np.ndarray:
+    def _points(self, entry: Annotation, size: Size) -> np.ndarray:
         mask = entry.mask
         if isinstance(mask, Polygons) and len(mask.rings) == 1:
             return mask.rings[0]
-        if isinstance(mask, Polygons) and _lie_apart(mask, size):
+        if isinstance(mask, Polygons) and _are_disjoint(mask, size):
             rings = mask.rings
         else:  # In one ring, an overlap would be a hole.
             rings = Bitmap.from_rle(mask.to_rle(*size)).outlines() if mask else []
@@ -152,19 +151,17 @@ class YoloWriter(DatasetWriter):
     def close(self) -> None:
         # Other trainers need both keys. detcli passes over a stand-in, and holds images out itself.
         own = dict(sorted(self._splits.items(), key=lambda pair: pair[0] == "test"))
-        stand_ins = {"train": next(iter(own.values()), "images")}
-        stand_ins["val"] = own.get("test") or own.get("train") or stand_ins["train"]
-        stand_ins = {key: place for key, place in stand_ins.items() if key not in own}
-        description: dict[str, object] = {**self._splits, **stand_ins}
-        if stand_ins:
-            description[STAND_INS] = list(stand_ins)
+        placeholders = {"train": next(iter(own.values()), "images")}
+        placeholders["val"] = own.get("test") or own.get("train") or placeholders["train"]
+        placeholders = {key: place for key, place in placeholders.items() if key not in own}
+        description: dict[str, object] = {**self._splits, **placeholders}
+        if placeholders:
+            description[PLACEHOLDERS_KEY] = list(placeholders)
         description["names"] = dict(enumerate(self.classes))
-        self.output.write(
-            self.folder / "data.yaml",
-            yaml.safe_dump(description, sort_keys=False, allow_unicode=True),
-        )
+        text = yaml.safe_dump(description, sort_keys=False, allow_unicode=True)
+        self.output.write(self.folder / "data.yaml", text)
 
 
-def _lie_apart(mask: Polygons, size: tuple[int, int]) -> bool:
+def _are_disjoint(mask: Polygons, size: Size) -> bool:
     areas = (rle.area(Polygons([ring]).to_rle(*size)) for ring in mask.rings)
     return sum(areas) == rle.area(mask.to_rle(*size))

@@ -5,27 +5,28 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from detcli.datasets.records import ObjectRecord, around
+from detcli.datasets.formats.shapes import cxcywh_to_xyxy
+from detcli.datasets.records import ObjectRecord
 
 Row = list[float]
 
 # A shape may overhang its image, but a value above this is no fraction.
-_LARGEST_FRACTION = 2
+_MAX_FRACTION = 2
 _BOX_ROW = 5  # a class, and a box's centre and sides
 # With so many rows, that all of them fit a pattern is no chance. A judgement.
 _ENOUGH_ROWS = 5
 
 
-def numbers_in(line: str) -> Row:
-    """Where spaces already set five values apart, a comma within one is a decimal mark."""
+def parse_row(line: str) -> Row:
+    """Parse a row. Where spaces set five values apart, a comma within one is a decimal mark."""
     words = [word.strip(",") for word in re.split(r"[\s;]+", line) if word.strip(",")]
     if len(words) < _BOX_ROW:
         words = line.replace(",", " ").split()
     return [float(word.replace(",", ".")) for word in words]
 
 
-def extras_in(rows: Sequence[Row]) -> tuple[str, Callable[[Row], Row]] | None:
-    """What these rows have after their shapes, if anything, and a function that cuts it off."""
+def detect_extra_values(rows: Sequence[Row]) -> tuple[str, Callable[[Row], Row]] | None:
+    """Name what these rows have after their shapes, if anything, with a function to cut it off."""
     longer = [row for row in rows if len(row) > _BOX_ROW]
     if not longer:
         return None
@@ -34,10 +35,8 @@ def extras_in(rows: Sequence[Row]) -> tuple[str, Callable[[Row], Row]] | None:
     if len(set(map(len, longer))) == 1 and all(map(_has_visible_keypoints, longer)):
         return "keypoints", lambda row: row[:_BOX_ROW]
     # A polygon's row has an odd length, so one more value shows. Two show by the id's size.
-    has_ids = (
-        all(row[-1].is_integer() for row in rows)
-        and max(row[-1] for row in rows) > _LARGEST_FRACTION
-    )
+    last_values = [row[-1] for row in rows]
+    has_ids = all(map(float.is_integer, last_values)) and max(last_values) > _MAX_FRACTION
     if has_ids and len(longer) == len(rows):
         return "a score or a track id", lambda row: row[: -2 if len(row) % 2 else -1]
     if all(len(row) % 2 == 0 and (0 <= row[-1] <= 1 or row[-1].is_integer()) for row in longer):
@@ -46,15 +45,12 @@ def extras_in(rows: Sequence[Row]) -> tuple[str, Callable[[Row], Row]] | None:
 
 
 def may_be_keypoints(rows: Sequence[Row]) -> bool:
-    """Keypoints with no visibility look like a polygon, but lie in the box that comes first."""
+    """Whether rows that look like polygons have all their points in the box that comes first."""
     if len(rows) < _ENOUGH_ROWS or len(set(map(len, rows))) > 1 or len(rows[0]) % 2 == 0:
         return False
     table = np.array(rows)
-    centres, sides, points = (
-        table[:, None, 1:3],
-        table[:, None, 3:5],
-        table[:, 5:].reshape(len(rows), -1, 2),
-    )
+    centres, sides = table[:, None, 1:3], table[:, None, 3:5]
+    points = table[:, 5:].reshape(len(rows), -1, 2)
     with np.errstate(invalid="ignore"):
         is_inside = (np.abs(points - centres) <= 0.55 * sides) | (points == 0)
         # A polygon's second corner is next to its first, where a box's sides are not its centre.
@@ -62,7 +58,7 @@ def may_be_keypoints(rows: Sequence[Row]) -> bool:
 
 
 def _has_score_or_track(row: Row) -> bool:
-    """Seven values are also a triangle, but not each one's last corner is on the image's edge."""
+    """Whether a box is followed by a score, a track id or both, and is hardly a triangle."""
     extras = row[_BOX_ROW:]
     is_id = [value.is_integer() for value in extras]
     is_score = [0 <= value <= 1 for value in extras]
@@ -72,15 +68,14 @@ def _has_score_or_track(row: Row) -> bool:
 
 
 def _has_visible_keypoints(row: Row) -> bool:
-    """Each keypoint is x, y and a visibility of 0, 1 or 2."""
+    """Whether a box is followed by keypoints, each x, y and a visibility of 0, 1 or 2."""
     return (len(row) - _BOX_ROW) % 3 == 0 and set(row[_BOX_ROW + 2 :: 3]) <= {0, 1, 2}
 
 
-def read_row(values: list[float], names: dict[int, str]) -> ObjectRecord:
+def to_object(values: list[float], names: dict[int, str]) -> ObjectRecord:
     if len(values) < 5 or len(values) % 2 == 0:
-        raise ValueError(
-            f"it has {len(values)} values, not a class and then a box or pairs of x and y"
-        )
+        expected = "a class and then a box or pairs of x and y"
+        raise ValueError(f"it has {len(values)} values, not {expected}")
     label, *shape = values
     if not label.is_integer() or label < 0:
         raise ValueError(f"the class {label:g} is not a whole number from 0")
@@ -88,11 +83,11 @@ def read_row(values: list[float], names: dict[int, str]) -> ObjectRecord:
         raise ValueError(
             f"the class {label:g} is beyond the {len(names)} names, which count from 0"
         )
-    if large := [value for value in shape if _LARGEST_FRACTION < abs(value) < np.inf]:
-        raise ValueError(
-            f"{large[0]:g} looks like pixels, where a fraction of the image's side belongs"
-        )
+    for value in shape:
+        if _MAX_FRACTION < abs(value) < np.inf:
+            expected = "a fraction of the image's side"
+            raise ValueError(f"{value:g} looks like pixels, where {expected} belongs")
     name = names.get(int(label), str(int(label)))
     if len(shape) > 4:
         return ObjectRecord(name, mask=[shape])
-    return ObjectRecord(name, around(*shape))
+    return ObjectRecord(name, cxcywh_to_xyxy(*shape))

@@ -21,13 +21,13 @@ _NEIGHBOURS = np.ones((3, 3), np.uint8)
 # JPEG's pixels are flat where they vary by less than the second.
 _SAME_VALUE, _JPEG_NOISE = 0.25, 0.04
 # Soft edges need room between black and white. Ids and class numbers are seldom so far apart.
-_LEAST_SOFT_CONTRAST = 48
+_MIN_SOFT_CONTRAST = 48
 
 Values = NDArray[np.float64]  # (H, W)
 
 
 class MaskImage(NamedTuple):
-    """`indices` has the palette index of each value, if the file has a palette."""
+    """A decoded mask. `indices` has the palette index of each value, if there is a palette."""
 
     values: Values
     indices: dict[float, int]
@@ -46,7 +46,7 @@ def read_mask_image(file: Path, max_pixels: int) -> MaskImage:
 
 
 def _from_palette(image: Image.Image) -> MaskImage:
-    """Colours mean the same in every file, where a program may have renumbered the indices."""
+    """Decode by colour, since a program may have renumbered the indices from file to file."""
     indices = np.asarray(image)
     values = _from_rgba(np.asarray(image.convert("RGBA")))
     by_index = np.zeros(256)
@@ -58,53 +58,51 @@ def _from_palette(image: Image.Image) -> MaskImage:
 
 
 def _from_rgba(pixels: NDArray[np.uint8]) -> Values:
-    values, alpha = value_of(pixels[..., :3]), pixels[..., 3]
+    values, alpha = pack_colours(pixels[..., :3]), pixels[..., 3]
     # Some programs write an alpha of 0 all over, and mean nothing by it.
     if alpha.any() or values.min() == values.max():
         values[alpha <= alpha.max() // 2] = TRANSPARENT
     return values
 
 
-def value_of(colours: Any) -> Values:
-    """(...) from colours (..., 3)."""
+def pack_colours(colours: Any) -> Values:
+    """Pack colours (..., 3) into values (...)."""
     red, green, blue = np.moveaxis(np.asarray(colours, np.float64), -1, 0)
     is_grey = (red == green) & (green == blue)
     return np.where(is_grey, red, _FIRST_COLOUR + 65536 * red + 256 * green + blue)
 
 
-def colour_of(values: Any) -> NDArray[np.float32]:
-    """(..., 3) from values (...)."""
+def unpack_colours(values: Any) -> NDArray[np.float32]:
+    """Unpack values (...) into colours (..., 3)."""
     values = np.asarray(values, np.float64)[..., None]
     bytes_ = values.astype(np.int64) >> np.array([16, 8, 0]) & 255
     return np.where(values >= _FIRST_COLOUR, bytes_, values).astype(np.float32)
 
 
-def name_of(value: float) -> str:
-    """What a class is called where no file names it."""
+def default_class_name(value: float) -> str:
+    """Name a class by its value, for when no file names it."""
     return f"#{int(value) - _FIRST_COLOUR:06x}" if value >= _FIRST_COLOUR else f"{value:g}"
 
 
-def _numbered(values: Values) -> tuple[Values, NDArray[np.int64]]:
-    """The distinct values, and each pixel's place among them. Only runs' starts are sorted."""
+def _unique_inverse(values: Values) -> tuple[Values, NDArray[np.int64]]:
+    """Do as `np.unique` with `return_inverse`, but sort only the starts of runs, for speed."""
     starts = np.diff(values, axis=1, prepend=np.nan) != 0
     distinct = np.unique(values[starts])
     return distinct, np.searchsorted(distinct, values)
 
 
 def bitmaps_by_value(values: Values) -> Iterator[tuple[float, Bitmap]]:
-    """Each value with its pixels, in rising order."""
+    """Yield each value with its pixels, in rising order."""
     from scipy.ndimage import find_objects  # It is slow to import.
 
-    distinct, places = _numbered(values)
+    distinct, places = _unique_inverse(values)
     for place, (rows, columns) in enumerate(find_objects(places + 1)):
-        yield (
-            float(distinct[place]),
-            Bitmap(places[rows, columns] == place, columns.start, rows.start),
-        )
+        pixels = places[rows, columns] == place
+        yield float(distinct[place]), Bitmap(pixels, columns.start, rows.start)
 
 
-def regions(mask: Bitmap) -> list[Bitmap]:
-    """The connected pieces. Pixels that meet at a corner are connected."""
+def connected_components(mask: Bitmap) -> list[Bitmap]:
+    """Split a mask into its connected pieces. Pixels that meet at a corner are connected."""
     _, pieces, boxes, _ = cv2.connectedComponentsWithStats(mask.pixels.astype(np.uint8))
     return [
         Bitmap(pieces[y : y + height, x : x + width] == piece, mask.left + x, mask.top + y)
@@ -113,7 +111,7 @@ def regions(mask: Bitmap) -> list[Bitmap]:
     ]
 
 
-def has_inside(mask: Bitmap) -> bool:
+def has_interior(mask: Bitmap) -> bool:
     """Whether it is anywhere three pixels thick."""
     return bool(cv2.erode(mask.pixels.astype(np.uint8), _NEIGHBOURS, borderValue=0).any())
 
@@ -123,40 +121,38 @@ def is_soft(image: MaskImage) -> bool:
     values = image.values
     if image.is_lossy:
         return True
-    distinct, places = _numbered(values)
-    if len(distinct) < 3 or (np.ptp(distinct) < _LEAST_SOFT_CONTRAST and not (distinct % 1).any()):
+    distinct, places = _unique_inverse(values)
+    if len(distinct) < 3 or (np.ptp(distinct) < _MIN_SOFT_CONTRAST and not (distinct % 1).any()):
         return False
     lowest, highest = cv2.erode(values, _NEIGHBOURS), cv2.dilate(values, _NEIGHBOURS)
-    flat, between = (
-        np.bincount(places[where], minlength=len(distinct))
-        for where in (lowest == highest, (lowest < values) & (values < highest))
-    )
+    flat = np.bincount(places[lowest == highest], minlength=len(distinct))
+    between = np.bincount(places[(lowest < values) & (values < highest)], minlength=len(distinct))
     is_step = (flat == 0) & (2 * between >= np.bincount(places.ravel()))
     return bool(2 * is_step.sum() >= len(distinct) - 1)
 
 
-def plain_values(image: MaskImage) -> list[float]:
-    """The few values that a soft mask was painted in, commonest first."""
+def find_levels(image: MaskImage) -> list[float]:
+    """Find the few values that a soft mask was painted in, commonest first."""
     if image.values.min() == TRANSPARENT:  # Its colours may be a photo's, so the alpha decides.
         return [TRANSPARENT, 255]
-    colours = colour_of(image.values)
+    colours = unpack_colours(image.values)
     contrast = float(np.ptp(colours, axis=(0, 1)).max())
     spread = (cv2.dilate(colours, _NEIGHBOURS) - cv2.erode(colours, _NEIGHBOURS)).max(2)
     flat = image.values[spread <= _JPEG_NOISE * contrast * image.is_lossy]
     distinct, counts = np.unique(flat if flat.size else image.values, return_counts=True)
-    plain = distinct_values(Counter(dict(zip(distinct.tolist(), counts.tolist(), strict=True))))
-    if len(plain) == 1 and contrast:  # An object may be too small to be flat anywhere.
-        farthest = np.abs(colours - colour_of(plain[0])).max(2).argmax()
-        plain = distinct_values(Counter({plain[0]: 2, float(image.values.flat[farthest]): 1}))
-    return plain
+    levels = distinct_values(Counter(dict(zip(distinct.tolist(), counts.tolist(), strict=True))))
+    if len(levels) == 1 and contrast:  # An object may be too small to be flat anywhere.
+        farthest = np.abs(colours - unpack_colours(levels[0])).max(2).argmax()
+        levels = distinct_values(Counter({levels[0]: 2, float(image.values.flat[farthest]): 1}))
+    return levels
 
 
 def distinct_values(counts: Counter[float]) -> list[float]:
-    """Commonest first, without those that are close to a commoner one."""
+    """List values commonest first, without those that are close to a commoner one."""
     values = np.array([value for value, _ in counts.most_common()])
-    colours, kept = colour_of(values), []
+    colours, kept = unpack_colours(values), []
     # Masks of floats run from 0 to 1. In all others, a few levels are only a JPEG's noise.
-    contrast = 1 if colours.max() == 1 else max(float(np.ptp(colours)), 2 * _LEAST_SOFT_CONTRAST)
+    contrast = 1 if colours.max() == 1 else max(float(np.ptp(colours)), 2 * _MIN_SOFT_CONTRAST)
     while len(values):
         kept.append(float(values[0]))
         is_far = np.abs(colours - colours[0]).max(1) > _SAME_VALUE * contrast
@@ -165,18 +161,20 @@ def distinct_values(counts: Counter[float]) -> list[float]:
     return kept
 
 
-def hardened(values: Values, plain: Sequence[float]) -> Values:
-    """Each pixel as the nearest of the `plain` values."""
-    colours, nearest = colour_of(values), np.full(values.shape, float(TRANSPARENT))
+def quantise(values: Values, levels: Sequence[float]) -> Values:
+    """Round each pixel to the nearest of the `levels`."""
+    colours, nearest = unpack_colours(values), np.full(values.shape, float(TRANSPARENT))
     least = np.where(values == TRANSPARENT, 0, np.inf)
-    for value in plain:
-        distance = np.square(colours - colour_of(value)).sum(-1) if value != TRANSPARENT else least
+    for value in levels:
+        if value == TRANSPARENT:
+            continue
+        distance = np.square(colours - unpack_colours(value)).sum(-1)
         nearest, least = np.where(distance < least, value, nearest), np.minimum(distance, least)
     return nearest
 
 
 def looks_like_a_photo(values: Values, hard: Values) -> bool:
-    """In a mask, however soft, most pixels are close to one of its plain values."""
-    colours = colour_of(values)
-    is_close = np.abs(colours - colour_of(hard)).max(2) <= _SAME_VALUE / 3 * np.ptp(colours)
+    """Whether many pixels are far from their rounded values, as in no mask, however soft."""
+    colours = unpack_colours(values)
+    is_close = np.abs(colours - unpack_colours(hard)).max(2) <= _SAME_VALUE / 3 * np.ptp(colours)
     return bool(values.min() != TRANSPARENT and is_close.mean() < 0.6)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from detcli.datasets.checks.problems import MALFORMED, malformed
 from detcli.datasets.discovery.folder import DatasetFolder
-from detcli.datasets.formats.masks.decode import value_of
+from detcli.datasets.formats.masks.decode import pack_colours
 from detcli.errors import FileError
 from detcli.io.text import class_name, read_json, read_lines, read_yaml
 
@@ -32,8 +32,8 @@ class Entry(NamedTuple):
         return bool(_BACKGROUND.fullmatch(self.name))
 
 
-class Legend(NamedTuple):
-    """It has no entries where the set has no such file."""
+class LabelMap(NamedTuple):
+    """The classes of a set of masks. It has no entries where the set has no such file."""
 
     entries: tuple[Entry, ...] = ()
 
@@ -48,45 +48,37 @@ class Legend(NamedTuple):
         return next(by_colour, None) or next(by_number, None)
 
 
-def read_legend(folder: DatasetFolder) -> Legend:
-    """From the topmost such file. One with colours or numbers says more than a bare list."""
-    files = [
-        file
-        for file in folder.files(".txt", ".csv", ".json", ".yaml", ".yml", ".names")
-        if _FILE.fullmatch(file.name)
-    ]
+def read_labelmap(folder: DatasetFolder) -> LabelMap:
+    """Read the topmost such file. One with colours or numbers goes before a bare list."""
+    files = folder.files(".txt", ".csv", ".json", ".yaml", ".yml", ".names")
+    files = [file for file in files if _FILE.fullmatch(file.name)]
     if not files:
-        return Legend()
-    file = min(
-        files, key=lambda file: (len(file.parts), file.stem.lower() in ("labels", "classes"))
-    )
+        return LabelMap()
+    file = min(files, key=lambda f: (len(f.parts), f.stem.lower() in ("labels", "classes")))
     try:
         if file.suffix.lower() in (".json", ".yaml", ".yml"):
             document = read_json(file) if file.suffix.lower() == ".json" else read_yaml(file)
             entries = [_entry(cells) for cells in _rows_in(document)]
         else:
-            rows = [_cells(line) for line in read_lines(file) if line[0] != "#"]
-            entries = [_entry(cells) for cells in _in_usual_order(rows)]
+            rows = [_split_line(line) for line in read_lines(file) if line[0] != "#"]
+            entries = [_entry(cells) for cells in _with_rgb_last(rows)]
     except MALFORMED as error:
         raise FileError(file, malformed("a class", error)) from error
-    return Legend(tuple(_with_numbers(entries)))
+    return LabelMap(tuple(_with_numbers(entries)))
 
 
-def _cells(line: str) -> list[str]:
-    """With no other separator, spaces set apart the numbers before a name, or three after it."""
-    cells = [cell.strip(" \"'()[]") for cell in re.split(r"[,;:=\t]", line)]
-    return [
-        part
-        for cell in cells
-        for match in [re.fullmatch(r"((?:\d+ +)*)(.*?)((?: +\d+){3})?", cell)]
-        if match
-        for part in (*match[1].split(), match[2], *(match[3] or "").split())
-        if part
-    ]
+def _split_line(line: str) -> list[str]:
+    """Split a line into cells. Spaces set apart only the numbers before a name, or three after."""
+    cells = []
+    for cell in re.split(r"[,;:=\t]", line):
+        if match := re.fullmatch(r"((?:\d+ +)*)(.*?)((?: +\d+){3})?", cell.strip(" \"'()[]")):
+            before, name, after = match.groups("")
+            cells += [*before.split(), name, *after.split()]
+    return [cell for cell in cells if cell]
 
 
-def _in_usual_order(rows: list[list[str]]) -> list[list[str]]:
-    """If the first row has headings for the colours, they go last, as red, green and blue."""
+def _with_rgb_last(rows: list[list[str]]) -> list[list[str]]:
+    """Move the columns headed red, green and blue to the end, in that order."""
     places = {"r": 1, "red": 1, "g": 2, "green": 2, "b": 3, "blue": 3}
     ranks = [places.get(heading.lower(), 0) for row in rows[:1] for heading in row]
     if not set(ranks) >= {1, 2, 3}:
@@ -96,30 +88,28 @@ def _in_usual_order(rows: list[list[str]]) -> list[list[str]]:
 
 
 def _rows_in(document: Any) -> Iterator[list[str]]:
-    """From a list of names or of objects, or a mapping either way round."""
+    """Yield the cells of each class in a list of names or objects, or in a mapping either way."""
     if isinstance(document, dict):
         for key in ("classes", "labels", "names", "categories", "id2label"):
             if isinstance(document.get(key), list | dict):
                 yield from _rows_in(document[key])
                 return
-        yield from ([str(key), *_leaves(value)] for key, value in document.items())
+        yield from ([str(key), *_flatten(value)] for key, value in document.items())
     else:
-        yield from map(_leaves, document)
+        yield from map(_flatten, document)
 
 
-def _leaves(value: Any) -> list[str]:
+def _flatten(value: Any) -> list[str]:
     if isinstance(value, dict):
         keys = ("name", "title", "label", "id", "index", "value", "color", "colour", "rgb")
-        return _leaves([value[key] for key in keys if key in value])
-    return (
-        [leaf for item in value for leaf in _leaves(item)]
-        if isinstance(value, list)
-        else [str(value)]
-    )
+        return _flatten([value[key] for key in keys if key in value])
+    if isinstance(value, list):
+        return [leaf for item in value for leaf in _flatten(item)]
+    return [str(value)]
 
 
 def _entry(cells: list[str]) -> Entry:
-    """A name with a number, three for a colour, both, or a colour in hexadecimal."""
+    """Parse a name with a number, three for a colour, both, or a colour in hexadecimal."""
     hexes = [cell for cell in cells if cell.startswith("#") and _HEX_COLOUR.fullmatch(cell)]
     numbers = [round(float(cell)) for cell in cells if _NUMBER.fullmatch(cell)]
     names = [cell for cell in cells if cell not in hexes and not _NUMBER.fullmatch(cell)]
@@ -129,12 +119,12 @@ def _entry(cells: list[str]) -> Entry:
     return Entry(
         class_name(names[0] if names else ""),
         numbers[0] if len(numbers) in (1, 2, 4) else None,
-        float(value_of(colour)) if colour else None,
+        float(pack_colours(colour)) if colour else None,
     )
 
 
 def _with_numbers(entries: list[Entry]) -> list[Entry]:
-    """Where no line has a number, a class's is its place, and the background's is 0."""
+    """Number the classes by their place, if no line has a number. The background is 0."""
     if any(entry.number is not None or entry.colour is not None for entry in entries):
         entries = [entry for entry in entries if entry[1:] != (None, None)]  # Those are headings.
     if any(entry.number is not None for entry in entries):

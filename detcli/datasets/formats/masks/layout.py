@@ -30,7 +30,7 @@ _BY_PRODUCT = re.compile(r"_(flows|outlines|cp_outlines|cp_output|dp|dp_cp_masks
 _BY_PRODUCT_FOLDER = re.compile(r"visuali[sz]ation|overlay", re.IGNORECASE)
 _WORD = re.compile(r"[^_. -]+")
 # A mask's name is its photo's, with up to this many more words, as in `a_dog_mask_2`.
-_MOST_ADDED_WORDS = 4
+_MAX_ADDED_WORDS = 4
 
 Layer = Literal["objects", "classes"]
 
@@ -46,7 +46,7 @@ class MaskFile(NamedTuple):
 
 
 def find(folder: DatasetFolder) -> list[Path]:
-    """The masks, provided that some photos are left."""
+    """List a folder's masks. It has none unless some photos are left besides."""
     if not folder.path.is_dir():
         return []
     images = [file for file in folder.file_names(*LOSSLESS, *_JPEG) if not is_by_product(file)]
@@ -54,11 +54,8 @@ def find(folder: DatasetFolder) -> list[Path]:
     # Where photos and masks share a folder, that folder's name makes no photo a mask.
     mixed = {_parent(file) for file in named}
     in_mask_folder = cache(lambda parent: _is_mask_folder(folder.folders_of(Path(parent, "file"))))
-    masks = {
-        file
-        for file in images
-        if file in named or (_parent(file) not in mixed and in_mask_folder(_parent(file)))
-    } or _png_twins(images)
+    placed = {f for f in images if _parent(f) not in mixed and in_mask_folder(_parent(f))}
+    masks = named | placed or _pngs_beside_jpegs(images)
     has_photos = any(image not in masks and not is_by_product(image) for image in folder.images)
     return [Path(file) for file in images if file in masks] if has_photos else []
 
@@ -73,7 +70,7 @@ def _parent(file: str) -> str:
 
 
 def _is_mask_folder(folders: tuple[str, ...]) -> bool:
-    """The innermost folder whose name tells decides."""
+    """Whether these nested folders hold masks. The innermost with a telling name decides."""
     for name in reversed(folders):
         if MASK_FOLDER.search(name) or "semantic" in name.lower():
             return not re.match(r"(un)?labell?ed", name, re.IGNORECASE)
@@ -82,8 +79,8 @@ def _is_mask_folder(folders: tuple[str, ...]) -> bool:
     return False
 
 
-def _png_twins(images: list[str]) -> set[str]:
-    """`a.png` beside `a.jpg` is its mask, unless it is the photo again."""
+def _pngs_beside_jpegs(images: list[str]) -> set[str]:
+    """Find masks such as `a.png` beside `a.jpg`. A PNG that is the photo again is none."""
     photos = {file.rpartition(".")[0] for file in images if file.lower().endswith(_JPEG)}
     twins = [f for f in images if f.lower().endswith(".png") and f.rpartition(".")[0] in photos]
     try:
@@ -94,26 +91,28 @@ def _png_twins(images: list[str]) -> set[str]:
     return set(twins) if np.sort(counts)[-4:].sum() > 0.8 * values.size else set()
 
 
-def described(folder: DatasetFolder, files: Iterable[Path], problems: Problems) -> list[MaskFile]:
+def parse_mask_paths(
+    folder: DatasetFolder, files: Iterable[Path], problems: Problems
+) -> list[MaskFile]:
     """Find each mask's photo among `folder.images`, and parse the rest of its path."""
     stems = set(map(stem_of, folder.images))
-    uses = Counter(map(_core, stems))
-    by_core = {_core(stem): stem for stem in stems if uses[_core(stem)] == 1}
+    uses = Counter(map(_without_role, stems))
+    by_base = {_without_role(stem): stem for stem in stems if uses[_without_role(stem)] == 1}
     masks = []
     for file in files:
         with problems.reading(file):
-            stem, in_own_folder = _photo_stem(folder, file, by_core)
-            masks.append(_describe(folder, file, folder.closest_image(stem, file), in_own_folder))
+            stem, in_own_folder = _photo_stem(folder, file, by_base)
+            masks.append(_parse(folder, file, folder.closest_image(stem, file), in_own_folder))
     return masks
 
 
-def _core(stem: str) -> str:
-    """What `w0_img` and `w0_masks` have in common, or `image7` and `mask7`."""
+def _without_role(stem: str) -> str:
+    """Drop words such as `img` and `mask`, so that `w0_img` and `w0_masks` become equal."""
     return "_".join(_WORD.findall(_ROLE.sub(" ", stem)))
 
 
-def _photo_stem(folder: DatasetFolder, file: Path, by_core: dict[str, str]) -> tuple[str, bool]:
-    """The stem of a mask's photo, and whether the mask is in a folder of that name."""
+def _photo_stem(folder: DatasetFolder, file: Path, by_base: dict[str, str]) -> tuple[str, bool]:
+    """Find the stem of a mask's photo, and whether the mask is in a folder of that name."""
     stem, folders = stem_of(file), [parts_of(name)[0] for name in folder.folders_of(file)]
     for name in reversed(folders):
         if folder.has_stem(name) and not role_of(name) and not _ROLE.fullmatch(name):
@@ -121,16 +120,14 @@ def _photo_stem(folder: DatasetFolder, file: Path, by_core: dict[str, str]) -> t
             namesake = stem != name and folder.has_stem(stem) and folder.closest_image(stem, file)
             if not (namesake and name in parts_of(namesake)[:-1]):
                 return name, True
-    ends = [word.end() for word in _WORD.finditer(stem)][::-1][: _MOST_ADDED_WORDS + 1]
+    ends = [word.end() for word in _WORD.finditer(stem)][::-1][: _MAX_ADDED_WORDS + 1]
     for start in (stem[:end] for end in ends):
-        if folder.has_stem(start) or _core(start) in by_core:
-            return start if folder.has_stem(start) else by_core[_core(start)], False
+        if folder.has_stem(start) or _without_role(start) in by_base:
+            return start if folder.has_stem(start) else by_base[_without_role(start)], False
     return stem, False
 
 
-def _describe(
-    folder: DatasetFolder, file: Path, image: str | None, in_own_folder: bool
-) -> MaskFile:
+def _parse(folder: DatasetFolder, file: Path, image: str | None, in_own_folder: bool) -> MaskFile:
     photo_folders = set(folder.folders_of(image)) if image else set()
     photo_stem = stem_of(image or file)
     folders = [
@@ -139,22 +136,18 @@ def _describe(
         if name not in photo_folders and parts_of(name)[0] != photo_stem and not role_of(name)
     ]
     words = _WORD.findall(re.sub(r"(?<=[a-zA-Z])(?=\d+$)", " ", file.stem))
-    for word in _WORD.findall(re.sub(r"(?<=[a-z])(?=\d+$)", " ", photo_stem)) + _WORD.findall(
-        photo_stem
-    ):
-        if found := [own for own in words if parts_of(own)[0] == word]:
-            words.remove(found[0])
+    photo_words = _WORD.findall(re.sub(r"(?<=[a-z])(?=\d+$)", " ", photo_stem))
+    for word in photo_words + _WORD.findall(photo_stem):
+        same = [own for own in words if parts_of(own)[0] == word]
+        if same:
+            words.remove(same[0])
     rest = " ".join([*folders, *words]).lower()
     layer: Layer | None = "objects" if re.search(r"segmentationobject|inst", rest) else None
     layer = "classes" if re.search(r"segmentationclass|semantic|\bclass(es)?\b", rest) else layer
     words = [word for word in words if not _ROLE.fullmatch(word.lower())]
     is_numbered = not all(map(str.isalpha, words))
     # In a photo's own folder, a name such as `k7` or a hash is only an id.
-    names = (
-        [] if in_own_folder and not re.fullmatch(r"(?i)[^\W\d]{3,}[_. -]?\d*", file.stem) else words
-    )
-    names = [
-        *(name for name in folders if not _is_mask_folder((name,))),
-        *filter(str.isalpha, names),
-    ]
+    names = [name for name in folders if not _is_mask_folder((name,))]
+    if not in_own_folder or re.fullmatch(r"(?i)[^\W\d]{3,}[_. -]?\d*", file.stem):
+        names += filter(str.isalpha, words)
     return MaskFile(file, image, " ".join(names), is_numbered, layer)

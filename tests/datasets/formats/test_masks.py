@@ -7,7 +7,17 @@ import pytest
 from PIL import Image
 
 from detcli.errors import UsageError
-from tests.datasets.files import HEIGHT, WIDTH, Read, lay_out, voc
+from tests.datasets.files import (
+    CAT_MASK,
+    HEIGHT,
+    OBJECTS,
+    WIDTH,
+    Read,
+    lay_out,
+    mask_of,
+    voc,
+    write,
+)
 
 BOXES = [[4, 4, 20, 20], [30, 8, 46, 32], [56, 16, 72, 32]]
 PLAIN = [("object", box) for box in BOXES]
@@ -28,7 +38,8 @@ def saved(pixels, format="PNG", palette=None, **options):
     image = Image.fromarray(pixels)
     if palette:
         image.putpalette([level for colour in palette for level in colour])
-    image.save(file := io.BytesIO(), format, **options)
+    file = io.BytesIO()
+    image.save(file, format, **options)
     return file.getvalue()
 
 
@@ -200,3 +211,21 @@ def test_photos_that_are_named_like_masks_are_not_read_as_such(tmp_path):
 def test_masks_with_no_photos_are_refused(tmp_path):
     with pytest.raises(UsageError, match="no labels in a known format"):
         Read(lay_out(tmp_path, {"masks/a.png": saved(painted(1))}))
+
+
+@pytest.mark.parametrize("name", ["PedMasks/a_mask.png", "masks/a.png", "photos/a-seg.png"])
+@pytest.mark.parametrize("kind", ["palette", "grey", "16-bit"])
+def test_png_masks_hold_an_object_for_each_value(tmp_path, name, kind):
+    values = CAT_MASK.astype(np.uint16 if kind == "16-bit" else np.uint8)
+    values[10:30, 40:70] = 300 if kind == "16-bit" else 2
+    image = Image.fromarray(values)
+    if kind == "palette":
+        image.putpalette([0] * 768)
+    image.save(write(tmp_path / name, b""))
+    found = Read(lay_out(tmp_path, {"photos/a.png": None}), class_map={"object": "pet"})
+    assert (found.format, found.objects(), found.problems) == (
+        "masks",
+        [("pet", box) for _, box in OBJECTS],
+        [],
+    )
+    assert np.array_equal(mask_of(found), CAT_MASK)

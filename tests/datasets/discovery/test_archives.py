@@ -16,7 +16,8 @@ from tests.datasets.files import OBJECTS, Read, coco, lay_out, write
 
 
 def zipped(files):
-    with zipfile.ZipFile(content := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
         for name, data in files.items():
             archive.writestr(name, data)
     return content.getvalue()
@@ -55,7 +56,7 @@ def test_a_path_that_leaves_the_archive_is_refused(tmp_path, files, name):
     assert not list(cache_folder().rglob("stray*"))
 
 
-@pytest.mark.parametrize("limit", ["MOST_BYTES", "MOST_FILES", "BYTES_AT_ANY_RATIO"])
+@pytest.mark.parametrize("limit", ["MAX_BYTES", "MAX_FILES", "BYTES_AT_ANY_RATIO"])
 def test_an_archive_past_a_limit_is_refused(tmp_path, files, monkeypatch, limit):
     monkeypatch.setattr(archives, limit, 3)
     with pytest.raises(UsageError, match="would unpack to 5 files and 5 MB"):

@@ -1,4 +1,4 @@
-"""What the formats with a label file for each image share: which file goes with which image."""
+"""Reading the formats with a label file for each image: pairing the two, and splitting."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -14,16 +14,18 @@ from detcli.errors import FileError, listing
 from detcli.io.text import read_lines
 from detcli.runtime.progress import tracked
 
+ReadFile = Callable[[Path], ImageRecord]
+
 
 class Pair(NamedTuple):
-    """At least one of the two is there."""
+    """A label file and its image. One of the two may be missing."""
 
     label_file: Path | None
     image: str | None
 
 
 def pair_with_images(folder: DatasetFolder, label_files: Iterable[Path]) -> list[Pair]:
-    """Each label file with the image of its name, then the images beside those with no label."""
+    """Pair each label file with the image of its name, and add unlabelled images beside those."""
     pairs = []
     for file in label_files:
         # `photo.jpg.xml` is a name that some tools give.
@@ -34,18 +36,24 @@ def pair_with_images(folder: DatasetFolder, label_files: Iterable[Path]) -> list
             pairs.append(Pair(file, None))
     if folder.path.is_file() and len(pairs) == 1:
         return pairs
-    return with_unlabelled(folder, pairs)
+    return add_unlabelled(folder, pairs)
 
 
-def with_unlabelled(folder: DatasetFolder, pairs: list[Pair]) -> list[Pair]:
+def add_unlabelled(folder: DatasetFolder, pairs: list[Pair]) -> list[Pair]:
+    """Add a pair for each image without labels that lies beside a labelled one."""
     labelled = {image for _, image in pairs if image}
     places = {Path(image).parent for image in labelled}
     unlabelled = (image for image in folder.images if image not in labelled)
     return pairs + [Pair(None, image) for image in unlabelled if Path(image).parent in places]
 
 
-def split_by_folder(folder: DatasetFolder, pairs: Iterable[Pair]) -> dict[str, list[Pair]]:
-    """Split by the names of the folders that the files lie in."""
+def split_pairs(
+    folder: DatasetFolder, pairs: list[Pair], problems: Problems, tasks: Iterable[str] = ()
+) -> dict[str, list[Pair]]:
+    """Split by VOC's lists for the first of `tasks` that has any, or else by folders' names."""
+    for task in tasks:
+        if listed := _split_by_image_sets(folder, pairs, task, problems):
+            return listed
     splits = defaultdict(list)
     for pair in pairs:
         folders = [name for file in pair if file for name in folder.folders_of(file)]
@@ -54,10 +62,7 @@ def split_by_folder(folder: DatasetFolder, pairs: Iterable[Pair]) -> dict[str, l
 
 
 def read_pairs(
-    folder: DatasetFolder,
-    pairs: list[Pair],
-    read: Callable[[Path], ImageRecord],
-    problems: Problems,
+    folder: DatasetFolder, pairs: list[Pair], read: ReadFile, problems: Problems
 ) -> list[ImageRecord]:
     """Parse the label files. An image that has none gets a record with no objects."""
     records: dict[str, ImageRecord] = {}
@@ -84,7 +89,8 @@ def read_pairs(
 
 def warn_of_unlisted(pairs: list[Pair], splits: dict[str, list[Pair]], problems: Problems) -> None:
     listed = {pair for split in splits.values() for pair in split}
-    if left := [pair.label_file for pair in pairs if pair.label_file and pair not in listed]:
+    left = [pair.label_file for pair in pairs if pair.label_file and pair not in listed]
+    if left:
         message = (
             f"{len(left)} labelled images are in no split's list and are left out "
             f"({listing((file.name for file in left), 3)}). Add them to a list to use them."
@@ -92,7 +98,7 @@ def warn_of_unlisted(pairs: list[Pair], splits: dict[str, list[Pair]], problems:
         problems.warn("unlisted-images", left[0].parent, message)
 
 
-def split_by_image_sets(
+def _split_by_image_sets(
     folder: DatasetFolder, pairs: list[Pair], task: str, problems: Problems
 ) -> dict[str, list[Pair]]:
     """Split by VOC's lists of names, in ImageSets/TASK. With no lists there are no splits."""
@@ -119,11 +125,7 @@ def split_by_image_sets(
                 message = f"lists {line}, which has no image and no labels. Remove the line."
                 problems.warn("unknown-listed-image", file, message)
                 continue
-            near = [
-                pair
-                for pair in found
-                if Path(pair.label_file or pair.image or "").is_relative_to(home)
-            ]
+            near = [p for p in found if Path(p.label_file or p.image or "").is_relative_to(home)]
             groups[file.stem.lower()] += near or found
     if groups:
         warn_of_unlisted(pairs, groups, problems)

@@ -1,4 +1,4 @@
-"""What the formats that list many images in one file share: grouping those images into splits."""
+"""Reading the formats in which one label file lists many images."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -35,6 +35,5 @@ def read_multi_image_files(
                 add_once(by_image, record.path or record.name, record)
         return Labels(list(by_image.values()))
 
-    return {
-        name: partial(read_split, records) for name, records in (groups or {UNSPLIT: []}).items()
-    }
+    groups = groups or {UNSPLIT: []}
+    return {name: partial(read_split, records) for name, records in groups.items()}
