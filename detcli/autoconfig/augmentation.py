@@ -42,14 +42,14 @@ def resolve_augment(
         scales = (widths + heights) / 2
         if np.median(np.abs(scales - _class_quantiles(scales, 0.5, data))) < np.log(_ONE_SIZE):
             values |= _FROM_ONE_DISTANCE
-            lie_any_way = _lie_any_way(heights - widths, data)
-            if lie_any_way and config.flip and not _names_a_direction(classes):
+            any_orientation = _has_any_orientation(heights - widths, data)
+            if any_orientation and config.flip and not _has_directional_classes(classes):
                 values |= _FROM_ABOVE
     return config.replace(**{k: v for k, v in values.items() if is_auto(getattr(config, k))})
 
 
-def _lie_any_way(tallness: NDArray[Any], data: DatasetStatistics) -> bool:
-    """Whether three classes in four do. `tallness` (M,) is the log of each height over width."""
+def _has_any_orientation(tallness: NDArray[Any], data: DatasetStatistics) -> bool:
+    """Whether three classes in four have no upright. `tallness` (M,) is log(height / width)."""
     low, median, high = (
         _class_quantiles(tallness, share, data)
         for share in (_LEAST_SHARE_EACH_WAY, 0.5, 1 - _LEAST_SHARE_EACH_WAY)
@@ -65,7 +65,7 @@ def _class_quantiles(values: NDArray[Any], share: float, data: DatasetStatistics
     return np.array(by_class)[inverse]
 
 
-def _names_a_direction(classes: Sequence[str]) -> bool:
-    """Turned over, an arrow up is an arrow down, a 6 is a 9, and a b is a p."""
+def _has_directional_classes(classes: Sequence[str]) -> bool:
+    """Whether a flip would change some class, as it makes an arrow up one down, or a b a p."""
     are_characters = sum(len(name) == 1 for name in classes) >= _FEWEST_CHARACTERS
     return are_characters or any(mirrored_classes(classes, key) for key in MIRRORED)

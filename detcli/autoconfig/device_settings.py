@@ -35,10 +35,12 @@ def for_device(config: TrainConfig, device: torch.device, local_processes: int =
 
 
 def prediction_precision(config: PredictConfig, device: torch.device) -> str:
-    """float16 places a box eight times as finely as bfloat16, and no gradient can underflow."""
+    """The dtype to predict in. float16 places a box eight times as finely as bfloat16 does."""
     if not is_auto(config.precision):
         return config.precision
-    return "float16" if _has_tensor_cores(device) else "float32"
+    # Older GPUs than Volta have no tensor cores, and are slower in half precision than in float32.
+    has_tensor_cores = device.type == "cuda" and torch.cuda.get_device_capability(device) >= (7, 0)
+    return "float16" if has_tensor_cores else "float32"
 
 
 def prediction_batch_size(canvas: tuple[int, int], device: torch.device) -> int:
@@ -64,11 +66,6 @@ def _training_precision(device: torch.device) -> str:
         return "float32"
     has_bfloat16 = torch.cuda.get_device_capability(device) >= (8, 0)
     return "bfloat16" if has_bfloat16 else "float16"
-
-
-def _has_tensor_cores(device: torch.device) -> bool:
-    """Older GPUs than Volta are slower in half precision than in float32."""
-    return device.type == "cuda" and torch.cuda.get_device_capability(device) >= (7, 0)
 
 
 def _spare_cores(local_processes: int) -> int:

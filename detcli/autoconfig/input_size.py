@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from detcli.autoconfig import hub
 from detcli.autoconfig.hardware import Hardware
 from detcli.autoconfig.statistics import LARGE_QUANTILE, DatasetStatistics
 from detcli.config.hub import HubConfig
@@ -42,6 +41,11 @@ _PATCHWORK_IN_OBJECTS, _SMALLEST_PATCHWORK = 2, 256
 _LEAST_INPUT_IN_OBJECTS, _LARGEST_PATCHWORK_SHARE = 5.7, 0.5
 # Pixels cost no steps with patchwork, so small objects are enlarged to this scale. Tuned.
 _OBJECT_SCALE_WITH_PATCHWORK = 35
+# Hub detectors judge an image on a grid of stride 32, and find little below this scale.
+_HUB_OBJECT_SCALE = 24
+# Their smallest and largest input. A CPU's smallest is tuned, on raccoon photos. A GPU's are what
+# RT-DETR and DETR were trained at.
+_HUB_INPUTS_ON_CPU, _HUB_INPUTS_ON_GPU = (384, 512), (640, 1024)
 
 
 class _Budget(NamedTuple):
@@ -68,10 +72,11 @@ def resolve_input(config: Config, data: DatasetStatistics, hardware: Hardware) -
         side = round_up(input.crop, to=input.size_divisor)
         input = input.replace(size=(side, side))
     elif is_auto(input.size) and isinstance(config.model, HubConfig):
-        scale = hub.input_scale(_input_per_object(input, data), bool(hardware.gpu_gigabytes))
-        input = _shaped(input, data, scale)
+        smallest, largest = _HUB_INPUTS_ON_GPU if hardware.gpu_gigabytes else _HUB_INPUTS_ON_CPU
+        needed = _HUB_OBJECT_SCALE * _input_per_object(input, data)
+        input = _input_at_scale(input, data, min(max(needed, smallest), largest))
     elif is_auto(input.size):
-        input = _sized_input(config, data, _GPU if hardware.gpu_gigabytes else _CPU)
+        input = _choose_input(config, data, _GPU if hardware.gpu_gigabytes else _CPU)
     if is_auto(patchwork):
         patchwork = _patchwork_side(input, data)
     return config.replace(
@@ -80,7 +85,7 @@ def resolve_input(config: Config, data: DatasetStatistics, hardware: Hardware) -
     )
 
 
-def _sized_input(config: Config, data: DatasetStatistics, budget: _Budget) -> InputSpec:
+def _choose_input(config: Config, data: DatasetStatistics, budget: _Budget) -> InputSpec:
     """The pixels that the small objects need, and more where the run has the time for them."""
     input, patchwork = config.model.input_spec, config.augment.patchwork
     input_per_object = _input_per_object(input, data, budget.largest_input)
@@ -91,7 +96,8 @@ def _sized_input(config: Config, data: DatasetStatistics, budget: _Budget) -> In
     native = np.median(np.sqrt(data.image_sizes.prod(1)))
 
     def bounded(scale: float, largest: int) -> InputSpec:
-        return _shaped(input, data, min(max(scale, smallest), largest, _MOST_ENLARGEMENT * native))
+        scale = min(max(scale, smallest), largest, _MOST_ENLARGEMENT * native)
+        return _input_at_scale(input, data, scale)
 
     detailed = bounded(
         _OBJECT_SCALE_WITH_PATCHWORK * input_per_object, budget.largest_input_with_patchwork
@@ -108,10 +114,10 @@ def _input_per_object(
     input: InputSpec, data: DatasetStatistics, scale: int = _CPU.largest_input
 ) -> float:
     """How many times the small objects' scale the input's is, as tried at one `scale`."""
-    return scale / data.small_object_scale(_shaped(input, data, scale))
+    return scale / data.small_object_scale(_input_at_scale(input, data, scale))
 
 
-def _shaped(input: InputSpec, data: DatasetStatistics, scale: float) -> InputSpec:
+def _input_at_scale(input: InputSpec, data: DatasetStatistics, scale: float) -> InputSpec:
     """The input with the images' usual shape, and about the area of a square of side `scale`."""
     sides = data.image_sizes[:, ::-1]
     if not input.fills_size:  # The input then turns with each image, so the long side is first.
@@ -126,7 +132,7 @@ def _shaped(input: InputSpec, data: DatasetStatistics, scale: float) -> InputSpe
 
 
 def _patchwork_side(input: InputSpec, data: DatasetStatistics) -> int | None:
-    """None where the objects are too large for a patchwork to pay."""
+    """The side of a patchwork, or None where the objects are too large for one to pay."""
     large = data.quantile(data.sizes_in(input).max(1), LARGE_QUANTILE)
     side = round_up(max(_PATCHWORK_IN_OBJECTS * large, _SMALLEST_PATCHWORK), to=input.size_divisor)
     area = math.prod(input.size)

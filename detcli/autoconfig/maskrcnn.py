@@ -64,7 +64,7 @@ def _learns_masks(config: MaskRcnnConfig, data: DatasetStatistics) -> bool:
 
 
 def _anchor_sizes(data: DatasetStatistics, input: InputSpec, finest: int) -> tuple[float, ...]:
-    """One for each level, in equal ratios from the small objects to the large ones."""
+    """An anchor size for each level, in equal ratios from the small objects to the large ones."""
     strides = [stride for stride in _RPN_STRIDES if stride >= finest]
     smallest = np.clip(
         data.small_object_scale(input),
@@ -78,7 +78,7 @@ def _anchor_sizes(data: DatasetStatistics, input: InputSpec, finest: int) -> tup
 
 
 def _anchor_ratios(data: DatasetStatistics, input: InputSpec) -> tuple[float, ...]:
-    """Each is a height over a width."""
+    """Three aspect ratios, each a height over a width, for flat, usual and tall objects."""
     widths, heights = data.sizes_in(input).T
     flat, usual, tall = (data.quantile(heights / widths, share) for share in _RATIO_QUANTILES)
     ratios = [min(flat, usual / _LEAST_RATIO_STEP), usual, max(tall, usual * _LEAST_RATIO_STEP)]

@@ -57,7 +57,8 @@ def _check_anchors(anchors: NDArray[Any], cell_size: Any, sizes: NDArray[Any]) -
         log.warning(
             "The anchors fit your boxes badly (a mean IoU of %.2f).%s "
             "Pass --set model.anchors=auto.",
-            *(fit(anchors * cell_size), in_pixels if fit(anchors) >= _POOR_FIT else ""),
+            fit(anchors * cell_size),
+            in_pixels if fit(anchors) >= _POOR_FIT else "",
         )
 
 
@@ -77,10 +78,7 @@ def _k_means(sizes: Tensor, anchors: Tensor) -> Tensor:
     for _ in range(_K_MEANS_ROUNDS):
         fit, nearest = shape_iou(sizes, anchors).max(1)
         # The mean of logarithms, since IoU depends on ratios. An idle anchor takes the worst fit.
-        anchors = torch.stack(
-            [
-                members.log().mean(0).exp() if len(members) else sizes[fit.argmin()]
-                for members in (sizes[nearest == anchor] for anchor in range(len(anchors)))
-            ]
-        )
+        clusters = [sizes[nearest == anchor] for anchor in range(len(anchors))]
+        worst = sizes[fit.argmin()]
+        anchors = torch.stack([own.log().mean(0).exp() if len(own) else worst for own in clusters])
     return anchors

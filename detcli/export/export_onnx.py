@@ -1,4 +1,4 @@
-"""An export from start to end. The file appears only once every step has succeeded."""
+"""The steps of an export: trace, verify and quantise. The file appears only if all succeed."""
 
 import logging
 import tempfile
@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from detcli.datasets.dataset import Dataset
 from detcli.datasets.splits.build import TrainingSets
 from detcli.evaluation.coco_metrics import IouType
 from detcli.evaluation.evaluate import evaluate_pipeline
@@ -22,7 +23,7 @@ from detcli.models.layers.optimize import fold_batch_norm
 log = logging.getLogger(__name__)
 
 
-class Change(NamedTuple):
+class ApChange(NamedTuple):
     """What quantising did to the AP of boxes, or of masks."""
 
     kind: IouType
@@ -32,8 +33,8 @@ class Change(NamedTuple):
 
 def export_onnx(
     model: Model, card: ModelCard, path: Path, is_static: bool, int8_data: TrainingSets | None
-) -> list[Change]:
-    """Takes `model` over. With `int8_data`, it calibrates on one set and scores on the other."""
+) -> list[ApChange]:
+    """Write a model as ONNX, in 8 bits if given `int8_data`. It folds `model`'s norms in place."""
     model = fold_batch_norm(model)
     card = replace(card, predict=card.predict.replace(precision="float32"))
     with replacing(path) as scratch, tempfile.TemporaryDirectory() as folder:
@@ -43,16 +44,19 @@ def export_onnx(
         log.info("Checking the graph")
         verify(plain, model, card)
         log.info("The check passed: ONNX Runtime gives PyTorch's detections")
-        return _quantised(plain, scratch, int8_data) if int8_data else []
+        if int8_data is None:
+            return []
+        return quantise_and_score(plain, scratch, int8_data.train, int8_data.val)
 
 
-def _quantised(plain: Path, target: Path, data: TrainingSets) -> list[Change]:
-    log.info("Calibrating on %d images", min(len(data.train), CALIBRATION_IMAGES))
-    quantise(plain, target, data.train)
-    log.info("Scoring before and after, on %d images", len(data.val))
+def quantise_and_score(plain: Path, target: Path, train: Dataset, val: Dataset) -> list[ApChange]:
+    """Write an 8-bit copy of an ONNX file, calibrated on `train`, and score both on `val`."""
+    log.info("Calibrating on %d images", min(len(train), CALIBRATION_IMAGES))
+    quantise(plain, target, train)
+    log.info("Scoring before and after, on %d images", len(val))
     backends = (open_onnx(file, "cpu") for file in (plain, target))
-    before, after = (evaluate_pipeline(Pipeline(each, each.card), data.val) for each in backends)
+    before, after = (evaluate_pipeline(Pipeline(each, each.card), val) for each in backends)
     return [
-        Change(old.iou_type, old.summarize()["AP"] or 0.0, new.summarize()["AP"] or 0.0)
+        ApChange(old.iou_type, old.summarize()["AP"] or 0.0, new.summarize()["AP"] or 0.0)
         for old, new in zip(before, after, strict=True)
     ]

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -21,35 +22,26 @@ _LAYERS = ("Conv", "Gemm")
 # The first layers have few weights, yet in a ResNet-18 nearly all the loss comes from rounding
 # those. Five are its stem and its first stage.
 _FIRST_LAYERS = 5
-_CHOICES = ("Shape", "TopK", "NonZero", "NonMaxSuppression", "Equal", "Greater")
-
-
-class _Calibration:
-    """The graph's inputs for some images, from which the quantiser learns each feature's range."""
-
-    def __init__(self, inputs: Iterator[Arrays]) -> None:
-        self._inputs = inputs
-
-    def get_next(self) -> Arrays | None:
-        return next(self._inputs, None)
+_SELECTORS = ("Shape", "TopK", "NonZero", "NonMaxSuppression", "Equal", "Greater")
 
 
 def quantise(source: Path, target: Path, images: Dataset) -> None:
-    """The result marks each rounding with a pair of nodes (QDQ), which other runtimes read too."""
+    """Write an 8-bit copy of an ONNX file, in the QDQ format, which other runtimes read too."""
     graph = onnx.load(source).graph
     layers = [node.name for node in graph.node if node.op_type in _LAYERS]
     rows = np.random.default_rng(0).permutation(len(images))[:CALIBRATION_IMAGES].tolist()
-    inputs = tracked(_inputs(source, images, rows), "Calibrating", len(rows))
+    inputs = tracked(_calibration_inputs(source, images, rows), "Calibrating", len(rows))
     onnxruntime.set_default_logger_severity(ERRORS_ONLY)  # The quantiser opens sessions too.
     # The quantiser talks through the root logger, and would give that a handler if it had none.
-    logging.root.addHandler(silence := logging.NullHandler())
+    silence = logging.NullHandler()
+    logging.root.addHandler(silence)
     try:
         quantization.quantize_static(
             source,
             target,
-            _Calibration(inputs),
+            SimpleNamespace(get_next=lambda: next(inputs, None)),  # a CalibrationDataReader
             op_types_to_quantize=list(_LAYERS),
-            nodes_to_exclude=[*layers[:_FIRST_LAYERS], *_last_layers(graph)],
+            nodes_to_exclude=[*layers[:_FIRST_LAYERS], *_output_layers(graph)],
             per_channel=True,
             # Without VNNI, a CPU's sums overflow unless the weights leave one bit unused.
             reduce_range=True,
@@ -60,7 +52,8 @@ def quantise(source: Path, target: Path, images: Dataset) -> None:
         logging.root.removeHandler(silence)
 
 
-def _inputs(file: Path, images: Dataset, rows: list[int]) -> Iterator[Arrays]:
+def _calibration_inputs(file: Path, images: Dataset, rows: list[int]) -> Iterator[Arrays]:
+    """The graph's inputs for some images, from which the quantiser learns each feature's range."""
     backend = open_onnx(file, "cpu")
     input = backend.card.model.input_spec.replace(fixed_canvas=backend.fixed_canvas)
     # With no threshold, the mask head always has boxes to work on.
@@ -73,9 +66,8 @@ def _inputs(file: Path, images: Dataset, rows: list[int]) -> Iterator[Arrays]:
         yield backend.inputs_for(preprocess(pixels, own), options)
 
 
-def _last_layers(graph: Any) -> list[str]:
-    """The layers that feed no other. Their outputs mix scores and coordinates, in ranges so far
-    apart that 8 bits would leave the boxes coarse."""
+def _output_layers(graph: Any) -> list[str]:
+    """The layers that feed no other. They mix scores and coordinates, too far apart for 8 bits."""
     feeds_a_layer, last = set[str](), []
     for node in reversed(graph.node):
         is_hidden = not feeds_a_layer.isdisjoint(node.output)
@@ -84,6 +76,6 @@ def _last_layers(graph: Any) -> list[str]:
         # What only chooses the boxes that a later layer reads does not feed it features.
         if node.op_type == "RoiAlign":
             feeds_a_layer.add(node.input[0])
-        elif (is_hidden and node.op_type not in _CHOICES) or node.op_type in (*_LAYERS, "MatMul"):
+        elif node.op_type in (*_LAYERS, "MatMul") or (is_hidden and node.op_type not in _SELECTORS):
             feeds_a_layer.update(node.input)
     return last

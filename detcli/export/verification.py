@@ -16,10 +16,11 @@ from detcli.transforms.preprocess import preprocess
 
 # Rounding may tip a suppression or the cap, so a few detections may differ.
 _AGREEING_SHARE = 0.8
+_TOLERANCES = {"boxes": 0.1, "scores": 1e-3, "masks": 0.02, "mask_scores": 1e-2}
 
 
 def verify(file: Path, model: Model, card: ModelCard) -> None:
-    """On images of each size that it takes, with every detection let through and with none."""
+    """Raise unless the file detects as the model does, at two sizes and at thresholds 0 and 1."""
     exported, original = open_onnx(file, "cpu"), TorchBackend(model, card, torch.device("cpu"))
     usual = card.model.input_spec
     width, height = usual.size
@@ -52,18 +53,13 @@ def _agree(found: Objects, wanted: Objects) -> bool:
     # Where scores tie, rounding decides which boxes are kept, and only the scores can be compared.
     gaps = np.abs(wanted.scores[:, None] - wanted.scores) > 1e-4 * wanted.scores
     distinct = np.flatnonzero(gaps.sum(1) == len(wanted) - 1).tolist()
-    twins = sum(_has_twin(found, wanted, row) for row in distinct)
-    return twins >= int(_AGREEING_SHARE * len(distinct))
+    matches = sum(_has_match(found, wanted, row) for row in distinct)
+    return matches >= int(_AGREEING_SHARE * len(distinct))
 
 
-def _has_twin(found: Objects, wanted: Objects, row: int) -> bool:
+def _has_match(found: Objects, wanted: Objects, row: int) -> bool:
     alike = found.labels == wanted.labels[row]
-    for name, tolerance in (
-        ("boxes", 0.1),
-        ("scores", 1e-3),
-        ("masks", 0.02),
-        ("mask_scores", 1e-2),
-    ):
+    for name, tolerance in _TOLERANCES.items():
         if (values := getattr(wanted, name)) is not None:
             close = np.isclose(getattr(found, name), values[row], rtol=1e-3, atol=tolerance)
             alike &= close.reshape(len(found), -1).all(1)

@@ -23,13 +23,12 @@ COCO_NAMES = (  # noqa: SIM905
 
 
 def read_names(file: Path, counts: list[int]) -> list[str]:
-    """A name to a line. There must be as many as one of `counts`."""
+    """Read class names, one to a line. There must be as many as one of `counts`."""
     names = list(map(class_name, read_lines(file)))
     if len(names) not in counts:
-        cause = (
-            f"has {len(names)} names, but the model has {counts[0]} classes. Give one to a line."
-        )
-        raise FileError(file, cause)
-    if repeated := [name for name, count in Counter(names).items() if count > 1 and name != UNUSED]:
+        cause = f"has {len(names)} names, but the model has {counts[0]} classes."
+        raise FileError(file, f"{cause} Give one to a line.")
+    repeated = [name for name, count in Counter(names).items() if count > 1 and name != UNUSED]
+    if repeated:
         raise FileError(file, f"repeats {listing(repeated)}. Give each class a name of its own.")
     return names

@@ -2,7 +2,6 @@
 
 import logging
 import struct
-from collections.abc import Iterator
 from itertools import accumulate
 from pathlib import Path
 
@@ -59,7 +58,9 @@ def import_darknet(
             len(layers),
         )
     card = ModelCard(config, tuple(classes), PredictConfig(score=0.25, nms_iou=0.45))
-    return dict(_cut(values, filled)), card
+    shapes = {name: shape for layer in filled for name, shape in layer.items()}
+    pieces = zip(shapes, values.split([shape.numel() for shape in shapes.values()]), strict=True)
+    return {name: piece.view(shapes[name]).clone() for name, piece in pieces}, card
 
 
 def _read_values(file: Path) -> Tensor:
@@ -78,10 +79,3 @@ def _read_values(file: Path) -> Tensor:
             file, "holds NaN or infinity: its training diverged. Use an earlier backup."
         )
     return values
-
-
-def _cut(values: Tensor, layers: list[dict[str, torch.Size]]) -> Iterator[tuple[str, Tensor]]:
-    shapes = {name: shape for layer in layers for name, shape in layer.items()}
-    pieces = values.split([shape.numel() for shape in shapes.values()])
-    for (name, shape), piece in zip(shapes.items(), pieces, strict=True):
-        yield name, piece.view(shape).clone()

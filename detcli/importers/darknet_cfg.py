@@ -1,8 +1,8 @@
-"""From a Darknet cfg to the model section."""
+"""Parsing a Darknet cfg into the `model` section of a config."""
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar, get_args
+from typing import Any, TypeVar, get_args
 
 from detcli.config.model import Activation
 from detcli.config.schema import validate
@@ -17,22 +17,15 @@ Value = TypeVar("Value")
 _NORM_EPS = 1e-5
 # Options that only Darknet's own training reads.
 _TRAINING_OPTIONS = {
-    *("stopbackward", "learning_rate", "jitter", "bias_match", "absolute", "random", "max"),
-    *("focal_loss", "class_loss", "classfix"),
-}
+    "stopbackward", "learning_rate", "jitter", "bias_match", "absolute", "random", "max",
+    "focal_loss", "class_loss", "classfix",
+}  # fmt: skip
 # Options that change a layer's output, at the values where they do not.
 _NEUTRAL = {
-    **dict.fromkeys(("binary", "xnor", "flipped", "antialiasing", "reverse", "flatten"), "0"),
-    **dict.fromkeys(("extra", "background", "log", "sqrt", "group_id", "maxpool_depth"), "0"),
-    **{"dilation": "1", "groups": "1", "coords": "4"},
-}
-
-
-class DarknetNetwork(NamedTuple):
-    """What a cfg describes."""
-
-    config: YoloConfig
-    class_count: int
+    "binary": "0", "xnor": "0", "flipped": "0", "antialiasing": "0", "reverse": "0", "flatten": "0",
+    "extra": "0", "background": "0", "log": "0", "sqrt": "0", "group_id": "0", "maxpool_depth": "0",
+    "dilation": "1", "groups": "1", "coords": "4",
+}  # fmt: skip
 
 
 class _Section:
@@ -69,13 +62,13 @@ class _Section:
                 raise self.unsupported(key)
 
 
-def read_cfg(file: Path, resize: str | None) -> DarknetNetwork:
-    """A layer or an option that would change the output, and is not supported, is an error."""
-    net, *sections = _sections(file)
+def read_cfg(file: Path, resize: str | None) -> tuple[YoloConfig, int]:
+    """Parse a cfg into a config and a number of classes. An unsupported layer is an error."""
+    net, *sections = _parse_sections(file)
     if net.get("channels", 3) != 3:
         raise net.error("channels", "is not supported. Only networks for RGB can be imported.")
     region = sections.pop() if sections and sections[-1].name == "region" else None
-    layers = [_layer(section) for section in sections]
+    layers = [_parse_layer(section) for section in sections]
     if region is None or not layers or layers[-1]["type"] != "conv":
         raise FileError(
             file, "does not end in [convolutional] and [region]. Name a detector's cfg."
@@ -97,7 +90,8 @@ def read_cfg(file: Path, resize: str | None) -> DarknetNetwork:
         raise region.error("softmax", "needs softmax=1: other class scores are not supported.")
     if len(sides) < 2 * count or class_count < 1:
         raise region.error("anchors", f"needs a class, and {2 * count} numbers for num={count}.")
-    if layers[-1].pop("filters") != (outputs := count * (5 + class_count)):
+    outputs = count * (5 + class_count)
+    if layers[-1].pop("filters") != outputs:
         raise sections[-1].error("filters", f"should be {outputs}, which is num * (5 + classes).")
 
     model = {
@@ -114,10 +108,10 @@ def read_cfg(file: Path, resize: str | None) -> DarknetNetwork:
     }
     config = validate({"model": model}, file).model
     assert isinstance(config, YoloConfig)
-    return DarknetNetwork(config, class_count)
+    return config, class_count
 
 
-def _sections(file: Path) -> list[_Section]:
+def _parse_sections(file: Path) -> list[_Section]:
     sections: list[_Section] = []
     for number, written in enumerate(read_text(file).splitlines(), start=1):
         line = "".join(written.partition("#")[0].split())
@@ -134,7 +128,7 @@ def _sections(file: Path) -> list[_Section]:
     return sections
 
 
-def _layer(section: _Section) -> dict[str, Any]:
+def _parse_layer(section: _Section) -> dict[str, Any]:
     layer: dict[str, Any]
     match section.name:
         case "convolutional" | "conv":

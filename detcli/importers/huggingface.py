@@ -13,15 +13,15 @@ from detcli.importers.cache import cached_model
 from detcli.io.cache import fingerprint
 from detcli.io.text import class_name
 from detcli.models.checkpoint.card import ModelCard
-from detcli.models.hub.build import adapted
+from detcli.models.hub.build import adapt_network
 from detcli.models.hub.detector import TAKES_PIXEL_MASK
 from detcli.models.hub.download import checkpoint_folder
 from detcli.models.hub.transformers_loader import (
-    architecture_in,
-    config_of,
+    build_config,
     from_pretrained,
-    normalisation_in,
-    processor_in,
+    read_architecture,
+    read_normalisation,
+    read_processor,
     using_transformers,
 )
 
@@ -39,19 +39,21 @@ def hub_model(name: str) -> Path:
     files = sorted([*folder.glob("*.json"), *folder.glob("*.safetensors")])
     mark = fingerprint(files, version("transformers"), version("detcli"))
     title = "".join(c if c.isalnum() else "-" for c in Path(name).name)[:60]
-    return cached_model(f"{title}-{mark}", lambda _: _import(name, folder))
+    return cached_model(f"{title}-{mark}", lambda _: _convert(name, folder))
 
 
-def _import(name: str, folder: Path) -> tuple[dict[str, Tensor], ModelCard]:
+def _convert(name: str, folder: Path) -> tuple[dict[str, Tensor], ModelCard]:
     remedy = "Name an object detector that transformers knows, or upgrade transformers."
     with using_transformers(name, remedy) as transformers:
-        architecture = architecture_in(folder)
+        architecture = read_architecture(folder)
         architecture |= {key: None for key in _FIXED_SIZES if key in architecture}
-        config = config_of(architecture)
+        config = build_config(architecture)
         if type(config) not in transformers.MODEL_FOR_OBJECT_DETECTION_MAPPING:
             raise ValueError(f"it is a {config.model_type} model, which detects no objects")
-        network = adapted(from_pretrained(transformers.AutoModelForObjectDetection, folder, config))
-        input, (mean, std) = _input_of(processor_in(folder)), normalisation_in(folder)
+        kind = transformers.AutoModelForObjectDetection
+        network = adapt_network(from_pretrained(kind, folder, config))
+        input = _input_config(read_processor(folder))
+        mean, std = read_normalisation(folder)
         names = [class_name(config.id2label[label]) for label in range(config.num_labels)]
 
     checkpoint = {
@@ -72,7 +74,7 @@ def _import(name: str, folder: Path) -> tuple[dict[str, Tensor], ModelCard]:
     return tensors, ModelCard(sections.model, classes, sections.predict)
 
 
-def _input_of(processor: Any) -> dict[str, Any]:
+def _input_config(processor: Any) -> dict[str, Any]:
     match {key: side for key, side in dict(processor.size).items() if side}:
         case {"shortest_edge": short, "longest_edge": long}:
             return {"size": (long, short), "resize": "fit"}
@@ -84,7 +86,7 @@ def _input_of(processor: Any) -> dict[str, Any]:
 
 
 def _size_divisor(architecture: dict[str, Any], size: tuple[int, int]) -> int:
-    """No config states it. It is never such that the checkpoint's own size would change."""
+    """What the input's sides must be multiples of. It always divides the checkpoint's own size."""
     if architecture["model_type"] in TAKES_PIXEL_MASK:
         return 1
     if architecture["model_type"] == "yolos":
@@ -93,7 +95,7 @@ def _size_divisor(architecture: dict[str, Any], size: tuple[int, int]) -> int:
 
 
 def _without_labels(architecture: dict[str, Any]) -> dict[str, Any]:
-    """The model file has the class names, and a backbone's are ImageNet's."""
+    """Drop the class names: the model file has the detector's, and a backbone's are ImageNet's."""
     return {
         key: _without_labels(value) if isinstance(value, dict) else value
         for key, value in architecture.items()

@@ -27,19 +27,20 @@ def zoo_model(name: str) -> Path:
     def convert(scratch: Path) -> Any:
         from detcli.importers.torchvision_rcnn import import_torchvision
 
-        _download(MODEL_URLS[name], download := scratch / "weights.pth", cached_file(name))
+        download = scratch / "weights.pth"
+        _download(MODEL_URLS[name], download, cached_file(name))
         return import_torchvision(download, None)
 
     return cached_model(name, convert)
 
 
-def _download(address: str, target: Path, cached: Path) -> None:
-    log.info("Downloading %s", address)
-    digest, name = hashlib.sha256(), address.rpartition("/")[2]
+def _download(url: str, target: Path, cached: Path) -> None:
+    log.info("Downloading %s", url)
+    digest, name = hashlib.sha256(), url.rpartition("/")[2]
     by_hand = f"Fetch it elsewhere, then run: detcli import torchvision {name} --out {cached}"
     try:
         with (
-            urllib.request.urlopen(address, timeout=_TIMEOUT_SECONDS) as response,
+            urllib.request.urlopen(url, timeout=_TIMEOUT_SECONDS) as response,
             target.open("wb") as file,
             Progress("Downloading") as progress,
         ):
@@ -49,8 +50,8 @@ def _download(address: str, target: Path, cached: Path) -> None:
                 file.write(chunk)
                 progress.show(file.tell() / size if size else 0, f"{file.tell() / 1e6:.0f} MB")
     except (OSError, http.client.HTTPException) as error:
-        raise DetcliError(f"Could not download {address} ({error}). {by_hand}") from error
-    if not digest.hexdigest().startswith(Path(address).stem.rpartition("-")[2]):
+        raise DetcliError(f"Could not download {url} ({error}). {by_hand}") from error
+    if not digest.hexdigest().startswith(Path(url).stem.rpartition("-")[2]):
         raise DetcliError(
-            f"The download of {address} has the wrong hash: it was cut or changed. {by_hand}"
+            f"The download of {url} has the wrong hash: it was cut or changed. {by_hand}"
         )

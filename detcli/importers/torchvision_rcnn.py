@@ -23,7 +23,7 @@ from detcli.config.model import InputConfig, ResNetConfig
 from detcli.config.predict import PredictConfig
 from detcli.errors import FileError
 from detcli.importers.class_names import COCO_NAMES, UNUSED, read_names
-from detcli.models.backbones.resnet import our_name
+from detcli.models.backbones.resnet import translate_resnet_key
 from detcli.models.checkpoint.card import ModelCard
 from detcli.models.checkpoint.check_weights_file import check_weights_file, is_safetensors
 from detcli.models.checkpoint.model_file import restore_model
@@ -35,6 +35,7 @@ log = logging.getLogger(__name__)
 # that nor the class names are in a state dict, so only these very files are given them.
 PUBLISHED = {"bf2d0c1e": 0.0, "258fb6c6": 0.0, "73cbd019": 1e-5, "dd69338a": 1e-5}
 
+_LOADING_ERRORS = (pickle.UnpicklingError, RuntimeError, EOFError, ValueError, LookupError, OSError)
 _FIRST_KEY = "backbone.body.conv1.weight"
 # A convolution is `N` in old files and `N.0` in new ones, where `N.1` is its batch norm.
 _RENAMES = {
@@ -54,9 +55,8 @@ def import_torchvision(file: Path, names_file: Path | None) -> tuple[dict[str, T
     with file.open("rb") as stream:
         published_eps = PUBLISHED.get(hashlib.file_digest(stream, "sha256").hexdigest()[:8])
     try:
-        names = [
-            str(label) for label in range(1, len(state["roi_heads.box_predictor.cls_score.bias"]))
-        ]
+        label_count = len(state["roi_heads.box_predictor.cls_score.bias"])
+        names = [str(label) for label in range(1, label_count)]
         if names_file:  # It may start with the background.
             names = read_names(names_file, [len(names), len(names) + 1])[-len(names) :]
         elif published_eps is not None:
@@ -65,7 +65,7 @@ def import_torchvision(file: Path, names_file: Path | None) -> tuple[dict[str, T
             log.warning("%s holds no class names, so numbers stand for them. See --names.", file)
         used = [label for label, name in enumerate(names, start=1) if name != UNUSED]
         spare = [label for label, name in enumerate(names, start=1) if name == UNUSED]
-        config = _config(state, len(spare), 1e-5 if published_eps is None else published_eps)
+        config = _infer_config(state, len(spare), 1e-5 if published_eps is None else published_eps)
         tensors = _translate(state, used, spare)
     except (KeyError, IndexError, RuntimeError) as error:
         cause = f"is not one of the R-CNNs that can be imported ({type(error).__name__}: {error})."
@@ -76,23 +76,15 @@ def import_torchvision(file: Path, names_file: Path | None) -> tuple[dict[str, T
 
 def _read_state_dict(file: Path) -> dict[str, Tensor]:
     start = check_weights_file(file)
+    loaded: Any
     try:
         # torchvision's training script stores its arguments beside the weights.
         with torch.serialization.safe_globals([argparse.Namespace]):
-            loaded = (
-                read_tensors(file)[0]
-                if is_safetensors(start)
-                else torch.load(file, "cpu", weights_only=True)
-            )
-    except (
-        pickle.UnpicklingError,
-        RuntimeError,
-        EOFError,
-        ValueError,
-        IndexError,
-        KeyError,
-        OSError,
-    ) as error:
+            if is_safetensors(start):
+                loaded, _ = read_tensors(file)
+            else:
+                loaded = torch.load(file, "cpu", weights_only=True)
+    except _LOADING_ERRORS as error:
         if not start.startswith((b"PK", b"\x80")):
             cause = "is not a PyTorch file. Name a .pth or .pt file."
         elif isinstance(error, pickle.UnpicklingError):
@@ -113,7 +105,7 @@ def _read_state_dict(file: Path) -> dict[str, Tensor]:
     raise FileError(file, "holds no state dict of torchvision's Mask R-CNN or Faster R-CNN.")
 
 
-def _config(state: dict[str, Tensor], spare_logits: int, eps: float) -> MaskRcnnConfig:
+def _infer_config(state: dict[str, Tensor], spare_logits: int, eps: float) -> MaskRcnnConfig:
     is_v2 = "rpn.head.conv.1.0.weight" in state
     box_head: dict[str, Any] = {"convs": 4, "batch_norm": True, "hidden": (1024,)} if is_v2 else {}
     return MaskRcnnConfig(
@@ -130,7 +122,7 @@ def _config(state: dict[str, Tensor], spare_logits: int, eps: float) -> MaskRcnn
 
 
 def _translate(state: dict[str, Tensor], used: list[int], spare: list[int]) -> dict[str, Tensor]:
-    """`used` and `spare` are torchvision's labels, in which 0 is the background."""
+    """Convert a state dict to ours. `used` and `spare` are labels, where 0 is the background."""
     state, tensors = dict(state), {}
     for part in ("weight", "bias"):
 
@@ -142,34 +134,33 @@ def _translate(state: dict[str, Tensor], used: list[int], spare: list[int]) -> d
         joined = torch.cat([logits[:, None], deltas.unflatten(0, (-1, 4))], 1).flatten(0, 1)
         tensors[f"rpn.output.{part}"] = joined.flatten(1) if part == "weight" else joined
 
-        first, *others = ["5"] if f"roi_heads.box_head.5.{part}" in state else ["fc6", "fc7"]
-        hidden = take(f"roi_heads.box_head.{first}")
+        is_v2 = f"roi_heads.box_head.5.{part}" in state
+        hidden = take("roi_heads.box_head.5" if is_v2 else "roi_heads.box_head.fc6")
         if part == "weight":  # Ours have the channel last.
             hidden = hidden.unflatten(1, (-1, 49)).mT.flatten(1)
-        for index, layer in enumerate([hidden, *(take(f"roi_heads.box_head.{n}") for n in others)]):
-            tensors[f"box_head.hidden.{index}.{part}"] = layer
+        tensors[f"box_head.hidden.0.{part}"] = hidden
+        if not is_v2:
+            tensors[f"box_head.hidden.1.{part}"] = take("roi_heads.box_head.fc7")
         scores = take("roi_heads.box_predictor.cls_score")
         tensors[f"box_head.logits.{part}"] = scores[[0, *used, *spare]]
         by_class = take("roi_heads.box_predictor.bbox_pred").unflatten(0, (-1, 4))
         tensors[f"box_head.deltas.{part}"] = by_class[used].flatten(0, 1)
 
         if f"roi_heads.mask_predictor.conv5_mask.{part}" in state:
-            upsample, output = (
-                take(f"roi_heads.mask_predictor.{n}") for n in ("conv5_mask", "mask_fcn_logits")
-            )
-            is_weight = part == "weight"
-            tensors[f"mask_branch.head.upsample.{part}"] = (
-                upsample.permute(2, 3, 1, 0).flatten(0, 2) if is_weight else upsample.repeat(4)
-            )
-            tensors[f"mask_branch.head.output.{part}"] = (
-                output[used].flatten(1) if is_weight else output[used]
-            )
-    return tensors | {_renamed(name): tensor for name, tensor in state.items()}
+            upsample = take("roi_heads.mask_predictor.conv5_mask")
+            output = take("roi_heads.mask_predictor.mask_fcn_logits")[used]
+            if part == "weight":  # Ours are linear layers.
+                upsample, output = upsample.permute(2, 3, 1, 0).flatten(0, 2), output.flatten(1)
+            else:
+                upsample = upsample.repeat(4)
+            tensors[f"mask_branch.head.upsample.{part}"] = upsample
+            tensors[f"mask_branch.head.output.{part}"] = output
+    return tensors | {_translate_key(name): tensor for name, tensor in state.items()}
 
 
-def _renamed(name: str) -> str:
+def _translate_key(name: str) -> str:
     if name.startswith("backbone.body."):
-        return "backbone." + our_name(name.removeprefix("backbone.body."))
+        return "backbone." + translate_resnet_key(name.removeprefix("backbone.body."))
     for pattern, unit in _RENAMES.items():
         if found := re.fullmatch(rf"{pattern}(?P<norm>\.[01])?\.(?P<part>[a-z_]+)", name):
             layer = "norm" if found["norm"] == ".1" else "conv"

@@ -1,7 +1,7 @@
 """PyTorch's switches for speed on a GPU. They hold for the process, so each is set for a block."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from threading import Lock
 
 import torch
@@ -10,11 +10,9 @@ import torch
 ONE_NETWORK_AT_A_TIME = Lock()
 
 
-@contextmanager
-def cudnn_benchmark(enabled: bool, device: torch.device) -> Iterator[None]:
+def cudnn_benchmark(enabled: bool, device: torch.device) -> AbstractContextManager[None]:
     """Have cuDNN time its algorithms for each new shape. That pays only where shapes repeat."""
-    with _setting(torch.backends.cudnn, "benchmark", enabled, device):
-        yield
+    return _setting(torch.backends.cudnn, "benchmark", enabled, device)
 
 
 @contextmanager

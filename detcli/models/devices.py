@@ -1,4 +1,4 @@
-"""From the word after `--device` to a device that works."""
+"""Choosing the device that `--device` names, and explaining why a GPU cannot be used."""
 
 import logging
 import os
@@ -19,7 +19,7 @@ _PYTORCH_INSTALL = "pytorch.org/get-started/locally"
 
 
 def choose_device(name: str, gpu_index: int = 0) -> torch.device:
-    """`auto` and a bare `cuda` mean the GPU of `gpu_index`. Only `auto` falls back to the CPU."""
+    """Parse a device's name. `auto` and `cuda` mean GPU `gpu_index`, and `auto` may get the CPU."""
     if not re.fullmatch(r"auto|cpu|mps|cuda(:(0|[1-9]\d?))?", name):
         raise UsageError(f"There is no device {name!r}. Choose auto, cpu, cuda, cuda:N or mps.")
     if name == "mps" and not torch.backends.mps.is_available():
@@ -39,7 +39,7 @@ def choose_device(name: str, gpu_index: int = 0) -> torch.device:
 
 
 def has_nvidia_gpu() -> bool:
-    """Whether there is one, even if PyTorch cannot use it. One that the user hid is not counted."""
+    """Whether the machine has an NVIDIA GPU that is not hidden, even one PyTorch cannot use."""
     if torch.cuda.device_count() > 0:
         return True
     # A CPU-only PyTorch counts none, and nor does one whose driver is broken.
@@ -54,7 +54,8 @@ def gpu_problem(index: int) -> str | None:
             f"This PyTorch is a CPU-only build{on_windows}. For a GPU, install a CUDA build by the "
             f"command at {_PYTORCH_INSTALL}."
         )
-    if index >= (count := torch.cuda.device_count()):
+    count = torch.cuda.device_count()
+    if index >= count:
         return f"PyTorch sees {count} CUDA GPUs. Check `nvidia-smi` and CUDA_VISIBLE_DEVICES."
     with warnings.catch_warnings(action="ignore"):  # PyTorch warns of what is explained below.
         if not torch.cuda.is_available():

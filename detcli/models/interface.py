@@ -102,7 +102,7 @@ class Model(nn.Module, ABC):
         return any(part.is_shallow for part in self.children() if isinstance(part, Backbone))
 
     def pretrained_parameters(self) -> set[str]:
-        """The names of those that learn at `train.backbone_rate`."""
+        """The names of the parameters that learn at `train.backbone_rate`."""
         return {name for name, _ in self.named_parameters() if name.startswith("backbone.")}
 
 
@@ -130,10 +130,8 @@ class OneStageModel(Model):
             options or PredictConfig(),
             wanted_classes,
         ).by_image()
-        return [self.adjusted(found, boxes[i], scores[i]) for i, found in enumerate(detections)]
+        return [self.refine(found, boxes[i], scores[i]) for i, found in enumerate(detections)]
 
-    def adjusted(
-        self, found: Instances[Tensor], boxes: Tensor, scores: Tensor
-    ) -> Instances[Tensor]:
-        """One image's final detections, from the selected ones and all its candidates."""
+    def refine(self, found: Instances[Tensor], boxes: Tensor, scores: Tensor) -> Instances[Tensor]:
+        """Adjust one image's detections, given all its candidate boxes (S, 4) and scores (S, K)."""
         return found

@@ -13,16 +13,16 @@ from detcli.structures.instances import Instances
 class Detections(NamedTuple):
     """The D detections of a batch, by image and then best first."""
 
-    found: Instances[Tensor]
+    instances: Instances[Tensor]
     images: Tensor  # (D,): each one's image
     image_count: int
 
     def by_image(self) -> list[Instances[Tensor]]:
         if self.image_count == 1:  # An exported graph takes this way, and so reads no count.
-            return [self.found]
+            return [self.instances]
         firsts = torch.arange(self.image_count + 1, device=self.images.device)
         bounds = torch.searchsorted(self.images, firsts).tolist()
-        return [self.found[bounds[i] : bounds[i + 1]] for i in range(self.image_count)]
+        return [self.instances[bounds[i] : bounds[i + 1]] for i in range(self.image_count)]
 
 
 def select_detections(
@@ -46,37 +46,30 @@ def select_detections(
     rows, labels = torch.nonzero(is_candidate).unbind(1)
     if options.pre_nms_top_k:
         ranking = scores[rows, labels].argsort(descending=True, stable=True)
-        best = _first_of_each_image(ranking, images[rows], image_count, options.pre_nms_top_k)
+        best = _top_per_image(ranking, images[rows], image_count, options.pre_nms_top_k)
         rows, labels = rows[best], labels[best]
-    found, images = Instances(boxes[rows, labels], labels, scores[rows, labels]), images[rows]
-
-    kept = _kept_by_nms(found, images, image_count, options)
-    if wanted_classes is not None and options.class_agnostic:
-        kept = kept[wanted_classes[labels[kept]]]
-    kept = _first_of_each_image(kept, images, image_count, options.detection_cap)
-    return Detections(found[kept], images[kept], image_count)
+    found = Instances(boxes[rows, labels], labels, scores[rows, labels])
+    return remove_duplicates(Detections(found, images[rows], image_count), options, wanted_classes)
 
 
-def without_duplicates(detections: Detections, options: PredictConfig) -> Detections:
-    """NMS once more, for detections whose boxes have moved since they were selected."""
+def remove_duplicates(
+    detections: Detections, options: PredictConfig, wanted_classes: Tensor | None = None
+) -> Detections:
+    """Apply NMS and then the cap, to detections that may come in any order."""
     found, images, image_count = detections
-    kept = _kept_by_nms(found, images, image_count, options)
-    kept = _first_of_each_image(kept, images, image_count, options.detection_cap)
-    return Detections(found[kept], images[kept], image_count)
-
-
-def _kept_by_nms(
-    found: Instances[Tensor], images: Tensor, image_count: int, options: PredictConfig
-) -> Tensor:
-    """The rows that NMS keeps, best first. `images` has each row's image."""
     assert found.scores is not None
     if options.class_agnostic and image_count == 1:
-        return nms(found.boxes, found.scores, options.nms_iou)
-    groups = images if options.class_agnostic else found.labels * image_count + images
-    return batched_nms(found.boxes, found.scores, groups, options.nms_iou)
+        kept = nms(found.boxes, found.scores, options.nms_iou)
+    else:
+        groups = images if options.class_agnostic else found.labels * image_count + images
+        kept = batched_nms(found.boxes, found.scores, groups, options.nms_iou)
+    if wanted_classes is not None and options.class_agnostic:
+        kept = kept[wanted_classes[found.labels[kept]]]
+    kept = _top_per_image(kept, images, image_count, options.detection_cap)
+    return Detections(found[kept], images[kept], image_count)
 
 
-def _first_of_each_image(ranking: Tensor, images: Tensor, image_count: int, limit: int) -> Tensor:
+def _top_per_image(ranking: Tensor, images: Tensor, image_count: int, limit: int) -> Tensor:
     """The first `limit` rows of each image in `ranking`, ordered by image. `images` is by row."""
     if image_count == 1:
         return ranking[:limit]

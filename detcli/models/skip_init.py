@@ -1,4 +1,4 @@
-"""A model with no weights in it yet, which takes no time and no memory to make."""
+"""Building a model without initialising its weights, which takes no time and no memory."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -20,11 +20,11 @@ _RANDOM_FILLS = ("uniform_", "normal_", "kaiming_uniform_")
 
 def empty_model(config: ModelConfig, class_count: int, source: Path | str) -> Model:
     """A model to load weights into. One past the limit on size is refused, naming `source`."""
-    with _Unfilled(source):
+    with _SkipInit(source):
         return build_model(config, class_count)
 
 
-class _Unfilled(TorchFunctionMode):
+class _SkipInit(TorchFunctionMode):
     """Counts the weights as they are made, and skips their random values.
 
     The system gives no memory to a tensor until it is written to.

@@ -1,6 +1,7 @@
 """Detection ops on compiled kernels. Boxes are (N, 4) of x1, y1, x2, y2 unless an op says not."""
 
-from detcli.ops.boxes import BoxCoder, clip_boxes, filter_boxes
+from detcli.ops.box_coder import BoxCoder
+from detcli.ops.boxes import clip_boxes, filter_boxes
 from detcli.ops.grid_sample import grid_sample
 from detcli.ops.iou import box_iou, match_boxes
 from detcli.ops.nms import batched_nms, nms

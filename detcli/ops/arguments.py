@@ -11,7 +11,7 @@ OutputSize = int | Sequence[int]
 
 
 def check_shape(name: str, tensor: Tensor, *shape: int | str) -> None:
-    """A word in `shape` stands for any size."""
+    """Refuse a tensor of another shape. A word in `shape` stands for any size."""
     if not isinstance(tensor, Tensor):
         raise TypeError(f"{name} must be a tensor, not {type(tensor).__name__}")
     sizes = tensor.shape
@@ -19,9 +19,8 @@ def check_shape(name: str, tensor: Tensor, *shape: int | str) -> None:
     for axis, wanted in enumerate(shape):
         fits = fits and (isinstance(wanted, str) or sizes[axis] == wanted)
     if not fits:
-        raise ValueError(
-            f"{name} must have shape ({', '.join(map(str, shape))}), not {tuple(sizes)}"
-        )
+        described = ", ".join(map(str, shape))
+        raise ValueError(f"{name} must have shape ({described}), not {tuple(sizes)}")
 
 
 def check_device(name: str, tensor: Tensor, other_name: str, other: Tensor) -> None:
@@ -44,13 +43,18 @@ def check_boxes(name: str, boxes: Tensor) -> None:
     check_real(name, boxes)
 
 
+def check_last_axis(name: str, boxes: Tensor) -> None:
+    if boxes.shape[-1:] != (4,):
+        raise ValueError(f"{name} must have shape (..., 4), not {tuple(boxes.shape)}")
+
+
 def check_choice(name: str, value: str, *choices: str) -> None:
     if value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
 
 
-def geometry_type(*tensors: Tensor) -> torch.dtype:
-    """Coordinates are computed in float32 or better, whatever autocast made of them."""
+def geometry_dtype(*tensors: Tensor) -> torch.dtype:
+    """The dtype to compute coordinates in: float32 or better, whatever autocast made of them."""
     return torch.float64 if torch.float64 in [t.dtype for t in tensors] else torch.float32
 
 
@@ -77,7 +81,7 @@ def check_features(name: str, features: Tensor, sides: Sequence[str] = ("H", "W"
 
 
 def check_indices(name: str, indices: Tensor, count: int) -> None:
-    """This reads values, so it belongs inside an op, where tracing does not look."""
+    """Refuse indices out of range. It reads values, so call it inside an op, past tracing."""
     if len(indices):
         low, high = torch.stack(indices.aminmax()).tolist()
         if not 0 <= low <= high < count:
@@ -93,9 +97,9 @@ def height_and_width(output_size: OutputSize) -> list[int]:
     return [int(side) for side in size]
 
 
-def indexed_boxes(boxes: Tensor | Sequence[Tensor], features: Tensor) -> Tensor:
-    """(R, 5) of image index and box, from that or from a list with (R_i, 4) for each image."""
-    dtype = geometry_type(features)
+def to_roi_format(boxes: Tensor | Sequence[Tensor], features: Tensor) -> Tensor:
+    """Make ROIs (R, 5) of image index and box, from those or from a list of (R_i, 4) by image."""
+    dtype = geometry_dtype(features)
     if not isinstance(boxes, Tensor):
         for own in boxes:
             check_boxes("boxes", own)

@@ -34,21 +34,21 @@ class Kernels:
         function = getattr(self.module, kernel)
 
         def call(*arguments: Any) -> Any:
-            return function(*map(_exported, arguments))
+            return function(*map(_to_dlpack, arguments))
 
         setattr(self, kernel, call)  # The next call finds it without coming here.
         return call
 
 
-def _exported(argument: Any) -> Any:
+def _to_dlpack(argument: Any) -> Any:
     if isinstance(argument, Tensor):
         return torch.to_dlpack(argument)  # type: ignore[attr-defined]
-    return list(map(_exported, argument)) if isinstance(argument, list) else argument
+    return list(map(_to_dlpack, argument)) if isinstance(argument, list) else argument
 
 
 @cache
 def built(name: str) -> Kernels | None:
-    """The module, if it was built. One that was built and does not load is an error."""
+    """Load a compiled module, if it was built. One that does not load is an error."""
     path = f"detcli.ops.{name}"
     return Kernels(importlib.import_module(path)) if importlib.util.find_spec(path) else None
 
@@ -73,7 +73,7 @@ def is_reference_forced() -> bool:
 
 
 def kernels_for(device_type: str) -> Kernels | None:
-    """None where the reference ops run."""
+    """The kernels to use on a type of device, or None where the reference ops run."""
     return None if _wants_references() else fastest_for(device_type)
 
 
@@ -115,7 +115,7 @@ def _warn_once(device: str) -> None:
     )
 
 
-def define(
+def register_op(
     schema: str,
     compiled: Callable[..., Any],
     reference: Callable[..., Any],
@@ -123,12 +123,12 @@ def define(
     *,
     check: Callable[..., None] | None = None,
     backward: Callable[..., Any] | None = None,
-    remember: Callable[..., None] | None = None,
+    setup_context: Callable[..., None] | None = None,
 ) -> Any:
     """Register an op. `compiled` takes the device's `Kernels`, then the op's own arguments.
 
-    `check` sees the real values first. `remember` saves what `backward` needs. There is no rule
-    for autocast to follow: features keep the type they have, and geometry is float32 or better.
+    `check` sees the real values first. `setup_context` saves what `backward` needs. Autocast has no
+    rule to follow: features keep the type they have, and geometry is float32 or better.
     """
 
     def run(*arguments: Any) -> Any:
@@ -152,7 +152,7 @@ def define(
     torch.library.register_fake(f"detcli::{name}", fake, lib=_library)
     if backward:
         torch.library.register_autograd(
-            f"detcli::{name}", backward, setup_context=remember, lib=_library
+            f"detcli::{name}", backward, setup_context=setup_context, lib=_library
         )
     return getattr(torch.ops.detcli, name).default
 

@@ -1,65 +1,54 @@
-"""Coding, clipping and filtering boxes, in plain PyTorch.
+"""Areas, overlaps, clipping and filtering of boxes, in plain PyTorch that gradients flow through.
 
 `pixel_offset` selects the legacy convention, in which a box includes its last pixel: its sides are
 x2 - x1 + 1, and it is clipped to size - 1.
 """
 
-import math
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
-from detcli.ops.arguments import check_boxes, check_shape, geometry_type, upload
-
-_LARGEST_LOG_SIZE = math.log(1000 / 16)
+from detcli.ops.arguments import check_boxes, check_last_axis, check_shape, geometry_dtype
 
 ImageSize = Sequence[float] | Tensor
 
 
-class BoxCoder:
-    """Between boxes and their deltas from anchors. All are (..., 4), with shapes that broadcast.
+def box_area(boxes: Tensor) -> Tensor:
+    """The area of boxes (..., 4). A box with a reversed corner has none."""
+    sides = (boxes[..., 2:] - boxes[..., :2]).clamp(min=0)
+    return sides[..., 0] * sides[..., 1]
 
-    The deltas are dx / w, dy / h, log(w' / w) and log(h' / h), divided by `variances`: four
-    numbers, or (N, 4) with a row for each anchor.
-    """
 
-    def __init__(
-        self, variances: Sequence[float] | Tensor = (1, 1, 1, 1), pixel_offset: bool = False
-    ) -> None:
-        _check_last_axis("variances", torch.as_tensor(variances))
-        self.variances, self.pixel_offset = variances, pixel_offset
+def intersection(boxes1: Tensor, boxes2: Tensor) -> Tensor:
+    """The shared area of boxes (..., 4) whose shapes broadcast."""
+    near = torch.maximum(boxes1[..., :2], boxes2[..., :2])
+    sides = (torch.minimum(boxes1[..., 2:], boxes2[..., 2:]) - near).clamp(min=0)
+    return sides[..., 0] * sides[..., 1]
 
-    def encode(self, boxes: Tensor, anchors: Tensor) -> Tensor:
-        dtype = geometry_type(boxes, anchors)
-        centres, sizes = self._centres_and_sizes("boxes", boxes.to(dtype))
-        anchor_centres, anchor_sizes = self._centres_and_sizes("anchors", anchors.to(dtype))
-        shifts, ratios = (centres - anchor_centres) / anchor_sizes, sizes / anchor_sizes
-        return torch.cat([shifts, ratios.log()], -1) / self._variances_like(shifts)
 
-    def decode(self, deltas: Tensor, anchors: Tensor) -> Tensor:
-        """A side grows by a factor of at most 1000 / 16."""
-        _check_last_axis("deltas", deltas)
-        dtype = geometry_type(deltas, anchors)
-        anchor_centres, anchor_sizes = self._centres_and_sizes("anchors", anchors.to(dtype))
-        deltas = deltas.to(dtype) * self._variances_like(anchor_sizes)
-        centres = anchor_centres + deltas[..., :2] * anchor_sizes
-        halves = anchor_sizes * deltas[..., 2:].clamp(max=_LARGEST_LOG_SIZE).exp() / 2
-        return torch.cat([centres - halves, centres + halves - int(self.pixel_offset)], -1)
+def paired_iou(boxes1: Tensor, boxes2: Tensor) -> Tensor:
+    """The IoU of boxes (..., 4) whose shapes broadcast."""
+    overlap = intersection(boxes1, boxes2)
+    union = box_area(boxes1) + box_area(boxes2) - overlap
+    return (overlap / union.where(union > 0, 1)).nan_to_num(0, 0, 0)
 
-    def _centres_and_sizes(self, name: str, boxes: Tensor) -> tuple[Tensor, Tensor]:
-        _check_last_axis(name, boxes)
-        sizes = boxes[..., 2:] - boxes[..., :2] + int(self.pixel_offset)
-        return boxes[..., :2] + sizes / 2, sizes
 
-    def _variances_like(self, tensor: Tensor) -> Tensor:
-        return upload(torch.as_tensor(self.variances, dtype=tensor.dtype), tensor.device)
+def pairwise_iou(boxes1: Tensor, boxes2: Tensor) -> Tensor:
+    """The IoU (N, M) of boxes (N, 4) and (M, 4). A box that is not finite overlaps nothing."""
+    boxes1, boxes2 = (b.where(b.isfinite().all(1, keepdim=True), 0) for b in (boxes1, boxes2))
+    return paired_iou(boxes1[:, None], boxes2[None])
+
+
+def gather_boxes(boxes: Tensor, indices: Tensor) -> Tensor:
+    """(N, S, 4): from each image's boxes (N, B, 4), those at its indices (N, S)."""
+    return boxes.gather(1, indices[..., None].expand(-1, -1, 4))
 
 
 def clip_boxes(boxes: Tensor, image_size: ImageSize, pixel_offset: bool = False) -> Tensor:
     """Clip boxes (..., 4) to an image of height, width."""
-    _check_last_axis("boxes", boxes)
-    boxes = boxes.to(geometry_type(boxes)) if boxes.is_floating_point() else boxes
+    check_last_axis("boxes", boxes)
+    boxes = boxes.to(geometry_dtype(boxes)) if boxes.is_floating_point() else boxes
     return clip_to(boxes, as_size(image_size, boxes.dtype, boxes.device), pixel_offset)
 
 
@@ -82,12 +71,12 @@ def filter_boxes(
     centre must not lie beyond the image of height, width. Without it those two are not used.
     """
     check_boxes("boxes", boxes)
-    boxes = boxes.to(geometry_type(boxes))
+    boxes = boxes.to(geometry_dtype(boxes))
     size = as_size(image_size, boxes.dtype, boxes.device) if pixel_offset else None
-    return torch.nonzero(are_large(boxes, min_size, size, scale, pixel_offset))[:, 0]
+    return torch.nonzero(is_large_enough(boxes, min_size, size, scale, pixel_offset))[:, 0]
 
 
-def are_large(
+def is_large_enough(
     boxes: Tensor, min_size: float, sizes: Tensor | None, scale: float, pixel_offset: bool
 ) -> Tensor:
     """Which boxes (..., 4) `filter_boxes` keeps. `sizes` is (..., 2), and broadcasts."""
@@ -102,12 +91,7 @@ def are_large(
 
 
 def as_size(image_size: ImageSize, dtype: torch.dtype, device: torch.device) -> Tensor:
-    """(2,) of height and width."""
+    """Make a tensor (2,) of an image's height and width."""
     size = torch.as_tensor(image_size, dtype=dtype, device=device)
     check_shape("image_size", size, 2)
     return size
-
-
-def _check_last_axis(name: str, boxes: Tensor) -> None:
-    if boxes.shape[-1:] != (4,):
-        raise ValueError(f"{name} must have shape (..., 4), not {tuple(boxes.shape)}")

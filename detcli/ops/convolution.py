@@ -23,7 +23,7 @@ class Layer(NamedTuple):
 
 
 def pack(kernels: Kernels, weight: Tensor) -> Tensor:
-    """(K, C, H, W) to (K / 16, H, W, C, 16)."""
+    """Reorder weights (K, C, H, W) into the panels (K / 16, H, W, C, 16) that the kernels read."""
     panels = weight.unflatten(0, (-1, PANEL)).permute(0, 3, 4, 2, 1)
     if weight.stride(0) == 1:
         return panels.contiguous()
@@ -40,7 +40,7 @@ def direct(
     padding: int,
     shortcut: Tensor | None = None,
 ) -> Tensor:
-    """(N, C, H, W) to (N, K, h, w), with no gradient."""
+    """Convolve (N, C, H, W) to (N, K, h, w) by a direct sum, with no gradient."""
     input = _channels_last(F.pad(input, (padding,) * 4) if padding else input)
     sides = [(input.shape[2 + i] - layer.panels.shape[1 + i]) // stride + 1 for i in range(2)]
     output, shortcut = _output(input, layer, sides, shortcut)
@@ -51,7 +51,7 @@ def direct(
 def winograd(
     kernels: Kernels, input: Tensor, layer: Layer, shortcut: Tensor | None = None
 ) -> Tensor:
-    """(N, C, H, W) to (N, K, H, W), for a 3x3 layer with stride 1 and padding 1."""
+    """Convolve (N, C, H, W) to (N, K, H, W), for a 3x3 layer with stride 1 and padding 1."""
     input = _channels_last(input)
     output, shortcut = _output(input, layer, list(input.shape[2:]), shortcut)
     kernels.winograd_conv(input, layer.panels, layer.bias, shortcut, layer.slope, output)
@@ -71,7 +71,8 @@ class TrainableWinograd(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        kernels, (input, weight), grad = ctx.kernels, ctx.saved_tensors, _channels_last(grad)
+        input, weight = ctx.saved_tensors
+        kernels, grad = ctx.kernels, _channels_last(grad)
         input_grad = weight_grad = bias_grad = None
         if ctx.needs_input_grad[1]:
             turned = pack(kernels, weight.transpose(0, 1)).flip(1, 2)

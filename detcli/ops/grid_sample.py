@@ -5,16 +5,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from detcli.ops import features
+from detcli.ops import layout
 from detcli.ops.arguments import (
     check_choice,
     check_device,
     check_features,
     check_floating,
     check_shape,
-    geometry_type,
+    geometry_dtype,
 )
-from detcli.ops.backend import Kernels, define, no_second_derivative
+from detcli.ops.backend import Kernels, no_second_derivative, register_op
 from detcli.ops.reference import grid_sample as reference
 
 _PADDINGS = ("zeros", "border", "reflection")
@@ -42,7 +42,7 @@ def grid_sample(
     check_choice("mode", mode, "bilinear", "nearest")
     check_choice("padding_mode", padding_mode, *_PADDINGS)
     options = (mode == "nearest", _PADDINGS.index(padding_mode), bool(align_corners))
-    return _sample(input, grid.to(geometry_type(input)), *options)
+    return _grid_sample(input, grid.to(geometry_dtype(input)), *options)
 
 
 def _empty_output(input: Tensor, grid: Tensor, *_: Any) -> Tensor:
@@ -59,7 +59,7 @@ def _reads(grid: Tensor) -> float:
 
 
 def _compiled(kernels: Kernels, input: Tensor, grid: Tensor, *mode: Any) -> Tensor:
-    source = features.readable(kernels, input, grid, _reads(grid))
+    source = layout.for_kernel(kernels, input, grid, _reads(grid))
     output = _empty_output(source, grid)
     if output.numel():
         kernels.grid_sample(*mode, source, grid.contiguous().flatten(1, -2), output)
@@ -69,30 +69,28 @@ def _compiled(kernels: Kernels, input: Tensor, grid: Tensor, *mode: Any) -> Tens
 def _empty_gradients(
     input: Tensor, grid: Tensor, grad: Tensor, wanted: list[bool], *_: Any
 ) -> tuple[Tensor, Tensor]:
-    """One that is not wanted has no elements."""
-    input_grad = (
-        features.allocate(input, list(input.shape), features.is_channels_last(input))
-        if wanted[0]
-        else input.new_empty(0)
-    )
+    """Allocate the gradients of the input and the grid. One that is not wanted has no elements."""
+    input_grad = input.new_empty(0)
+    if wanted[0]:
+        input_grad = layout.allocate(input, list(input.shape), layout.is_channels_last(input))
     return input_grad, grid.new_empty(grid.shape if wanted[1] else 0)
 
 
 def _compiled_backward(
     kernels: Kernels, input: Tensor, grid: Tensor, grad: Tensor, wanted: list[bool], *mode: Any
 ) -> tuple[Tensor, Tensor]:
-    points, channels_last = grid.contiguous().flatten(1, -2), features.is_channels_last(input)
-    grad = grad.to(features.stored_type(kernels, input, grid)).contiguous()
+    points, channels_last = grid.contiguous().flatten(1, -2), layout.is_channels_last(input)
+    grad = grad.to(layout.kernel_dtype(kernels, input, grid)).contiguous()
     input_grad, grid_grad = input.new_empty(0), grid.new_zeros(grid.shape if wanted[1] else 0)
     if wanted[0]:
-        sums = features.zero_gradient(kernels, grid, list(input.shape), channels_last, _reads(grid))
+        sums = layout.zero_gradient(kernels, grid, list(input.shape), channels_last, _reads(grid))
         if grad.numel():
             deterministic = torch.are_deterministic_algorithms_enabled()
             kernels.grid_sample_input_grad(*mode, points, grad, deterministic, sums)
-        input_grad = features.finished(kernels, sums, channels_last, input.dtype)
+        input_grad = layout.finish_gradient(kernels, sums, channels_last, input.dtype)
     is_nearest = mode[0]
     if wanted[1] and grad.numel() and not is_nearest:
-        source = features.readable(kernels, input, grid, _reads(grid))
+        source = layout.for_kernel(kernels, input, grid, _reads(grid))
         kernels.grid_sample_grid_grad(*mode, source, points, grad, grid_grad)
     return input_grad, grid_grad
 
@@ -101,41 +99,35 @@ def _reference_backward(
     input: Tensor, grid: Tensor, grad: Tensor, wanted: list[bool], *mode: Any
 ) -> tuple[Tensor, Tensor]:
     outputs = _empty_gradients(input, grid, grad, wanted)
-    for output, values, is_wanted in zip(
-        outputs, reference.grid_sample_backward(input, grid, grad, *mode), wanted, strict=True
-    ):
+    grads = reference.grid_sample_backward(input, grid, grad, *mode)
+    for output, values, is_wanted in zip(outputs, grads, wanted, strict=True):
         if is_wanted:
             output.copy_(values)
     return outputs
 
 
-def _remember(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+def _setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
     input, grid, *ctx.mode = inputs
     ctx.save_for_backward(input, grid)
 
 
 def _backward(ctx: Any, grad: Tensor) -> tuple[Any, ...]:
     wanted = list(ctx.needs_input_grad[:2])
-    grads = _sample_backward(*ctx.saved_tensors, grad, wanted, *ctx.mode)
-    return (
-        *(g if is_wanted else None for g, is_wanted in zip(grads, wanted, strict=True)),
-        None,
-        None,
-        None,
-    )
+    input_grad, grid_grad = _grid_sample_backward(*ctx.saved_tensors, grad, wanted, *ctx.mode)
+    return input_grad if wanted[0] else None, grid_grad if wanted[1] else None, None, None, None
 
 
 _MODE = "bool nearest, int padding, bool align_corners"
-_sample = define(
+_grid_sample = register_op(
     f"grid_sample(Tensor input, Tensor grid, {_MODE}) -> Tensor",
     _compiled,
     reference.grid_sample,
     _empty_output,
     check=_check,
     backward=_backward,
-    remember=_remember,
+    setup_context=_setup_context,
 )
-_sample_backward = define(
+_grid_sample_backward = register_op(
     f"grid_sample_backward(Tensor input, Tensor grid, Tensor grad, bool[] wanted, {_MODE})"
     " -> (Tensor, Tensor)",
     _compiled_backward,

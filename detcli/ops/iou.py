@@ -1,11 +1,11 @@
-"""The overlap of boxes."""
+"""The IoU of boxes, and matching anchors to objects by it."""
 
 import torch
 from torch import Tensor
 
-from detcli.ops.arguments import check_boxes, check_device, check_shape, geometry_type
-from detcli.ops.backend import Kernels, define
-from detcli.ops.box_math import box_area, intersection, pairwise_iou
+from detcli.ops.arguments import check_boxes, check_device, check_shape, geometry_dtype
+from detcli.ops.backend import Kernels, register_op
+from detcli.ops.boxes import box_area, intersection, pairwise_iou
 from detcli.ops.reference import iou as reference
 
 _CROWDS_AT_ONCE = 4  # It bounds the memory.
@@ -16,7 +16,7 @@ def box_iou(boxes1: Tensor, boxes2: Tensor) -> Tensor:
     check_boxes("boxes1", boxes1)
     check_boxes("boxes2", boxes2)
     check_device("boxes2", boxes2, "boxes1", boxes1)
-    dtype = geometry_type(boxes1, boxes2)
+    dtype = geometry_dtype(boxes1, boxes2)
     needs_gradient = torch.is_grad_enabled() and (boxes1.requires_grad or boxes2.requires_grad)
     return (pairwise_iou if needs_gradient else _box_iou)(boxes1.to(dtype), boxes2.to(dtype))
 
@@ -38,7 +38,7 @@ def match_batch(anchors: Tensor, objects: Tensor) -> tuple[Tensor, Tensor, Tenso
     """`match_boxes` for N images at once: anchors (N, A, 4) and objects (N, M, 4) give (N, A)s."""
     check_shape("anchors", anchors, "N", "A", 4)
     check_shape("objects", objects, anchors.shape[0], "M", 4)
-    dtype = geometry_type(anchors, objects)
+    dtype = geometry_dtype(anchors, objects)
     return _match_boxes(anchors.detach().to(dtype), objects.detach().to(dtype))
 
 
@@ -61,7 +61,7 @@ def _compiled_box_iou(kernels: Kernels, boxes1: Tensor, boxes2: Tensor) -> Tenso
     return ious
 
 
-_box_iou = define(
+_box_iou = register_op(
     "box_iou(Tensor boxes1, Tensor boxes2) -> Tensor",
     _compiled_box_iou,
     pairwise_iou,
@@ -85,7 +85,7 @@ def _compiled_match(kernels: Kernels, anchors: Tensor, objects: Tensor) -> tuple
     return ious, indices, is_best
 
 
-_match_boxes = define(
+_match_boxes = register_op(
     "match_boxes(Tensor anchors, Tensor objects) -> (Tensor, Tensor, Tensor)",
     _compiled_match,
     reference.match_boxes,

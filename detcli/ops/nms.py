@@ -10,9 +10,9 @@ from detcli.ops.arguments import (
     check_real,
     check_shape,
     dense,
-    geometry_type,
+    geometry_dtype,
 )
-from detcli.ops.backend import Kernels, define
+from detcli.ops.backend import Kernels, register_op
 from detcli.ops.reference import nms as reference
 
 
@@ -43,7 +43,7 @@ def nms_sorted(boxes: Tensor, is_usable: Tensor, iou_threshold: float) -> Tensor
     check_shape("boxes", boxes, "N", "K", 4)
     check_shape("is_usable", is_usable, boxes.shape[0], boxes.shape[1])
     check_device("is_usable", is_usable, "boxes", boxes)
-    return _nms_sorted(boxes.detach().to(geometry_type(boxes)), is_usable.bool(), iou_threshold)
+    return _nms_sorted(boxes.detach().to(geometry_dtype(boxes)), is_usable.bool(), iou_threshold)
 
 
 def _check(boxes: Tensor, scores: Tensor, iou_threshold: float) -> None:
@@ -58,7 +58,7 @@ def _check(boxes: Tensor, scores: Tensor, iou_threshold: float) -> None:
 def _compiled(
     kernels: Kernels, boxes: Tensor, scores: Tensor, groups: Tensor | None, threshold: float
 ) -> Tensor:
-    dtype = geometry_type(boxes, scores)
+    dtype = geometry_dtype(boxes, scores)
     boxes, scores = dense(boxes, dtype), dense(scores, dtype)
     if groups is not None:
         # Ids often come as floats, sliced from a table of detections.
@@ -73,7 +73,7 @@ def _compiled(
 def _nms_on_cuda(
     kernels: Kernels, boxes: Tensor, scores: Tensor, groups: Tensor | None, threshold: float
 ) -> Tensor:
-    """With each group's boxes side by side, the work grows only linearly with their number."""
+    """Sort each group's boxes together first, so that the work is linear in the groups."""
     order = ranking = scores.argsort(descending=True, stable=True)
     reach = len(order)
     if groups is not None and reach:
@@ -92,7 +92,7 @@ def _nms_on_cuda(
 def _without_kernels(
     boxes: Tensor, scores: Tensor, groups: Tensor | None, threshold: float
 ) -> Tensor:
-    """NMS is sequential, so a trip to the CPU's kernel beats plain PyTorch on any device."""
+    """Run NMS on the CPU. It is sequential, so that beats plain PyTorch on any other device."""
     arguments = (boxes.cpu(), scores.cpu(), None if groups is None else groups.cpu(), threshold)
     kernels = backend.kernels_for("cpu")
     kept = _compiled(kernels, *arguments) if kernels else reference.nms(*arguments)
@@ -103,7 +103,7 @@ def _fake(boxes: Tensor, scores: Tensor, groups: Tensor | None, threshold: float
     return boxes.new_empty(torch.library.get_ctx().new_dynamic_size(), dtype=torch.int64)
 
 
-_nms = define(
+_nms = register_op(
     "nms(Tensor boxes, Tensor scores, Tensor? groups, float iou_threshold) -> Tensor",
     _compiled,
     _without_kernels,
@@ -130,7 +130,7 @@ def _sorted_without_kernels(boxes: Tensor, is_usable: Tensor, threshold: float) 
     return kept.to(boxes.device)
 
 
-_nms_sorted = define(
+_nms_sorted = register_op(
     "nms_sorted(Tensor boxes, Tensor is_usable, float iou_threshold) -> Tensor",
     _compiled_sorted,
     _sorted_without_kernels,

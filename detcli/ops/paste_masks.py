@@ -23,7 +23,7 @@ def paste_masks(
     A mask is sampled bilinearly at the pixels' centres, and a pixel is set at 0.5 and above.
     Without `aligned`, the box is first grown and cut to whole pixels, as torchvision does.
     """
-    masks, boxes = _prepared(masks, boxes, image_size, aligned)
+    masks, boxes = _check_and_align(masks, boxes, image_size, aligned)
     pasted = torch.zeros(len(masks), *image_size, dtype=torch.bool, device=masks.device)
     for image, (pixels, left, top) in zip(pasted, _windows(masks, boxes, image_size), strict=True):
         image[top : top + pixels.shape[0], left : left + pixels.shape[1]] = pixels
@@ -34,9 +34,10 @@ def paste_masks_to_rle(
     masks: Tensor, boxes: Tensor, image_size: tuple[int, int], aligned: bool = True
 ) -> list[Rle]:
     """As `paste_masks`, but straight to COCO's compressed RLE, with no image-sized array."""
-    masks, boxes = (tensor.cpu() for tensor in _prepared(masks, boxes, image_size, aligned))
+    masks, boxes = (tensor.cpu() for tensor in _check_and_align(masks, boxes, image_size, aligned))
     height, width = map(int, image_size)
-    if (kernels := backend.kernels_for("cpu")) and not kernels.is_cuda:
+    kernels = backend.kernels_for("cpu")
+    if kernels and not kernels.is_cuda:
         all_counts = kernels.paste_to_rle(masks, boxes, height, width)
         return [{"size": [height, width], "counts": counts} for counts in all_counts]
     windows = _windows(masks, boxes, image_size)
@@ -45,7 +46,7 @@ def paste_masks_to_rle(
     ]
 
 
-def _prepared(
+def _check_and_align(
     masks: Tensor, boxes: Tensor, image_size: tuple[int, int], aligned: bool
 ) -> tuple[Tensor, Tensor]:
     check_boxes("boxes", boxes)

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from detcli.ops.arguments import check_shape, geometry_type
-from detcli.ops.box_math import gather_boxes
-from detcli.ops.boxes import BoxCoder, ImageSize, are_large, as_size, clip_to
+from detcli.ops.arguments import check_shape, geometry_dtype
+from detcli.ops.box_coder import BoxCoder
+from detcli.ops.boxes import ImageSize, as_size, clip_to, gather_boxes, is_large_enough
 from detcli.ops.nms import nms_sorted
 
 
@@ -49,7 +49,7 @@ def generate_proposals(
         [level[None] for level in scores],
         [level[None] for level in deltas],
         anchors,
-        as_size(image_size, geometry_type(*deltas, *anchors), anchors[0].device)[None],
+        as_size(image_size, geometry_dtype(*deltas, *anchors), anchors[0].device)[None],
         pre_nms=pre_nms,
         post_nms=post_nms,
         iou_threshold=iou_threshold,
@@ -81,32 +81,32 @@ def batched_proposals(
     coder = coder or BoxCoder()
     best_by_level, first = [], 0
     for level in scores:
-        best_by_level.append(_best(level, level.isnan(), pre_nms) + first)
+        best_by_level.append(_top_k(level, level.isnan(), pre_nms) + first)
         first += level.shape[1]
     chosen = torch.cat(best_by_level, 1)
     chosen_scores = torch.cat(list(scores), 1).gather(1, chosen)
 
-    if (variances := torch.as_tensor(coder.variances)).dim() > 1:
+    variances = torch.as_tensor(coder.variances)
+    if variances.dim() > 1:
         coder = BoxCoder(variances.to(chosen.device)[chosen], coder.pixel_offset)
     chosen_deltas = gather_boxes(torch.cat(list(deltas), 1), chosen)
     boxes = coder.decode(chosen_deltas, torch.cat(list(anchors))[chosen])
     sizes = image_sizes[:, None]
     boxes = clip_to(boxes, sizes, coder.pixel_offset)
-    is_usable = (
-        are_large(boxes, min_size, sizes, scale, coder.pixel_offset) & ~chosen_scores.isnan()
-    )
+    is_large = is_large_enough(boxes, min_size, sizes, scale, coder.pixel_offset)
+    is_usable = is_large & ~chosen_scores.isnan()
 
     extended = torch.cat([boxes[..., :2], boxes[..., 2:] + int(coder.pixel_offset)], -1)
     counts = [best.shape[1] for best in best_by_level]
     levels = zip(extended.split(counts, 1), is_usable.split(counts, 1), strict=True)
     is_kept = torch.cat([nms_sorted(own, usable, iou_threshold) for own, usable in levels], 1)
-    kept = _best(chosen_scores, ~is_kept, post_nms)
+    kept = _top_k(chosen_scores, ~is_kept, post_nms)
     return Proposals(
         gather_boxes(boxes, kept), chosen_scores.gather(1, kept), is_kept.gather(1, kept)
     )
 
 
-def _best(scores: Tensor, is_left_out: Tensor, count: int) -> Tensor:
-    """(N, count) at most: each row's best. A stable sort settles ties alike on every device."""
+def _top_k(scores: Tensor, is_left_out: Tensor, count: int) -> Tensor:
+    """The indices (N, count) of each row's best. A stable sort settles ties alike everywhere."""
     ranked = scores.masked_fill(is_left_out, -torch.inf)
     return ranked.argsort(dim=1, descending=True, stable=True)[:, :count]

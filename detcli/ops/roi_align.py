@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from detcli.ops import features
+from detcli.ops import layout
 from detcli.ops.arguments import (
     OutputSize,
     check_boxes,
@@ -16,14 +16,14 @@ from detcli.ops.arguments import (
     check_indices,
     check_integers,
     check_shape,
-    geometry_type,
+    geometry_dtype,
     height_and_width,
-    indexed_boxes,
+    to_roi_format,
 )
-from detcli.ops.backend import Kernels, define, no_second_derivative
-from detcli.ops.box_math import box_area
+from detcli.ops.backend import Kernels, no_second_derivative, register_op
+from detcli.ops.boxes import box_area
 from detcli.ops.reference import roi_align as reference
-from detcli.ops.sampling_rules import MOST_SAMPLES, Rule
+from detcli.ops.reference.roi_align import MOST_SAMPLES, Rule
 
 _MOST_LEVELS = 8
 
@@ -43,11 +43,10 @@ def roi_align(
     up to 256. `aligned` takes pixel centres to lie at halves, as continuous coordinates do.
     """
     check_features("input", input)
-    rois, size = indexed_boxes(boxes, input), height_and_width(output_size)
+    rois, size = to_roi_format(boxes, input), height_and_width(output_size)
     rule = int(Rule.ALIGNED if aligned else Rule.UNALIGNED)
-    return _sample(
-        [input], rois, None, [float(spatial_scale)], rule, sampling_ratio, size, 0.0, False
-    )
+    scales = [float(spatial_scale)]
+    return _sample([input], rois, None, scales, rule, sampling_ratio, size, 0.0, False)
 
 
 def pyramid_roi_align(
@@ -74,7 +73,7 @@ def pyramid_roi_align(
         check_device("levels", level, "the first level", levels[0])
         if level.dtype != levels[0].dtype:
             raise TypeError(f"levels must have one dtype, not {levels[0].dtype} and {level.dtype}")
-    rois, size = indexed_boxes(boxes, levels[0]), height_and_width(output_size)
+    rois, size = to_roi_format(boxes, levels[0]), height_and_width(output_size)
     wanted = torch.floor(4 + torch.log2(box_area(rois[:, 1:]).sqrt() / 224) + 1e-6) - first_level
     level_of = wanted.clamp(0, len(levels) - 1).nan_to_num(0).long()
     rule, scales = int(Rule.ALIGNED if aligned else Rule.UNALIGNED), [1 / s for s in strides]
@@ -102,7 +101,7 @@ def resize_and_crop(
     check_device("boxes", boxes, "input", input)
     check_device("box_index", box_index, "input", input)
     check_choice("mode", mode, "bilinear", "nearest")
-    dtype, size = geometry_type(input), height_and_width(output_size)
+    dtype, size = geometry_dtype(input), height_and_width(output_size)
     rois = torch.cat([box_index[:, None].to(dtype), boxes.detach()[:, [1, 0, 3, 2]].to(dtype)], 1)
     rule = int(Rule.CROP_BILINEAR if mode == "bilinear" else Rule.CROP_NEAREST)
     return _sample([input], rois, None, [1.0], rule, 1, size, float(fill), False)
@@ -110,7 +109,7 @@ def resize_and_crop(
 
 def _empty_output(levels: list[Tensor], rois: Tensor, *options: Any) -> Tensor:
     *_, size, _, channels_last = options
-    return features.allocate(levels[0], [rois.shape[0], levels[0].shape[1], *size], channels_last)
+    return layout.allocate(levels[0], [rois.shape[0], levels[0].shape[1], *size], channels_last)
 
 
 def _check(
@@ -145,12 +144,12 @@ def _compiled(
     fill: float,
     channels_last: bool,
 ) -> Tensor:
-    dtype = features.stored_type(kernels, levels[0], rois)
+    dtype = layout.kernel_dtype(kernels, levels[0], rois)
     shape = [len(rois), levels[0].shape[1], *size]
-    sampled = features.allocate(levels[0], shape, channels_last, dtype)
+    sampled = layout.allocate(levels[0], shape, channels_last, dtype)
     if sampled.numel():
         reads = _reads(sampled, rule, len(levels))
-        maps = [features.readable(kernels, level, rois, reads) for level in levels]
+        maps = [layout.for_kernel(kernels, level, rois, reads) for level in levels]
         kernels.sample_regions(
             scales, rois.contiguous(), level_of, rule, ratio, maps, fill, sampled
         )
@@ -161,7 +160,7 @@ def _empty_gradients(
     grad: Tensor, shapes: list[int], channels_last: list[bool], *_: Any
 ) -> list[Tensor]:
     return [
-        features.allocate(grad, shapes[4 * i : 4 * i + 4], last)
+        layout.allocate(grad, shapes[4 * i : 4 * i + 4], last)
         for i, last in enumerate(channels_last)
     ]
 
@@ -179,27 +178,28 @@ def _compiled_backward(
 ) -> list[Tensor]:
     reads = _reads(grad, rule, len(scales))
     sums = [
-        features.zero_gradient(kernels, rois, shapes[4 * i : 4 * i + 4], last, reads)
+        layout.zero_gradient(kernels, rois, shapes[4 * i : 4 * i + 4], last, reads)
         for i, last in enumerate(channels_last)
     ]
     if grad.numel():
-        layout = torch.channels_last if features.is_channels_last(grad) else torch.contiguous_format
-        dense = grad.to(features.stored_type(kernels, grad, rois)).contiguous(memory_format=layout)
+        order = torch.channels_last if layout.is_channels_last(grad) else torch.contiguous_format
+        dense = grad.to(layout.kernel_dtype(kernels, grad, rois)).contiguous(memory_format=order)
         deterministic = torch.are_deterministic_algorithms_enabled()
         kernels.sample_regions_backward(
             scales, rois.contiguous(), level_of, rule, ratio, dense, deterministic, sums
         )
     return [
-        features.finished(kernels, *pair, grad.dtype)
-        for pair in zip(sums, channels_last, strict=True)
+        layout.finish_gradient(kernels, summed, last, grad.dtype)
+        for summed, last in zip(sums, channels_last, strict=True)
     ]
 
 
-def _remember(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    levels, rois, level_of, *ctx.options = inputs[:6]
+def _setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    levels, rois, level_of = inputs[:3]
+    ctx.options = inputs[3:6]
     ctx.save_for_backward(rois, level_of)
     ctx.shapes = [side for level in levels for side in level.shape]
-    ctx.channels_last = [bool(features.is_channels_last(level)) for level in levels]
+    ctx.channels_last = [bool(layout.is_channels_last(level)) for level in levels]
 
 
 def _backward(ctx: Any, grad: Tensor) -> tuple[Any, ...]:
@@ -208,7 +208,7 @@ def _backward(ctx: Any, grad: Tensor) -> tuple[Any, ...]:
 
 
 _REGIONS = "Tensor rois, Tensor? level_of, float[] scales, int rule, int ratio"
-_sample = define(
+_sample = register_op(
     f"sample_regions(Tensor[] levels, {_REGIONS}, int[] size, float fill, bool channels_last)"
     " -> Tensor",
     _compiled,
@@ -216,9 +216,9 @@ _sample = define(
     _empty_output,
     check=_check,
     backward=_backward,
-    remember=_remember,
+    setup_context=_setup_context,
 )
-_sample_backward = define(
+_sample_backward = register_op(
     f"sample_regions_backward(Tensor grad, SymInt[] shapes, bool[] channels_last, {_REGIONS})"
     " -> Tensor[]",
     _compiled_backward,

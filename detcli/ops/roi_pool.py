@@ -1,4 +1,4 @@
-"""ROI pool."""
+"""ROI pool (Girshick, 2015)."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,15 +6,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from detcli.ops import features
+from detcli.ops import layout
 from detcli.ops.arguments import (
     OutputSize,
     check_features,
     check_indices,
     height_and_width,
-    indexed_boxes,
+    to_roi_format,
 )
-from detcli.ops.backend import Kernels, define, no_second_derivative
+from detcli.ops.backend import Kernels, no_second_derivative, register_op
 from detcli.ops.reference import roi_pool as reference
 
 # A guess at the pixels in a bin.
@@ -32,9 +32,8 @@ def roi_pool(
     `boxes` is as for `roi_align`, and is rounded to whole pixels. A bin outside the input is 0.
     """
     check_features("input", input)
-    return _pool(
-        input, indexed_boxes(boxes, input), float(spatial_scale), height_and_width(output_size)
-    )
+    rois, size = to_roi_format(boxes, input), height_and_width(output_size)
+    return _pool(input, rois, float(spatial_scale), size)
 
 
 def _empty_output(input: Tensor, rois: Tensor, scale: float, size: list[int]) -> Tensor:
@@ -48,7 +47,7 @@ def _check(input: Tensor, rois: Tensor, *_: Any) -> None:
 def _compiled(
     kernels: Kernels, input: Tensor, rois: Tensor, scale: float, size: list[int]
 ) -> Tensor:
-    source = features.readable(kernels, input, rois, len(rois) * size[0] * size[1] * _READS_PER_BIN)
+    source = layout.for_kernel(kernels, input, rois, len(rois) * size[0] * size[1] * _READS_PER_BIN)
     pooled = _empty_output(source, rois, scale, size)
     if pooled.numel():
         kernels.roi_pool(source, rois.contiguous(), scale, pooled)
@@ -56,24 +55,24 @@ def _compiled(
 
 
 def _empty_gradient(input: Tensor, *_: Any) -> Tensor:
-    return features.allocate(input, list(input.shape), features.is_channels_last(input))
+    return layout.allocate(input, list(input.shape), layout.is_channels_last(input))
 
 
 def _compiled_backward(
     kernels: Kernels, input: Tensor, rois: Tensor, scale: float, grad: Tensor
 ) -> Tensor:
     reads = len(rois) * grad.shape[2] * grad.shape[3] * _READS_PER_BIN
-    channels_last = features.is_channels_last(input)
-    source = features.readable(kernels, input, rois, reads)
-    sums = features.zero_gradient(kernels, rois, list(input.shape), channels_last, reads)
+    channels_last = layout.is_channels_last(input)
+    source = layout.for_kernel(kernels, input, rois, reads)
+    sums = layout.zero_gradient(kernels, rois, list(input.shape), channels_last, reads)
     if grad.numel():
         dense = grad.to(source.dtype).contiguous()
         deterministic = torch.are_deterministic_algorithms_enabled()
         kernels.roi_pool_backward(source, rois.contiguous(), scale, dense, deterministic, sums)
-    return features.finished(kernels, sums, channels_last, input.dtype)
+    return layout.finish_gradient(kernels, sums, channels_last, input.dtype)
 
 
-def _remember(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+def _setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
     input, rois, ctx.scale, _ = inputs
     ctx.save_for_backward(input, rois)
 
@@ -82,16 +81,16 @@ def _backward(ctx: Any, grad: Tensor) -> tuple[Any, ...]:
     return _pool_backward(*ctx.saved_tensors, ctx.scale, grad), None, None, None
 
 
-_pool = define(
+_pool = register_op(
     "roi_pool(Tensor input, Tensor rois, float scale, int[] size) -> Tensor",
     _compiled,
     reference.roi_pool,
     _empty_output,
     check=_check,
     backward=_backward,
-    remember=_remember,
+    setup_context=_setup_context,
 )
-_pool_backward = define(
+_pool_backward = register_op(
     "roi_pool_backward(Tensor input, Tensor rois, float scale, Tensor grad) -> Tensor",
     _compiled_backward,
     reference.roi_pool_backward,

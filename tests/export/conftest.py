@@ -5,6 +5,8 @@ from detcli.cli.main import run
 
 @pytest.fixture(scope="session")
 def exported(made_once):
+    """Gives the ONNX file of a trained run. Tracing is slow, so each form is made only once."""
+
     def export(folder, *flags):
         def fill(out):
             words = ["export", "--model", folder, "--out", out / "model.onnx", *flags]

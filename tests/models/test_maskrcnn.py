@@ -15,7 +15,7 @@ from detcli.config.predict import PredictConfig
 from detcli.models.build import build_model
 from detcli.models.maskrcnn.anchors import anchor_grid
 from detcli.models.maskrcnn.mask_targets import mask_iou_targets, mask_targets, shares_inside
-from detcli.models.maskrcnn.sampling import draw, random_integers, sample_boxes
+from detcli.models.maskrcnn.sampling import random_integers, sample_boxes, subsample
 from detcli.ops.proposals import Proposals
 from detcli.structures import rle
 from detcli.structures.masks import Bitmap, Polygons
@@ -116,7 +116,7 @@ def test_a_draw_takes_each_eligible_entry_equally_often_and_none_twice(eligible,
     rows = 4000
     is_eligible = (torch.arange(50) % 2 == 1) & (torch.arange(50) < 2 * eligible)
     random = random_integers(range(rows), 0, 6 + 1, torch.device("cpu"))
-    drawn = draw(is_eligible.expand(rows, -1), random, torch.full((rows, 1), wanted))
+    drawn = subsample(is_eligible.expand(rows, -1), random, torch.full((rows, 1), wanted))
     counts = torch.zeros(rows, 50).scatter_add_(1, drawn.indices, drawn.is_filled.float())
     assert counts.max() <= 1
     assert (counts.sum(1) == min(eligible, wanted)).all()

@@ -12,10 +12,10 @@ from detcli.config.predict import PredictConfig
 from detcli.config.yolov2 import RegionLossConfig
 from detcli.models.build import build_model
 from detcli.models.postprocess import select_detections
+from detcli.models.yolov2.box_voting import vote_boxes
 from detcli.models.yolov2.loss import complete_iou, region_loss
 from detcli.models.yolov2.region import decode_region
 from detcli.models.yolov2.targets import build_targets
-from detcli.models.yolov2.voting import voted
 from detcli.structures.instances import Instances
 from tests.models.inputs import example, noise, random_boxes, targets
 
@@ -170,11 +170,11 @@ def test_a_voted_box_is_the_mean_of_the_slots_that_agree_weighted_by_its_class()
     alone = [50.0, 50, 60, 60]
     found = Instances(torch.tensor([boxes[0].tolist(), alone]), torch.tensor([1, 0]))
     wanted = torch.tensor([[0.5, 0, 10.5, 10], alone])
-    torch.testing.assert_close(voted(found, boxes, scores, 0.6).boxes, wanted)
+    torch.testing.assert_close(vote_boxes(found, boxes, scores, 0.6).boxes, wanted)
 
 
 def test_voting_keeps_its_precision_under_autocast():
     boxes, scores = torch.tensor([[1001.0, 1003, 1101, 1103]]), torch.tensor([[0.7]])
     with torch.autocast("cpu", torch.bfloat16):
-        found = voted(Instances(boxes, torch.tensor([0])), boxes, scores, 0.6)
+        found = vote_boxes(Instances(boxes, torch.tensor([0])), boxes, scores, 0.6)
     torch.testing.assert_close(found.boxes, boxes)

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 
 from detcli import ops
-from detcli.ops.box_math import pairwise_iou
+from detcli.ops.boxes import pairwise_iou
 from detcli.ops.iou import match_batch
 from tests.ops.inputs import clustered_boxes, dtypes, seeds, spread_out, with_wild_values
 

@@ -21,7 +21,7 @@ from detcli.models.layers.conv_norm_act import ConvNormAct
 
 
 class MaxPool(nn.Module):
-    """Darknet pads by size - 1 in all, the larger half after, so the output is ceil(n / stride)."""
+    """Darknet's max pool, which pads so that a side of n becomes one of ceil(n / stride)."""
 
     def __init__(self, layer: MaxPoolLayer) -> None:
         super().__init__()
@@ -43,7 +43,8 @@ class Reorg(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         """(N, C, H, W) to (N, C s s, H / s, W / s)."""
-        (images, channels, height, width), s = features.shape, self.stride
+        images, channels, height, width = features.shape
+        s = self.stride
         blocks = features.reshape(images, channels // (s * s), height, s, width, s)
         shuffled = blocks.permute(0, 3, 5, 1, 2, 4)
         return shuffled.reshape(images, channels * s * s, height // s, width // s)
@@ -64,7 +65,7 @@ class Darknet(Backbone):
         for index, layer in enumerate(config.layers[:-1]):
             match layer:
                 case ConvLayer(filters=int(filters)):
-                    self.layers.append(conv_unit(layer, width, filters, config.norm_eps))
+                    self.layers.append(conv_block(layer, width, filters, config.norm_eps))
                     width, stride = filters, stride * layer.stride
                 case MaxPoolLayer():
                     self.layers.append(MaxPool(layer))
@@ -94,7 +95,7 @@ class Darknet(Backbone):
         return [features]
 
 
-def conv_unit(layer: ConvLayer, inputs: int, outputs: int, eps: float) -> ConvNormAct:
+def conv_block(layer: ConvLayer, inputs: int, outputs: int, eps: float) -> ConvNormAct:
     """The module for a `[convolutional]` layer with so many channels in and out."""
     return ConvNormAct(
         inputs,

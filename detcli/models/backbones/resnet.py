@@ -9,8 +9,8 @@ from torch import Tensor, nn
 
 from detcli.config.model import SHALLOW_STAGES, ResNetConfig
 from detcli.models.backbones.interface import Backbone
-from detcli.models.backbones.pretrained import fetch_weights
 from detcli.models.checkpoint.weights import load_weights, read_tensors
+from detcli.models.hub.download import backbone_weights_file
 from detcli.models.layers.conv_norm_act import ConvNormAct
 
 _BLOCKS = {18: (2, 2, 2, 2), 50: (3, 4, 6, 3)}
@@ -73,20 +73,25 @@ class ResNet(Backbone):
     def forward(self, pixels: Tensor) -> list[Tensor]:
         features = self.stem((pixels - self.mean) / self.std)
         features = F.max_pool2d(features, kernel_size=3, stride=2, padding=1)
-        return [features := stage(features) for stage in self.stages]
+        maps = []
+        for stage in self.stages:
+            features = stage(features)
+            maps.append(features)
+        return maps
 
     def load_pretrained(self) -> bool:
         if not self._pretrained:
             return False
-        file, wanted = fetch_weights(self._pretrained), self.state_dict()
-        tensors = {our_name(name): tensor for name, tensor in read_tensors(file)[0].items()}
+        file, wanted = backbone_weights_file(self._pretrained), self.state_dict()
+        stored, _ = read_tensors(file)
+        tensors = {translate_resnet_key(name): tensor for name, tensor in stored.items()}
         # The classifier, and any stages that this one lacks, are left out.
         load_weights(self, {name: tensors[name] for name in wanted if name in tensors}, file)
         return True
 
 
-def our_name(name: str) -> str:
-    """The name here of a tensor of timm's or torchvision's ResNet."""
+def translate_resnet_key(name: str) -> str:
+    """Translate a key in the state dict of timm's or torchvision's ResNet to ours."""
     name = re.sub(r"^(conv|bn)1", r"stem.\1", name)
     name = re.sub(r"^layer(\d)", lambda match: f"stages.{int(match[1]) - 1}", name)
     name = re.sub(r"(conv|bn)(\d)", lambda match: f"units.{int(match[2]) - 1}.{match[1]}", name)

@@ -62,7 +62,8 @@ def load_weights(model: nn.Module, tensors: Mapping[str, Tensor], source: Path) 
             name for name in wanted if name in given and given[name].shape != wanted[name].shape
         ],
     }
-    if found := [f"{fault} {listing(names, 3)}" for fault, names in faults.items() if names]:
+    found = [f"{fault} {listing(names, 3)}" for fault, names in faults.items() if names]
+    if found:
         cause = f"does not fit the network: it {'; and '.join(found)}. Check that they go together."
         if not faults["has no use for"] and not faults["has the wrong shape for"]:
             cause += " A backbone alone is for `detcli train --init`."

@@ -7,7 +7,7 @@ from typing import Any
 
 from torch import nn
 
-from detcli.models.hub.transformers_loader import config_of, using_transformers
+from detcli.models.hub.transformers_loader import build_config, using_transformers
 from detcli.models.layers.conv_norm_act import ConvNormAct
 
 # In these backbones, a norm that is declared right after a convolution takes just its output.
@@ -15,18 +15,18 @@ _PLAIN_BACKBONES = re.compile(r"resnet\d*|rt_detr_resnet|hgnet_v2")
 
 
 def build_network(architecture: dict[str, Any], label_count: int) -> nn.Module:
-    """A network with random weights."""
+    """Build the architecture's network, with random weights."""
     remedy = "Check model.checkpoint, or upgrade transformers."
     with using_transformers("The model's architecture", remedy) as transformers:
-        config = config_of(architecture)
+        config = build_config(architecture)
         config.num_labels = label_count
         kind = transformers.AutoModelForObjectDetection
-        return adapted(kind.from_config(config, trust_remote_code=False))
+        return adapt_network(kind.from_config(config, trust_remote_code=False))
 
 
-def adapted(network: Any) -> nn.Module:
-    """The same function, with the weights under the names that our files give them."""
-    _untie(network)
+def adapt_network(network: Any) -> nn.Module:
+    """Untie the weights and join convolutions with their norms, in place. No output changes."""
+    _untie_weights(network)
     backbone = getattr(network.config, "backbone_config", None)
     kind = getattr(backbone, "backbone", None) or getattr(backbone, "model_type", "")
     if _PLAIN_BACKBONES.fullmatch(kind):
@@ -36,7 +36,7 @@ def adapted(network: Any) -> nn.Module:
     return network.requires_grad_(True)  # It is for `train.freeze` to say what is frozen.
 
 
-def _untie(network: nn.Module) -> None:
+def _untie_weights(network: nn.Module) -> None:
     """Give each name weights of its own.
 
     A new network ties layers that a trained checkpoint may have apart, such as the class layers of

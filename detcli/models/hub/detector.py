@@ -43,7 +43,7 @@ class HubDetector(OneStageModel):
             self.register_buffer(name, torch.tensor(colour).float().view(3, 1, 1), persistent=False)
 
     def forward(self, images: Images, targets: Targets) -> dict[str, Tensor]:
-        corners = targets.boxes / self._frames(images)
+        corners = targets.boxes / self._box_scales(images)
         starts, ends = corners.split(2, dim=2)
         boxes = torch.cat([(starts + ends) / 2, ends - starts], 2)
         # An image's objects fill its first slots.
@@ -59,14 +59,15 @@ class HubDetector(OneStageModel):
                 return {"detection": self._run(images, labels=truth).loss}
             except ValueError:
                 # The library's matching refuses NaN, which the trainer reports if it is a loss.
-                if (total := self._run(images).pred_boxes.sum()).isfinite():
+                total = self._run(images).pred_boxes.sum()
+                if total.isfinite():
                     raise
                 return {"detection": total}
 
     def candidates(self, images: Images) -> tuple[Tensor, Tensor]:
         output = self._run(images)
         centres, sizes = output.pred_boxes.float().split(2, dim=2)
-        boxes = torch.cat([centres - sizes / 2, centres + sizes / 2], 2) * self._frames(images)
+        boxes = torch.cat([centres - sizes / 2, centres + sizes / 2], 2) * self._box_scales(images)
         return boxes, self._scores(output.logits.float())
 
     def class_rows(self) -> dict[str, Tensor]:
@@ -82,7 +83,7 @@ class HubDetector(OneStageModel):
         }
 
     def pretrained_parameters(self) -> set[str]:
-        """Only the class layers have something new to learn."""
+        """All but the class layers, which alone have something new to learn."""
         class_layers = tuple(f"{name}." for name in self.class_rows())
         return {name for name, _ in self.named_parameters() if not name.startswith(class_layers)}
 
@@ -103,17 +104,16 @@ class HubDetector(OneStageModel):
                 "If that is not its checkpoint's own size, set another model.input.size."
             ) from error
 
-    def _frames(self, images: Images) -> Tensor:
+    def _box_scales(self, images: Images) -> Tensor:
         """(N, 1, 4): the width, height, width and height that boxes are fractions of."""
         sizes = images.extents
         if not self._takes_mask:
-            sizes = torch.stack(
-                [sizes.new_full((len(sizes),), n) for n in images.pixels.shape[2:]], 1
-            )
+            sides = [sizes.new_full((len(sizes),), side) for side in images.pixels.shape[2:]]
+            sizes = torch.stack(sides, 1)
         return sizes.flip(1).repeat(1, 2)[:, None].float()
 
     def _scores(self, logits: Tensor) -> Tensor:
-        """(N, Q, K). As in the library, under a softmax a query has only its likeliest class."""
+        """Class scores (N, Q, K). Under a softmax, a query keeps only its likeliest class."""
         if logits.shape[2] == self._label_count:
             return logits.sigmoid()[..., self.labels]
         scores = logits.softmax(2)[..., :-1]

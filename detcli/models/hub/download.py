@@ -10,8 +10,8 @@ from detcli.models.hub.transformers_loader import require_extra
 
 log = logging.getLogger(__name__)
 
-WEIGHTS = "model.safetensors"
-_FILES = ("config.json", "preprocessor_config.json", WEIGHTS)
+_WEIGHTS = "model.safetensors"
+_FILES = ("config.json", "preprocessor_config.json", _WEIGHTS)
 
 
 def checkpoint_folder(name: str) -> Path:
@@ -20,11 +20,12 @@ def checkpoint_folder(name: str) -> Path:
     place = name.removeprefix(PREFIX)
     if not name.startswith(PREFIX) or not place:
         raise UsageError(f"{name} is not a Hugging Face model. Write {PREFIX}ID or {PREFIX}FOLDER.")
-    if not os.path.isdir(folder := Path(os.path.expanduser(place))):  # noqa: PTH111
+    folder = Path(os.path.expanduser(place))  # noqa: PTH111
+    if not os.path.isdir(folder):
         remedy = (
             f"Or download {', '.join(_FILES)} elsewhere, and name their folder: {PREFIX}FOLDER."
         )
-        return [hub_file(place, file, remedy) for file in _FILES][-1].parent
+        return [_hub_file(place, file, remedy) for file in _FILES][-1].parent
     if not (folder / _FILES[0]).is_file() or not any(folder.glob("*.safetensors")):
         raise UsageError(
             f"{folder} needs {', '.join(_FILES)}. Weights in a .bin file could run code, and are "
@@ -33,14 +34,31 @@ def checkpoint_folder(name: str) -> Path:
     return folder
 
 
-def hub_file(repository: str, file: str, remedy: str) -> Path:
-    """One file of a model. `remedy` says how to do without the network."""
+def backbone_weights_file(source: str) -> Path:
+    """The file for `model.backbone.weights`, which is a local file or a hub id."""
+    if Path(source).is_file():
+        return Path(source)
+    if source.count("/") != 1 or source.endswith((".safetensors", ".pt", ".pth", ".bin")):
+        raise UsageError(
+            f"model.backbone.weights: {source} is neither a file nor a hub id such as "
+            "timm/resnet18.a1_in1k."
+        )
+    remedy = (
+        f"Or fetch https://huggingface.co/{source}/resolve/main/{_WEIGHTS} elsewhere, and pass "
+        "--set model.backbone.weights=FILE."
+    )
+    return _hub_file(source, _WEIGHTS, remedy)
+
+
+def _hub_file(repository: str, file: str, remedy: str) -> Path:
+    """Fetch one file of a model, unless it is cached. `remedy` says what to do when offline."""
     from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache  # They are slow.
 
     try:
-        if isinstance(cached := try_to_load_from_cache(repository, file), str):
+        cached = try_to_load_from_cache(repository, file)
+        if isinstance(cached, str):
             return Path(cached)
-        if file == WEIGHTS:
+        if file == _WEIGHTS:
             log.info("Downloading %s from the Hugging Face hub", repository)
         return Path(hf_hub_download(repository, file))
     except errors.GatedRepoError as error:

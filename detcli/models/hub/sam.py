@@ -12,10 +12,10 @@ from detcli.media.images import Pixels
 from detcli.models.cuda_settings import ONE_NETWORK_AT_A_TIME
 from detcli.models.hub.download import checkpoint_folder
 from detcli.models.hub.transformers_loader import (
-    architecture_in,
-    config_of,
+    build_config,
     from_pretrained,
-    normalisation_in,
+    read_architecture,
+    read_normalisation,
     using_transformers,
 )
 from detcli.structures.affine import for_opencv, scaling, translation
@@ -33,23 +33,24 @@ class Outline(NamedTuple):
 
 
 class SamSegmenter:
-    """`name` is `hf:ID` or `hf:FOLDER`, of a SAM 2 checkpoint for images or for video."""
+    """Turns boxes into masks. `name` is the `hf:ID` or `hf:FOLDER` of a SAM 2 checkpoint."""
 
     def __init__(self, name: str, device: torch.device) -> None:
         folder = checkpoint_folder(name)
         with using_transformers(name, "Set predict.outline_model to a SAM 2 model.") as library:
-            architecture = architecture_in(folder)
+            architecture = read_architecture(folder)
             if not architecture["model_type"].startswith("sam2"):
                 raise ValueError(f"it is a {architecture['model_type']} model")
-            parts = ("vision_config", "prompt_encoder_config", "mask_decoder_config")
-            config = config_of({"model_type": "sam2", **{key: architecture[key] for key in parts}})
+            keys = ("vision_config", "prompt_encoder_config", "mask_decoder_config")
+            parts = {key: architecture[key] for key in keys}
+            config = build_config({"model_type": "sam2", **parts})
             self._network = from_pretrained(library.Sam2Model, folder, config).to(device)
-            self._mean, self._std = map(torch.tensor, normalisation_in(folder))
+            self._mean, self._std = map(torch.tensor, read_normalisation(folder))
         self._side, self._device = config.prompt_encoder_config.image_size, device
 
     @torch.inference_mode()
     def outlines(self, pixels: Pixels, boxes: NDArray[Any], margin: float) -> list[Outline]:
-        """One for each of the boxes (N, 4). The image is encoded once, however many there are.
+        """Segment the object in each box (N, 4). The image is encoded once for all of them.
 
         A mask may reach past each edge of its box by `margin` of the box's side.
         """
@@ -58,7 +59,7 @@ class SamSegmenter:
         size, outlines = (pixels.shape[0], pixels.shape[1]), []
         prompts = torch.tensor(boxes * np.tile(self._side / np.array(size[::-1]), 2))
         with ONE_NETWORK_AT_A_TIME:
-            features = self._network.get_image_embeddings(self._input(pixels))
+            features = self._network.get_image_embeddings(self._preprocess(pixels))
             for first in range(0, len(boxes), _BOXES_AT_ONCE):
                 rows = slice(first, first + _BOXES_AT_ONCE)
                 output = self._network(
@@ -66,26 +67,23 @@ class SamSegmenter:
                     input_boxes=prompts[None, rows].float().to(self._device),
                     multimask_output=False,
                 )
-                logits, qualities = output.pred_masks[0, :, 0].cpu(), output.iou_scores[0, :, 0]
-                outlines += [
-                    Outline(_enlarged(own, box, margin, size), quality)
-                    for own, box, quality in zip(
-                        logits.numpy(), boxes[rows], qualities.tolist(), strict=True
-                    )
-                ]
+                logits = output.pred_masks[0, :, 0].cpu().numpy()
+                qualities = output.iou_scores[0, :, 0].tolist()
+                for own, box, quality in zip(logits, boxes[rows], qualities, strict=True):
+                    outlines.append(Outline(_upsample_mask(own, box, margin, size), quality))
         return outlines
 
-    def _input(self, pixels: Pixels) -> torch.Tensor:
-        """(1, 3, S, S). SAM 2 stretches every image to a square."""
+    def _preprocess(self, pixels: Pixels) -> torch.Tensor:
+        """Stretch an image to SAM 2's square and normalise it, giving (1, 3, S, S)."""
         square = Image.fromarray(pixels).resize((self._side,) * 2, Image.Resampling.BILINEAR)
         normalised = (torch.tensor(np.asarray(square)) / 255 - self._mean) / self._std
         return normalised.permute(2, 0, 1)[None].to(self._device)
 
 
-def _enlarged(
+def _upsample_mask(
     logits: NDArray[np.float32], box: NDArray[Any], margin: float, size: tuple[int, int]
 ) -> Bitmap:
-    """`logits` cover the whole image of that size. Only those around the box are enlarged."""
+    """Upsample and threshold the part around a box, of logits that cover the whole image."""
     reach = margin * (box[2:] - box[:2])
     left, top = np.floor(box[:2] - reach).clip(0, np.subtract(size[::-1], 1)).astype(int).tolist()
     right, bottom = np.ceil(box[2:] + reach).clip(0, size[::-1]).astype(int).tolist()

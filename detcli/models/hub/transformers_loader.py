@@ -17,7 +17,7 @@ INSTALL = "pip install '.[hub]'"
 # A folder's own files, and never Python code among them.
 _LOCAL_AND_SAFE = {"local_files_only": True, "trust_remote_code": False}
 # What `transformers` raises for files or a config that it cannot use.
-_REFUSALS = (OSError, ValueError, TypeError, KeyError, RuntimeError, ImportError, SafetensorError)
+_LOAD_ERRORS = (OSError, ValueError, TypeError, KeyError, RuntimeError, ImportError)
 
 
 def has_extra() -> bool:
@@ -31,53 +31,53 @@ def require_extra() -> None:
 
 @contextmanager
 def using_transformers(subject: str, remedy: str) -> Iterator[Any]:
-    """Gives the library for a block. What it refuses there becomes an error about `subject`."""
+    """Import and silence `transformers` for a block. Its errors become ours, about `subject`."""
     require_extra()
     import transformers
     from huggingface_hub.errors import StrictDataclassError
 
-    talk = transformers.logging
-    verbosity, showed_bars = talk.get_verbosity(), talk.is_progress_bar_enabled()
-    talk.set_verbosity(logging.CRITICAL)  # What matters in its reports is checked here.
-    talk.disable_progress_bar()
+    logs = transformers.logging
+    verbosity, showed_bars = logs.get_verbosity(), logs.is_progress_bar_enabled()
+    logs.set_verbosity(logging.CRITICAL)  # What matters in its reports is checked here.
+    logs.disable_progress_bar()
     try:
         with warnings.catch_warnings(action="ignore"):
             yield transformers
-    except (*_REFUSALS, StrictDataclassError) as error:
+    except (*_LOAD_ERRORS, SafetensorError, StrictDataclassError) as error:
         if is_out_of_memory(error):
             raise
         cause = str(error).strip().partition("\n")[0].rstrip(".")[:300]
         raise UsageError(f"{subject} cannot be loaded ({cause}). {remedy}") from error
     finally:
-        talk.set_verbosity(verbosity)
+        logs.set_verbosity(verbosity)
         if showed_bars:
-            talk.enable_progress_bar()
+            logs.enable_progress_bar()
 
 
-def architecture_in(folder: Path) -> dict[str, Any]:
+def read_architecture(folder: Path) -> dict[str, Any]:
     """A checkpoint's config, with the library's defaults filled in."""
     from transformers import AutoConfig
 
     return _without_code(AutoConfig.from_pretrained(folder, **_LOCAL_AND_SAFE).to_dict())
 
 
-def processor_in(folder: Path) -> Any:
+def read_processor(folder: Path) -> Any:
     """The library's object for a checkpoint's preprocessor_config.json. It is only read."""
     from transformers import AutoImageProcessor
 
     return AutoImageProcessor.from_pretrained(folder, **_LOCAL_AND_SAFE)
 
 
-def normalisation_in(folder: Path) -> tuple[list[float], list[float]]:
+def read_normalisation(folder: Path) -> tuple[list[float], list[float]]:
     """The mean and the deviation for pixels from 0 to 1, whatever range it was trained on."""
-    processor, mean, std = processor_in(folder), (0, 0, 0), (1, 1, 1)
+    processor, mean, std = read_processor(folder), (0, 0, 0), (1, 1, 1)
     white = 255 * (processor.rescale_factor if processor.do_rescale else 1)
     if processor.do_normalize:
         mean, std = processor.image_mean, processor.image_std
     return [value / white for value in mean], [value / white for value in std]
 
 
-def config_of(architecture: dict[str, Any]) -> Any:
+def build_config(architecture: dict[str, Any]) -> Any:
     """The library's config object, for an architecture that may be from anybody's file."""
     from transformers import AutoConfig
 
@@ -85,7 +85,7 @@ def config_of(architecture: dict[str, Any]) -> Any:
 
 
 def _without_code(architecture: dict[str, Any]) -> dict[str, Any]:
-    """Without the keys that hold a path, or through which a config can name code to fetch."""
+    """Drop the keys that hold a path, or through which a config can name code to fetch."""
     return {
         key: _without_code(value) if isinstance(value, dict) else value
         for key, value in architecture.items()
@@ -95,7 +95,7 @@ def _without_code(architecture: dict[str, Any]) -> dict[str, Any]:
 
 
 def from_pretrained(kind: Any, folder: Path, config: Any) -> Any:
-    """A model of that class, in float32, from safetensors that must fill all of it."""
+    """Load a model of the class `kind` in float32, from safetensors that must fill all of it."""
     network, report = kind.from_pretrained(
         folder,
         config=config,

@@ -1,9 +1,10 @@
-"""Faster stand-ins for a `ConvNormAct`. `optimize.py` decides which one each unit gets.
+"""Faster stand-ins for a `ConvNormAct`. `optimize.py` decides which one each block gets.
 
 Batch norm with fixed statistics is only a scale and a shift, so it can be folded into the weights.
 On x86 CPUs our own kernels then do the convolution, the shortcut and the activation in one pass.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -19,16 +20,16 @@ _LANES = 16
 
 
 class FusedConv(nn.Module):
-    """For a unit that learns. It shares the unit's layers, so the weights keep their names.
+    """A block that trains. It shares the plain block's layers, so the weights keep their names.
 
     With `kernels`, a 3x3 convolution is Winograd's, forward and backward.
     """
 
-    def __init__(self, unit: "ConvNormAct | FusedConv", kernels: Kernels | None) -> None:
+    def __init__(self, block: "ConvNormAct | FusedConv", kernels: Kernels | None) -> None:
         super().__init__()
-        self.conv: nn.Conv2d = unit.conv
-        self.norm: nn.BatchNorm2d | None = unit.norm
-        self.activation: nn.Module = unit.activation
+        self.conv: nn.Conv2d = block.conv
+        self.norm: nn.BatchNorm2d | None = block.norm
+        self.activation: nn.Module = block.activation
         self._kernels = kernels
 
     def forward(self, features: Tensor, shortcut: Tensor | None = None) -> Tensor:
@@ -39,7 +40,7 @@ class FusedConv(nn.Module):
         return self.activation(features if shortcut is None else features.add_(shortcut))
 
     def _folded(self) -> tuple[Tensor, Tensor | None]:
-        return folded(self)
+        return folded_weights(self)
 
     def _convolve(self, features: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         conv = self.conv
@@ -54,10 +55,11 @@ class FusedConv(nn.Module):
 
 
 class FrozenConv(FusedConv):
-    """For a frozen unit in training. It folds and packs its weights once, when it is first used."""
+    """A frozen block in training. It folds and packs its weights once, when it is first used."""
 
     _weights: tuple[Tensor, Tensor | None] | None = None
-    _packed: "_Packed | None" = None
+    # A method and not its module, which would join the model's modules in the middle of a run.
+    _packed: Callable[[Tensor, Tensor | None], Tensor] | None = None
 
     def forward(self, features: Tensor, shortcut: Tensor | None = None) -> Tensor:
         # The one-pass kernels have no backward pass, which earlier layers may need.
@@ -66,12 +68,12 @@ class FrozenConv(FusedConv):
         )
         if self._kernels is None or passes_gradient:
             return super().forward(features, shortcut)
-        self._packed = self._packed or _Packed(self, self._kernels)
-        return self._packed.run(features, shortcut)
+        self._packed = self._packed or PackedConv(self, self._kernels).forward
+        return self._packed(features, shortcut)
 
     def _folded(self) -> tuple[Tensor, Tensor | None]:
         if self._weights is None:
-            weight, bias = folded(self)
+            weight, bias = folded_weights(self)
             self._weights = (weight.detach(), None if bias is None else bias.detach())
         return self._weights
 
@@ -81,37 +83,28 @@ class FrozenConv(FusedConv):
 
 
 class PackedConv(nn.Module):
-    """For inference on the CPU. It keeps only the packed weights, so it cannot be saved."""
+    """A block for inference on the CPU. It keeps only packed weights, so it cannot be saved."""
 
-    def __init__(self, unit: ConvNormAct | FusedConv, kernels: Kernels) -> None:
+    def __init__(self, block: ConvNormAct | FusedConv, kernels: Kernels) -> None:
         super().__init__()
-        self._packed = _Packed(unit, kernels)
-
-    def forward(self, features: Tensor, shortcut: Tensor | None = None) -> Tensor:
-        return self._packed.run(features, shortcut)
-
-
-class _Packed:
-    """A unit's folded weights in the order that the kernels read them, and the call of those."""
-
-    def __init__(self, unit: ConvNormAct | FusedConv, kernels: Kernels) -> None:
-        (weight, bias), slope = folded(unit), negative_slope(unit.activation)
+        weight, bias = folded_weights(block)
+        slope = negative_slope(block.activation)
         assert slope is not None
         self._kernels = kernels
         self._layer = convolution.Layer(convolution.pack(kernels, weight), bias, slope)
-        self._is_winograd = suits_winograd(unit.conv)
-        self._stride, self._padding = unit.conv.stride[0], int(unit.conv.padding[0])
+        self._is_winograd = suits_winograd(block.conv)
+        self._stride, self._padding = block.conv.stride[0], int(block.conv.padding[0])
 
-    def run(self, features: Tensor, shortcut: Tensor | None) -> Tensor:
+    def forward(self, features: Tensor, shortcut: Tensor | None = None) -> Tensor:
         kernels, layer = self._kernels, self._layer
         if self._is_winograd:
             return convolution.winograd(kernels, features, layer, shortcut)
         return convolution.direct(kernels, features, layer, self._stride, self._padding, shortcut)
 
 
-def folded(unit: ConvNormAct | FusedConv) -> tuple[Tensor, Tensor | None]:
-    """The weight and the bias of one convolution that does what the unit's layers do in `eval`."""
-    conv, norm = unit.conv, unit.norm
+def folded_weights(block: ConvNormAct | FusedConv) -> tuple[Tensor, Tensor | None]:
+    """The weight and the bias of one convolution that does what the block's layers do in `eval`."""
+    conv, norm = block.conv, block.norm
     if norm is None:
         return conv.weight, conv.bias
     scale = norm.weight * torch.rsqrt(norm.get_buffer("running_var") + norm.eps)

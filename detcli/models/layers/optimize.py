@@ -1,6 +1,6 @@
 """Makes a built model faster, by replacing its `ConvNormAct`s with those of `fast_conv.py`.
 
-The model definitions stay plain PyTorch. Hooks on a unit's `Conv2d` fire in a plain model, and not
+The model definitions stay plain PyTorch. Hooks on a block's `Conv2d` fire in a plain model, and not
 in an optimised one, which calls its own kernels with that layer's weights.
 """
 
@@ -15,14 +15,14 @@ from detcli.models.layers.fast_conv import (
     FrozenConv,
     FusedConv,
     PackedConv,
-    folded,
+    folded_weights,
     negative_slope,
     suits_winograd,
 )
 from detcli.ops import backend, convolution
 from detcli.ops.backend import Kernels
 
-Unit = ConvNormAct | FusedConv
+Block = ConvNormAct | FusedConv
 
 
 def optimize(model: Model) -> Model:
@@ -31,58 +31,58 @@ def optimize(model: Model) -> Model:
     Call it once the model is on its device, and once the layers that are to be frozen have been.
     """
 
-    def faster(unit: Unit) -> nn.Module:
-        learns = any(parameter.requires_grad for parameter in unit.parameters())
-        updates_statistics = unit.norm is not None and unit.norm.training
+    def faster(block: Block) -> nn.Module:
+        learns = any(parameter.requires_grad for parameter in block.parameters())
+        updates_statistics = block.norm is not None and block.norm.training
         kind = FusedConv if learns or updates_statistics else FrozenConv
-        return kind(unit, _kernels_for(unit))
+        return kind(block, _kernels_for(block))
 
     model.to(memory_format=torch.channels_last)
-    return _replace_units(model, faster)
+    return _replace_blocks(model, faster)
 
 
 def optimize_for_inference(model: Model) -> Model:
     """Speed up `detect`, in place, on the model's device. It can no longer be trained or saved."""
 
-    def faster(unit: Unit) -> nn.Module:
-        kernels = _kernels_for(unit)
-        return PackedConv(unit, kernels) if kernels else FusedConv(unit, None)
+    def faster(block: Block) -> nn.Module:
+        kernels = _kernels_for(block)
+        return PackedConv(block, kernels) if kernels else FusedConv(block, None)
 
     fold_batch_norm(model).to(memory_format=torch.channels_last)
-    return _replace_units(model, faster)
+    return _replace_blocks(model, faster)
 
 
 def fold_batch_norm(model: Model) -> Model:
     """Put each batch norm into its convolution's weights, in place, for inference and export."""
     model.eval().requires_grad_(False)
-    for unit in model.modules():
-        if isinstance(unit, Unit) and unit.norm is not None:
-            weight, bias = folded(unit)
+    for block in model.modules():
+        if isinstance(block, Block) and block.norm is not None:
+            weight, bias = folded_weights(block)
             assert bias is not None
-            unit.conv.weight = nn.Parameter(weight, requires_grad=False)
-            unit.conv.bias = nn.Parameter(bias, requires_grad=False)
-            unit.norm = None
+            block.conv.weight = nn.Parameter(weight, requires_grad=False)
+            block.conv.bias = nn.Parameter(bias, requires_grad=False)
+            block.norm = None
     return model
 
 
-def _replace_units(model: Model, replacement: Callable[[Unit], nn.Module]) -> Model:
+def _replace_blocks(model: Model, replacement: Callable[[Block], nn.Module]) -> Model:
     # By name, so that no list keeps the old weights alive beside the new ones.
-    for name in [name for name, module in model.named_modules() if isinstance(module, Unit)]:
-        unit = model.get_submodule(name)
-        assert isinstance(unit, Unit)
-        model.set_submodule(name, replacement(unit))
+    for name in [name for name, module in model.named_modules() if isinstance(module, Block)]:
+        block = model.get_submodule(name)
+        assert isinstance(block, Block)
+        model.set_submodule(name, replacement(block))
     return model
 
 
-def _kernels_for(unit: Unit) -> Kernels | None:
-    """Our x86 kernels, if they can run this unit and are faster than PyTorch's there."""
-    conv = unit.conv
+def _kernels_for(block: Block) -> Kernels | None:
+    """Our x86 kernels, if they can run this block and are faster than PyTorch's there."""
+    conv = block.conv
     kernels = backend.kernels_for("cpu") if conv.weight.is_cpu else None
     fits = (
         conv.weight.dtype == torch.float32
         and conv.groups == 1
         and conv.out_channels % convolution.PANEL == 0
-        and negative_slope(unit.activation) is not None
+        and negative_slope(block.activation) is not None
     )
     if not (kernels and "avx" in kernels.name and fits):
         return None

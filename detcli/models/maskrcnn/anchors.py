@@ -11,7 +11,7 @@ from detcli.ops.arguments import upload
 def anchor_grid(
     level: Tensor, strides: tuple[int, int], size: float, ratios: Sequence[float], rounded: bool
 ) -> Tensor:
-    """(H W A, 4) for a level (N, C, H, W), in the order of row, column and ratio.
+    """Make the anchors (H W A, 4) of a level (N, C, H, W), in the order of row, column and ratio.
 
     Anchors are centred on index times stride. `strides` is y, x, and a ratio is height / width.
     """

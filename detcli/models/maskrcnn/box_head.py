@@ -13,11 +13,10 @@ from detcli.config.predict import PredictConfig
 from detcli.models.interface import Targets
 from detcli.models.layers.conv_norm_act import ConvNormAct
 from detcli.models.maskrcnn.fpn import FeaturePyramid
-from detcli.models.maskrcnn.sampling import Purpose, mean_over_images, sample_boxes
+from detcli.models.maskrcnn.sampling import SeedUse, mean_over_images, sample_boxes
 from detcli.models.postprocess import Detections, select_detections
 from detcli.ops import BoxCoder
-from detcli.ops.box_math import gather_boxes
-from detcli.ops.boxes import clip_to
+from detcli.ops.boxes import clip_to, gather_boxes
 from detcli.ops.proposals import Proposals
 
 POOLED_SIZE = 7
@@ -31,6 +30,7 @@ class SampledRois(NamedTuple):
     objects: Tensor  # (N, S): the object of each positive
     is_positive: Tensor  # (N, S)
     is_filled: Tensor  # (N, S)
+    refined: Tensor | None = None  # (N, S, 4): the boxes as the box head predicts them
 
 
 class BoxHead(nn.Module):
@@ -72,7 +72,7 @@ class BoxHead(nn.Module):
         positives, negatives, objects = sample_boxes(
             boxes,
             targets,
-            Purpose.PROPOSALS,
+            SeedUse.PROPOSALS,
             is_usable=torch.cat([proposals.is_filled, targets.is_object], 1),
             count=config.samples,
             positive_share=config.positive_share,
@@ -90,10 +90,10 @@ class BoxHead(nn.Module):
 
     def losses(
         self, pyramid: FeaturePyramid, rois: SampledRois, targets: Targets
-    ) -> tuple[dict[str, Tensor], Tensor]:
+    ) -> tuple[dict[str, Tensor], SampledRois]:
         """Cross-entropy on each ROI's class, and L1 on the positive ones' box deltas.
 
-        It also gives the ROIs' boxes (N, S, 4) as it refines them, with no gradient.
+        It also gives the ROIs back with their `refined` boxes, which have no gradient.
         """
         # The host waits here, once for the batch. Empty slots would cost time and skew batch norm.
         images, slots = torch.nonzero(rois.is_filled).unbind(1)
@@ -104,9 +104,8 @@ class BoxHead(nn.Module):
         class_loss = F.cross_entropy(logits, (labels + 1).where(is_positive, 0), reduction="none")
         target_deltas = self.coder.encode(targets.boxes[images, objects], boxes)
         class_deltas = gather_boxes(deltas, labels[:, None])[:, 0]
-        box_loss = (class_deltas - target_deltas.where(is_positive[:, None], 0)).abs().sum(
-            1
-        ) * is_positive
+        box_errors = class_deltas - target_deltas.where(is_positive[:, None], 0)
+        box_loss = box_errors.abs().sum(1) * is_positive
 
         weights = targets.weights[images, objects].where(is_positive, 1)
         mean = partial(mean_over_images, images=images, image_count=len(rois.boxes))
@@ -115,7 +114,7 @@ class BoxHead(nn.Module):
             "box": self.config.box_weight * mean(weights * box_loss),
         }
         refined = self.coder.decode(class_deltas.detach(), boxes)
-        return losses, rois.boxes.index_put((images, slots), refined)
+        return losses, rois._replace(refined=rois.boxes.index_put((images, slots), refined))
 
     def detect(
         self,

@@ -1,4 +1,4 @@
-"""The feature pyramid, and reading regions from it."""
+"""The feature pyramid network, and ROI pooling from its levels."""
 
 from typing import NamedTuple
 
@@ -7,8 +7,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from detcli.config.maskrcnn import PyramidConfig
+from detcli.models.backbones.fpn_top_down import FpnTopDown
 from detcli.models.backbones.interface import Backbone
-from detcli.models.backbones.top_down import TopDown
 from detcli.models.layers.conv_norm_act import ConvNormAct
 from detcli.ops import pyramid_roi_align
 
@@ -32,9 +32,8 @@ class FeaturePyramid(NamedTuple):
     def pool_detail(self, boxes: Tensor, images: Tensor, size: int) -> Tensor:
         """As `pool`, but from the detail map, whatever the size of a box."""
         assert self.detail is not None
-        return FeaturePyramid([self.detail], [DETAIL_STRIDE], self.aligned).pool(
-            boxes, images, size
-        )
+        one_level = FeaturePyramid([self.detail], [DETAIL_STRIDE], self.aligned)
+        return one_level.pool(boxes, images, size)
 
 
 class DetailMap(nn.Module):
@@ -52,10 +51,10 @@ class DetailMap(nn.Module):
         self.output = ConvNormAct(DETAIL_WIDTH, DETAIL_WIDTH, batch_norm=batch_norm)
 
     def forward(self, first_stage: Tensor, finest_level: Tensor) -> Tensor:
-        """The stage knows where the edges are, and the level knows what lies between them."""
+        """Merge the first stage, which has the edges, with the finest level, which has context."""
         edges = self.from_stage(first_stage)
-        meaning = F.interpolate(self.from_level(finest_level), edges.shape[2:], mode="bilinear")
-        return self.output(edges + meaning.to(edges.dtype))
+        context = F.interpolate(self.from_level(finest_level), edges.shape[2:], mode="bilinear")
+        return self.output(edges + context.to(edges.dtype))
 
 
 class FPN(nn.Module):
@@ -66,7 +65,7 @@ class FPN(nn.Module):
     ) -> None:
         super().__init__()
         width, self.aligned = config.width, aligned
-        self.top_down = TopDown(backbone, width, config.finest_stride, config.batch_norm)
+        self.top_down = FpnTopDown(backbone, width, config.finest_stride, config.batch_norm)
         self.outputs = nn.ModuleList(
             ConvNormAct(width, width, batch_norm=config.batch_norm, activation="linear")
             for _ in self.top_down.strides

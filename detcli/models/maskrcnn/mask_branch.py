@@ -1,6 +1,7 @@
-"""All that Mask R-CNN adds to Faster R-CNN."""
+"""The mask branch, which is all that Mask R-CNN adds to Faster R-CNN."""
 
 from dataclasses import replace
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -9,68 +10,64 @@ from detcli.config.maskrcnn import MaskHeadConfig, MaskIouConfig
 from detcli.models.interface import Targets
 from detcli.models.maskrcnn.box_head import SampledRois
 from detcli.models.maskrcnn.fpn import FeaturePyramid
-from detcli.models.maskrcnn.mask_head import MASK_SIZE, POOLED_SIZE, MaskHead, MaskIouHead
+from detcli.models.maskrcnn.mask_head import (
+    MASK_SIZE,
+    POOLED_SIZE,
+    BaseMaskHead,
+    MaskHead,
+    MaskIouHead,
+)
 from detcli.models.maskrcnn.mask_targets import mask_iou_targets, mask_targets, shares_inside
-from detcli.models.maskrcnn.mask_windows import boxes_of_masks, cropped, with_margin
-from detcli.models.maskrcnn.sampling import Purpose, draw, mean_over_images, random_integers
-from detcli.models.maskrcnn.semantic import SemanticMaskHead, semantic_loss
+from detcli.models.maskrcnn.sampling import (
+    SeedUse,
+    mean_over_images,
+    random_integers,
+    subsample,
+)
 from detcli.models.postprocess import Detections
-from detcli.ops.boxes import clip_to
 
 
 class MaskBranch(nn.Module):
-    """The mask head and, for mask scoring, the MaskIoU head, with their losses."""
+    """The mask head and, for mask scoring, the MaskIoU head, with their losses.
+
+    A model uses `losses`, `detect`, `class_layers` and the two flags, whichever branch it has.
+    """
+
+    head_type: ClassVar[type[BaseMaskHead]] = MaskHead
+    needs_detail_map: ClassVar[bool] = False
+    # Whether `detect` changes the boxes, so that NMS must run again.
+    moves_boxes: ClassVar[bool] = False
 
     def __init__(
         self, width: int, class_count: int, config: MaskHeadConfig, scoring: MaskIouConfig
     ) -> None:
         super().__init__()
         self.samples, self.per_class = config.samples, config.per_class
-        self.head = (SemanticMaskHead if config.semantic else MaskHead)(width, class_count, config)
-        outputs = class_count if config.per_class else 1
+        self.head = self.head_type(width, class_count, config)
+        outputs = self.head.output.out_features
         self.iou_head = MaskIouHead(width, outputs, scoring) if scoring.enabled else None
+
+    def class_layers(self) -> list[str]:
+        """The names of the layers that have an output row for each class."""
+        return ["head.output", "iou_head.output"] if self.per_class else []
 
     def forward(
         self, pyramid: FeaturePyramid, boxes: Tensor, images: Tensor, labels: Tensor
     ) -> tuple[Tensor, Tensor | None]:
-        """Mask logits (R, 28, 28) over the boxes (R, 4), and the IoUs (R,) expected of them."""
-        outputs = labels if self.per_class else torch.zeros_like(labels)
+        """Predict mask logits (R, 28, 28) over boxes (R, 4) and, with mask scoring, IoUs (R,)."""
         pooled = pyramid.pool(boxes, images, POOLED_SIZE)
-        if isinstance(self.head, SemanticMaskHead):
-            detail = pyramid.pool_detail(boxes, images, MASK_SIZE)
-            logits = self.head(pooled, outputs, detail, labels)
-        else:
-            logits = self.head(pooled, outputs)
-        return logits, self.iou_head(pooled, logits, outputs) if self.iou_head else None
+        logits = self.head(pooled, labels)
+        return logits, self.iou_head(pooled, logits, labels) if self.iou_head else None
 
     def losses(
-        self,
-        pyramid: FeaturePyramid,
-        rois: SampledRois,
-        refined: Tensor,
-        targets: Targets,
-        extents: Tensor,
+        self, pyramid: FeaturePyramid, rois: SampledRois, targets: Targets, extents: Tensor
     ) -> dict[str, Tensor]:
-        """`refined` (N, S, 4) has the ROIs as the box head gives them back."""
-        if not isinstance(self.head, SemanticMaskHead):
-            return self._region_losses(pyramid, rois, targets)
-        # This head knows where in its window a cell lies, so it learns on boxes like detected ones.
-        windows = with_margin(clip_to(refined, extents[:, None]))
-        assert pyramid.detail is not None
-        return {
-            **self._region_losses(pyramid, rois._replace(boxes=windows), targets),
-            "semantic": semantic_loss(self.head.class_maps(pyramid.detail), targets, extents),
-        }
-
-    def _region_losses(
-        self, pyramid: FeaturePyramid, rois: SampledRois, targets: Targets
-    ) -> dict[str, Tensor]:
-        """Both losses are over a sample of the positive ROIs whose object has a mask."""
+        """The mask and MaskIoU losses, over a sample of the positive ROIs that have a mask."""
         masks, image_count = targets.masks, len(rois.boxes)
         assert masks is not None
         has_mask = rois.is_positive & (masks.rows.gather(1, rois.objects) >= 0)
-        random = random_integers(targets.seeds, Purpose.MASKS, self.samples + 1, has_mask.device)
-        drawn = draw(has_mask, random)
+        random = random_integers(targets.seeds, SeedUse.MASKS, self.samples + 1, has_mask.device)
+        drawn = subsample(has_mask, random)
         images, picks = torch.nonzero(drawn.is_filled).unbind(1)  # The host waits here.
         slots = drawn.indices[images, picks]
         boxes, objects = rois.boxes[images, slots], rois.objects[images, slots]
@@ -79,7 +76,7 @@ class MaskBranch(nn.Module):
 
         logits, predicted_ious = self(pyramid, boxes, images, labels)
         true_masks = mask_targets(grids, grid_boxes, boxes, (MASK_SIZE, MASK_SIZE))
-        errors = self.head.errors(logits, true_masks.float())
+        errors = self.head.loss(logits, true_masks.float())
         losses = {"mask": mean_over_images(errors, images, image_count)}
         if predicted_ious is not None:
             ious = mask_iou_targets(logits, true_masks, shares_inside(grids, grid_boxes, boxes))
@@ -90,29 +87,21 @@ class MaskBranch(nn.Module):
     def detect(
         self, pyramid: FeaturePyramid, detections: Detections, extents: Tensor
     ) -> Detections:
-        """Add masks (D, 28, 28) and their scores to a batch's detections.
-
-        With the semantic head, each box becomes that of its mask, within the extents (N, 2).
-        """
-        found, images = detections.found, detections.images
-        assert found.scores is not None
-        boxes, mask_scores = found.boxes, found.scores
-        if isinstance(self.head, SemanticMaskHead):
-            windows = with_margin(boxes)
-            logits, ious = self(pyramid, windows, images, found.labels)
-            mask_scores = mask_scores * _certainty(logits)
-            boxes = clip_to(boxes_of_masks(logits, windows, if_empty=boxes), extents[images])
-            logits = cropped(logits, windows, boxes)
-        else:
-            logits, ious = self(pyramid, boxes, images, found.labels)
-        if ious is not None:
-            mask_scores = mask_scores * ious.clamp(0, 1)
-        with_masks = replace(found, boxes=boxes, masks=logits.sigmoid(), mask_scores=mask_scores)
-        return detections._replace(found=with_masks)
+        """Add masks (D, 28, 28) and their scores to a batch's detections. `extents` is (N, 2)."""
+        found = detections.instances
+        logits, ious = self(pyramid, found.boxes, detections.images, found.labels)
+        return with_masks(detections, logits, ious)
 
 
-def _certainty(logits: Tensor) -> Tensor:
-    """(R,): the squared mean probability inside each mask (R, M, M). A blurred mask fits badly."""
-    is_inside = (logits > 0).to(logits.dtype)
-    mean = (logits.sigmoid() * is_inside).sum((1, 2)) / is_inside.sum((1, 2)).clamp(min=1)
-    return mean.square()
+def with_masks(
+    detections: Detections, logits: Tensor, ious: Tensor | None, certainty: Tensor | None = None
+) -> Detections:
+    """Add masks (D, 28, 28). A mask's score is its box's, times each of the factors (D,) given."""
+    scores = detections.instances.scores
+    assert scores is not None
+    if certainty is not None:
+        scores = scores * certainty
+    if ious is not None:
+        scores = scores * ious.clamp(0, 1)
+    found = replace(detections.instances, masks=logits.sigmoid(), mask_scores=scores)
+    return detections._replace(instances=found)

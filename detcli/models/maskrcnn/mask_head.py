@@ -1,4 +1,4 @@
-"""The mask head, and the MaskIoU head that judges its masks."""
+"""The mask head, and the MaskIoU head that scores its masks."""
 
 import torch
 import torch.nn.functional as F
@@ -11,7 +11,7 @@ POOLED_SIZE = 14
 MASK_SIZE = 2 * POOLED_SIZE
 
 
-class ClassOutput(nn.Linear):
+class PerClassLinear(nn.Linear):
     """A linear layer with an output for each class, of which only each region's own is computed."""
 
     def __init__(self, inputs: int, class_count: int) -> None:
@@ -19,13 +19,15 @@ class ClassOutput(nn.Linear):
         nn.init.normal_(self.weight, std=0.01)
         nn.init.zeros_(self.bias)
 
-    def of_labels(self, features: Tensor, labels: Tensor) -> Tensor:
-        """(R, P) from features (R, P, inputs) and labels (R,)."""
+    def for_labels(self, features: Tensor, labels: Tensor) -> Tensor:
+        """(R, P): the output for each region's label (R,), from features (R, P, inputs)."""
+        if self.out_features == 1:  # All classes share it.
+            labels = torch.zeros_like(labels)
         weights, biases = self.weight.index_select(0, labels), self.bias.index_select(0, labels)
         return (weights[:, None] @ features.mT)[:, 0].float() + biases[:, None]
 
 
-class MaskLayers(nn.Module):
+class BaseMaskHead(nn.Module):
     """The layers and the loss that both kinds of mask head have."""
 
     def __init__(self, inputs: int, class_count: int, config: MaskHeadConfig) -> None:
@@ -38,21 +40,21 @@ class MaskLayers(nn.Module):
         self.upsample = nn.Linear(config.width, 4 * config.width)
         nn.init.kaiming_uniform_(self.upsample.weight, nonlinearity="relu")
         nn.init.zeros_(self.upsample.bias)
-        self.output = ClassOutput(config.width, class_count if config.per_class else 1)
+        self.output = PerClassLinear(config.width, class_count if config.per_class else 1)
 
-    def errors(self, logits: Tensor, truth: Tensor) -> Tensor:
+    def loss(self, logits: Tensor, truth: Tensor) -> Tensor:
         """(R,): each mask's binary cross-entropy. Both arguments are (R, 28, 28)."""
         return F.binary_cross_entropy_with_logits(logits, truth, reduction="none").mean((1, 2))
 
 
-class MaskHead(MaskLayers):
+class MaskHead(BaseMaskHead):
     """Predicts a 28 x 28 mask over each ROI."""
 
     def forward(self, pooled: Tensor, labels: Tensor) -> Tensor:
         """Logits (R, 28, 28) of each region's class, from features (R, C, 14, 14)."""
         count, width = pooled.shape[0], self.output.in_features
         features = self.upsample(self.convs(pooled).permute(0, 2, 3, 1).flatten(0, 2)).relu_()
-        logits = self.output.of_labels(features.view(count, MASK_SIZE**2, width), labels)
+        logits = self.output.for_labels(features.view(count, MASK_SIZE**2, width), labels)
         blocks = logits.view(count, POOLED_SIZE, POOLED_SIZE, 2, 2)
         return blocks.transpose(2, 3).reshape(count, MASK_SIZE, MASK_SIZE)
 
@@ -63,25 +65,21 @@ class MaskIouHead(nn.Module):
     def __init__(self, inputs: int, class_count: int, config: MaskIouConfig) -> None:
         super().__init__()
         widths = [inputs + 1, *[config.width] * (config.convs - 1)]
-        self.convs = nn.Sequential(
-            *(
-                ConvNormAct(
-                    width, config.width, stride=2 if i == config.convs else 1, batch_norm=False
-                )
-                for i, width in enumerate(widths, start=1)
-            )
-        )
+        self.convs = nn.Sequential()
+        for number, channels in enumerate(widths, start=1):
+            stride = 2 if number == config.convs else 1
+            self.convs.append(ConvNormAct(channels, config.width, stride=stride, batch_norm=False))
         self.hidden = nn.Sequential(
             nn.Linear(config.width * (POOLED_SIZE // 2) ** 2, config.hidden),
             nn.ReLU(),
             nn.Linear(config.hidden, config.hidden),
             nn.ReLU(),
         )
-        self.output = ClassOutput(config.hidden, class_count)
+        self.output = PerClassLinear(config.hidden, class_count)
 
     def forward(self, pooled: Tensor, logits: Tensor, labels: Tensor) -> Tensor:
         """(R,): the IoU that each mask (R, 28, 28) is expected to have with its whole object."""
         masks = F.max_pool2d(logits.sigmoid()[:, None], 2).to(pooled.dtype)
         joined = torch.cat([pooled.permute(0, 2, 3, 1), masks.permute(0, 2, 3, 1)], 3)
         features = self.convs(joined.permute(0, 3, 1, 2)).permute(0, 2, 3, 1).flatten(1)
-        return self.output.of_labels(self.hidden(features)[:, None], labels)[:, 0]
+        return self.output.for_labels(self.hidden(features)[:, None], labels)[:, 0]

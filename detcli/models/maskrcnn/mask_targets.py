@@ -23,7 +23,7 @@ def mask_targets(grids: Tensor, grid_boxes: Tensor, rois: Tensor, size: tuple[in
 def shares_inside(grids: Tensor, grid_boxes: Tensor, rois: Tensor) -> Tensor:
     """(R,): how much of each object's area lies in its ROI. The arguments are as above."""
     side = grids.shape[-1]
-    near, far = (side * corner[..., None] for corner in _within(rois, grid_boxes))
+    near, far = (side * corner[..., None] for corner in _relative_corners(rois, grid_boxes))
     edges = torch.arange(side, device=rois.device)
     covered_x, covered_y = (far.minimum(edges + 1) - near.maximum(edges)).clamp(min=0).unbind(1)
     cells = grids.float()
@@ -41,13 +41,13 @@ def mask_iou_targets(logits: Tensor, targets: Tensor, shares: Tensor) -> Tensor:
 
 def cell_centres(rois: Tensor, grid_boxes: Tensor, size: tuple[int, int]) -> tuple[Tensor, Tensor]:
     """The x (R, W) and y (R, H) of each ROI's H x W cells, as fractions of its grid."""
-    near, far = _within(rois, grid_boxes)
+    near, far = _relative_corners(rois, grid_boxes)
     down, across = ((torch.arange(side, device=rois.device) + 0.5) / side for side in size)
     sides = far - near
     return near[:, :1] + sides[:, :1] * across, near[:, 1:] + sides[:, 1:] * down
 
 
-def _within(rois: Tensor, grid_boxes: Tensor) -> tuple[Tensor, Tensor]:
+def _relative_corners(rois: Tensor, grid_boxes: Tensor) -> tuple[Tensor, Tensor]:
     """The ROIs' near and far corners, each (R, 2), as fractions of their grids."""
     origin = grid_boxes[:, :2]
     sides = (grid_boxes[:, 2:] - origin).clamp(min=_THINNEST)

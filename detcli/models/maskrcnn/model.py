@@ -12,7 +12,8 @@ from detcli.models.maskrcnn.box_head import BoxHead
 from detcli.models.maskrcnn.fpn import FPN
 from detcli.models.maskrcnn.mask_branch import MaskBranch
 from detcli.models.maskrcnn.rpn import RPN
-from detcli.models.postprocess import without_duplicates
+from detcli.models.maskrcnn.semantic_branch import SemanticMaskBranch
+from detcli.models.postprocess import remove_duplicates
 from detcli.structures.instances import Instances
 
 
@@ -25,14 +26,15 @@ class MaskRcnn(Model):
         super().__init__()
         width, self.predicts_masks = config.pyramid.width, config.mask_head.enabled
         self.backbone = build_backbone(config.backbone)
-        self.is_semantic = self.predicts_masks and config.mask_head.semantic
+        branch = SemanticMaskBranch if config.mask_head.semantic else MaskBranch
+        with_detail = self.predicts_masks and branch.needs_detail_map
         aligned = config.convention == "aligned"
-        self.pyramid = FPN(self.backbone, config.pyramid, aligned, with_detail=self.is_semantic)
+        self.pyramid = FPN(self.backbone, config.pyramid, aligned, with_detail)
         self.rpn = RPN(width, len(self.pyramid.outputs), config.rpn)
         self.box_head = BoxHead(width, class_count, config.box_head)
         self.mask_branch = None
         if self.predicts_masks:
-            self.mask_branch = MaskBranch(width, class_count, config.mask_head, config.mask_iou)
+            self.mask_branch = branch(width, class_count, config.mask_head, config.mask_iou)
 
     def forward(self, images: Images, targets: Targets) -> dict[str, Tensor]:
         pyramid = self.pyramid(self.backbone(images.pixels))
@@ -40,10 +42,10 @@ class MaskRcnn(Model):
         proposals = self.rpn.proposals(rpn_output, images.extents, for_training=True)
         rois = self.box_head.sample(proposals, targets)
         losses = self.rpn.losses(rpn_output, targets)
-        box_losses, refined = self.box_head.losses(pyramid, rois, targets)
+        box_losses, rois = self.box_head.losses(pyramid, rois, targets)
         losses |= box_losses
         if self.mask_branch:
-            losses |= self.mask_branch.losses(pyramid, rois, refined, targets, images.extents)
+            losses |= self.mask_branch.losses(pyramid, rois, targets, images.extents)
         return losses
 
     def detect(
@@ -62,19 +64,17 @@ class MaskRcnn(Model):
             )
             if self.mask_branch:
                 detections = self.mask_branch.detect(pyramid, detections, images.extents)
-        if self.is_semantic:  # Two parts of one object may both have grown into the whole of it.
-            detections = without_duplicates(detections, options)
+        if self.mask_branch and self.mask_branch.moves_boxes:
+            # Two parts of one object may both have grown into the whole of it.
+            detections = remove_duplicates(detections, options)
         return detections.by_image()
 
     def class_rows(self) -> dict[str, Tensor]:
         labels, spare = torch.arange(self.box_head.class_count), self.box_head.config.spare_logits
-        rows = {
-            "box_head.logits": torch.tensor([SHARED_ROW, *labels.tolist(), *[SPARE_ROW] * spare])
-        }
+        logit_rows = torch.tensor([SHARED_ROW, *labels.tolist(), *[SPARE_ROW] * spare])
+        rows = {"box_head.logits": logit_rows}
         if self.box_head.config.per_class:
             rows["box_head.deltas"] = labels.repeat_interleave(4)
-        if self.mask_branch and self.mask_branch.per_class:
-            rows["mask_branch.head.output"] = rows["mask_branch.iou_head.output"] = labels
-        if self.is_semantic:
-            rows["mask_branch.head.classes"] = labels
+        if self.mask_branch:
+            rows |= {f"mask_branch.{layer}": labels for layer in self.mask_branch.class_layers()}
         return rows

@@ -12,16 +12,16 @@ from detcli.models.interface import Targets
 from detcli.models.layers.conv_norm_act import ConvNormAct
 from detcli.models.maskrcnn.anchors import anchor_grid
 from detcli.models.maskrcnn.fpn import FeaturePyramid
-from detcli.models.maskrcnn.sampling import Purpose, sample_boxes
+from detcli.models.maskrcnn.sampling import SeedUse, sample_boxes
 from detcli.ops import BoxCoder
-from detcli.ops.box_math import gather_boxes
+from detcli.ops.boxes import gather_boxes
 from detcli.ops.proposals import Proposals, batched_proposals
 
 _VALUES_PER_ANCHOR = 5  # an objectness logit, and four box deltas
 
 
 class RPNOutput(NamedTuple):
-    """An entry for each level, which has A anchors."""
+    """The RPN's predictions, as lists with an entry for each level. A level has A anchors."""
 
     logits: list[Tensor]  # (N, A)
     deltas: list[Tensor]  # (N, A, 4)
@@ -44,7 +44,7 @@ class RPN(nn.Module):
         nn.init.zeros_(self.output.bias)
 
     def forward(self, pyramid: FeaturePyramid, input_size: torch.Size) -> RPNOutput:
-        """It reads the pyramid's levels, and one more that subsamples the coarsest (P6)."""
+        """Score the anchors of each level, and of one more that subsamples the coarsest (P6)."""
         levels = [*pyramid.levels, F.max_pool2d(pyramid.levels[-1], kernel_size=1, stride=2)]
         strides = [*pyramid.strides, 2 * pyramid.strides[-1]]
         result, ratios = RPNOutput([], [], []), self.config.anchor_ratios
@@ -57,9 +57,8 @@ class RPN(nn.Module):
                 steps = (input_size[0] // level.shape[2], input_size[1] // level.shape[3])
             result.logits.append(output[..., 0])
             result.deltas.append(output[..., 1:])
-            result.anchors.append(
-                anchor_grid(level, steps, size, ratios, rounded=not pyramid.aligned)
-            )
+            anchors = anchor_grid(level, steps, size, ratios, rounded=not pyramid.aligned)
+            result.anchors.append(anchors)
         return result
 
     def proposals(self, output: RPNOutput, extents: Tensor, for_training: bool) -> Proposals:
@@ -82,7 +81,7 @@ class RPN(nn.Module):
         positives, negatives, objects = sample_boxes(
             anchors.expand(len(logits), -1, -1),
             targets,
-            Purpose.ANCHORS,
+            SeedUse.ANCHORS,
             count=config.samples,
             positive_share=config.positive_share,
             positive_iou=config.positive_iou,
@@ -98,14 +97,11 @@ class RPN(nn.Module):
             objectness_loss = objectness_loss + errors.where(drawn.is_filled, 0).sum()
 
         is_filled = positives.is_filled[..., None]
-        target_deltas = self.coder.encode(
-            gather_boxes(targets.boxes, objects), anchors[positives.indices]
-        )
-        box_errors = (
-            gather_boxes(deltas, positives.indices) - target_deltas.where(is_filled, 0)
-        ).abs()
+        true_boxes = gather_boxes(targets.boxes, objects)
+        target_deltas = self.coder.encode(true_boxes, anchors[positives.indices])
+        errors = gather_boxes(deltas, positives.indices) - target_deltas.where(is_filled, 0)
         samples = len(logits) * config.samples
         return {
             "rpn_object": objectness_loss / samples,
-            "rpn_box": box_errors.where(is_filled, 0).sum() / samples,
+            "rpn_box": errors.abs().where(is_filled, 0).sum() / samples,
         }

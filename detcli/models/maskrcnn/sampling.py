@@ -1,4 +1,4 @@
-"""Which anchors and proposals a step learns from.
+"""Sampling the positive and negative anchors and proposals that a step learns from.
 
 Each image gets the same number of slots, and a mask says which it has filled. No shape then depends
 on a value, so the whole batch is sampled at once and the host never waits for a GPU.
@@ -17,7 +17,7 @@ from detcli.ops.arguments import upload
 from detcli.ops.iou import in_crowd, match_batch
 
 
-class Purpose(IntEnum):
+class SeedUse(IntEnum):
     """Each use of an image's seed has random numbers of its own."""
 
     ANCHORS = 0
@@ -25,8 +25,8 @@ class Purpose(IntEnum):
     MASKS = 2
 
 
-class Drawn(NamedTuple):
-    """S slots for each of N images. A slot that is not filled holds some valid index."""
+class Sample(NamedTuple):
+    """Sampled indices, in S slots for each of N images. A slot not filled holds a valid index."""
 
     indices: Tensor  # (N, S)
     is_filled: Tensor  # (N, S)
@@ -35,15 +35,15 @@ class Drawn(NamedTuple):
 class SampledBoxes(NamedTuple):
     """The anchors or proposals that a batch trains on."""
 
-    positives: Drawn
-    negatives: Drawn
+    positives: Sample
+    negatives: Sample
     objects: Tensor  # the object of each of the positives' slots
 
 
 def sample_boxes(
     boxes: Tensor,
     targets: Targets,
-    purpose: Purpose,
+    use: SeedUse,
     *,
     is_usable: Tensor | None = None,
     count: int,
@@ -66,22 +66,20 @@ def sample_boxes(
         is_positive, is_negative = is_positive & is_usable, is_negative & is_usable
 
     most_positives = int(count * positive_share)
-    random = random_integers(targets.seeds, purpose, most_positives + count + 2, boxes.device)
-    positives = draw(is_positive, random[:, : most_positives + 1])
+    random = random_integers(targets.seeds, use, most_positives + count + 2, boxes.device)
+    positives = subsample(is_positive, random[:, : most_positives + 1])
     room = count - positives.is_filled.sum(1, keepdim=True)
-    negatives = draw(is_negative, random[:, most_positives + 1 :], room)
+    negatives = subsample(is_negative, random[:, most_positives + 1 :], room)
     return SampledBoxes(positives, negatives, objects.gather(1, positives.indices).clamp(min=0))
 
 
-def random_integers(
-    seeds: Sequence[int], purpose: Purpose, count: int, device: torch.device
-) -> Tensor:
-    """(N, count). They are made on the CPU, so that a seed draws the same on every device."""
-    rows = [np.random.default_rng([seed, purpose]).integers(2**62, size=count) for seed in seeds]
+def random_integers(seeds: Sequence[int], use: SeedUse, count: int, device: torch.device) -> Tensor:
+    """Draw (N, count) integers, on the CPU so that a seed gives the same ones on every device."""
+    rows = [np.random.default_rng([seed, use]).integers(2**62, size=count) for seed in seeds]
     return upload(torch.from_numpy(np.stack(rows)), device)
 
 
-def draw(is_eligible: Tensor, random: Tensor, limit: Tensor | None = None) -> Drawn:
+def subsample(is_eligible: Tensor, random: Tensor, limit: Tensor | None = None) -> Sample:
     """Fill S slots from each row's eligible entries (N, B), with random integers (N, S + 1).
 
     A row fills at most `limit` (N, 1) slots. This is stratified sampling: to draw k entries, cut
@@ -98,7 +96,7 @@ def draw(is_eligible: Tensor, random: Tensor, limit: Tensor | None = None) -> Dr
     run_lengths = (slots + 1) * eligible // drawn.clamp(min=1) - run_starts
     ranks = (start + run_starts + picks % run_lengths.clamp(min=1)) % eligible.clamp(min=1)
     indices = torch.searchsorted(eligible_so_far, ranks + 1)
-    return Drawn(indices.clamp(max=is_eligible.shape[1] - 1), slots < drawn)
+    return Sample(indices.clamp(max=is_eligible.shape[1] - 1), slots < drawn)
 
 
 def mean_over_images(

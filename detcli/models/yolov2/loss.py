@@ -10,7 +10,7 @@ from detcli.config.yolov2 import RegionLossConfig
 from detcli.models.interface import Targets
 from detcli.models.yolov2.region import Region
 from detcli.models.yolov2.targets import Matches, build_targets
-from detcli.ops.box_math import box_area, paired_iou
+from detcli.ops.boxes import box_area, paired_iou
 from detcli.ops.iou import in_crowd, match_batch
 
 
@@ -22,7 +22,7 @@ def region_loss(
     config: RegionLossConfig,
     neighbours: bool,
 ) -> dict[str, Tensor]:
-    """`cell_size` is (4,): a cell's width, height, width and height in the input's pixels."""
+    """YOLOv2's named losses. `cell_size` (4,) is a cell's width and height in pixels, twice."""
     count, _, rows, columns = region.objectness.shape
     boxes = targets.boxes / cell_size
     matches = build_targets(boxes, targets.is_object, anchors, (rows, columns), config, neighbours)
@@ -45,9 +45,9 @@ def region_loss(
         box_loss = _box_squares(region, matches, true_boxes, anchors) * small_counts_more
     iou = paired_iou(predicted.detach(), true_boxes)
     target_objectness = iou if config.rescore else torch.ones_like(iou)
-    object_loss = _objectness(region.objectness[slots], target_objectness, config)
-    no_object_loss = _objectness(region.objectness, torch.zeros_like(unmatched_weights), config)
-    is_ignored = _ignored(region.boxes.detach() * cell_size, targets, config.ignore_iou)
+    object_loss = _object_loss(region.objectness[slots], target_objectness, config)
+    no_object_loss = _object_loss(region.objectness, torch.zeros_like(unmatched_weights), config)
+    is_ignored = _ignore_mask(region.boxes.detach() * cell_size, targets, config.ignore_iou)
     labels = targets.labels[images, objects]
     class_loss = F.cross_entropy(region.classes[slots], labels, reduction="none")
 
@@ -79,13 +79,13 @@ def _box_squares(region: Region, matches: Matches, boxes: Tensor, anchors: Tenso
     return _square(torch.cat(errors, 1)).sum(1)
 
 
-def _objectness(logits: Tensor, targets: Tensor, config: RegionLossConfig) -> Tensor:
+def _object_loss(logits: Tensor, targets: Tensor, config: RegionLossConfig) -> Tensor:
     if config.objectness == "bce":
         return F.binary_cross_entropy_with_logits(logits, targets, reduction="none")
     return _square(logits.sigmoid() - targets)
 
 
-def _ignored(boxes: Tensor, targets: Targets, ignore_iou: float) -> Tensor:
+def _ignore_mask(boxes: Tensor, targets: Targets, ignore_iou: float) -> Tensor:
     """(N, A, H, W): the predictions that lie on an object or in a crowd, matched or not."""
     predicted = boxes.flatten(1, 3)
     best_ious, _, _ = match_batch(predicted, targets.boxes)

@@ -7,18 +7,18 @@ from torch import Tensor, nn
 
 from detcli.config.yolov2 import ConvLayer, DarknetConfig, YoloConfig
 from detcli.models.backbones.build import build_backbone
-from detcli.models.backbones.darknet import conv_unit, grid_size
+from detcli.models.backbones.darknet import conv_block, grid_size
+from detcli.models.backbones.fpn_top_down import FpnTopDown
 from detcli.models.backbones.interface import Backbone
-from detcli.models.backbones.top_down import TopDown
 from detcli.models.interface import SHARED_ROW, Images, OneStageModel, Targets
 from detcli.models.layers.conv_norm_act import ConvNormAct
+from detcli.models.yolov2.box_voting import vote_boxes
 from detcli.models.yolov2.loss import region_loss
 from detcli.models.yolov2.region import VALUES_BEFORE_CLASSES, Region, decode_region
-from detcli.models.yolov2.voting import voted
 from detcli.structures.instances import Instances
 
 # Nearly all slots are background, and starting there saves the first steps from learning so.
-_FIRST_OBJECTNESS = 0.002
+_PRIOR_OBJECTNESS = 0.002
 
 
 class Neck(nn.Module):
@@ -26,7 +26,7 @@ class Neck(nn.Module):
 
     def __init__(self, backbone: Backbone, width: int, stride: int) -> None:
         super().__init__()
-        self.top_down = TopDown(backbone, width, stride, batch_norm=True)
+        self.top_down = FpnTopDown(backbone, width, stride, batch_norm=True)
         self.convs = nn.Sequential(ConvNormAct(width, width), ConvNormAct(width, width))
         # A shallow backbone is for small objects, whose edges are clearest in a finer map.
         self.passthrough = None
@@ -54,12 +54,13 @@ class YoloV2(OneStageModel):
         self.register_buffer("anchors", torch.tensor(config.anchors).float(), persistent=False)
         outputs = len(self.anchors) * (VALUES_BEFORE_CLASSES + class_count)
         self.backbone, self.neck = build_backbone(config.backbone), None
-        if isinstance(darknet := config.backbone, DarknetConfig):
+        darknet = config.backbone
+        if isinstance(darknet, DarknetConfig):
             # A Darknet network is whole in itself: it needs no neck, and has its own last layer.
             grid_size(darknet.layers, config.input.size)  # It raises if the layers do not fit.
             last, (width,) = darknet.layers[-1], self.backbone.channels
             assert isinstance(last, ConvLayer)
-            self.output = conv_unit(last, width, outputs, darknet.norm_eps)
+            self.output = conv_block(last, width, outputs, darknet.norm_eps)
         else:
             assert config.stride
             self.neck = Neck(self.backbone, config.head_width, config.stride)
@@ -69,7 +70,7 @@ class YoloV2(OneStageModel):
         nn.init.normal_(self.output.conv.weight, std=0.01)
         if (bias := self.output.conv.bias) is not None:
             objectness = bias.view(len(self.anchors), -1)[:, VALUES_BEFORE_CLASSES - 1]
-            nn.init.constant_(objectness, math.log(_FIRST_OBJECTNESS))
+            nn.init.constant_(objectness, math.log(_PRIOR_OBJECTNESS))
 
     def region(self, pixels: Tensor) -> tuple[Region, Tensor]:
         """The decoded output, and (4,): a cell's width, height, width and height in pixels."""
@@ -90,11 +91,9 @@ class YoloV2(OneStageModel):
         region, cell_size = self.region(images.pixels)
         return (region.boxes * cell_size).flatten(1, 3), region.scores.flatten(1, 3)
 
-    def adjusted(
-        self, found: Instances[Tensor], boxes: Tensor, scores: Tensor
-    ) -> Instances[Tensor]:
+    def refine(self, found: Instances[Tensor], boxes: Tensor, scores: Tensor) -> Instances[Tensor]:
         iou = self.config.vote_iou
-        return voted(found, boxes, scores, iou) if iou else found
+        return vote_boxes(found, boxes, scores, iou) if iou else found
 
     def class_rows(self) -> dict[str, Tensor]:
         labels = torch.tensor([*[SHARED_ROW] * VALUES_BEFORE_CLASSES, *range(self.class_count)])

@@ -20,12 +20,12 @@ class Region(NamedTuple):
 
     @property
     def scores(self) -> Tensor:
-        """(N, A, H, W, K)."""
+        """(N, A, H, W, K): the objectness times the probability of each class."""
         return self.objectness.sigmoid()[..., None] * self.classes.softmax(-1)
 
 
 def decode_region(output: Tensor, anchors: Tensor, neighbours: bool) -> Region:
-    """`output` is (N, A (5 + K), H, W), and `anchors` (A, 2) of width and height."""
+    """Decode the network's output (N, A (5 + K), H, W), with anchors (A, 2) of width, height."""
     slots = output.unflatten(1, (anchors.shape[0], -1)).permute(0, 1, 3, 4, 2)
     slots = slots.to(anchors.dtype).contiguous()
     position, log_sizes, objectness, classes = slots.split(

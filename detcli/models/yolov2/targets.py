@@ -1,4 +1,4 @@
-"""Which slots of the grid answer for which objects."""
+"""Target assignment: matching objects to the slots of the grid, each an anchor in a cell."""
 
 from typing import NamedTuple
 
@@ -43,7 +43,8 @@ def build_targets(
     `grid` is rows, columns. A slot that several objects claim goes to one whose centre is in its
     cell; among those, to the one that its anchor fits best; and then to the first.
     """
-    (rows, columns), per_image, boxes = grid, boxes.shape[1], boxes.flatten(0, 1)
+    rows, columns = grid
+    per_image, boxes = boxes.shape[1], boxes.flatten(0, 1)
     centres, sizes = (boxes[:, :2] + boxes[:, 2:]) / 2, boxes[:, 2:] - boxes[:, :2]
     fit = shape_iou(sizes, anchors)
     is_chosen = fit.argmax(1, keepdim=True) == torch.arange(len(anchors), device=boxes.device)

@@ -1,4 +1,4 @@
-"""PyTorch's own op, kept from the coordinates that it has no answer for."""
+"""PyTorch's own `grid_sample`, but with 0 for coordinates that are not finite."""
 
 import torch
 from torch import Tensor
@@ -11,7 +11,7 @@ def grid_sample(
     input: Tensor, grid: Tensor, nearest: bool, padding: int, align_corners: bool
 ) -> Tensor:
     sampled = torch.grid_sampler(
-        input.to(grid.dtype), _tamed(grid), int(nearest), padding, align_corners
+        input.to(grid.dtype), _clamp(grid), int(nearest), padding, align_corners
     )
     return sampled.where(_finite(grid), 0).to(input.dtype).contiguous()
 
@@ -22,14 +22,13 @@ def grid_sample_backward(
     aten = torch.ops.aten
     backward = aten.grid_sampler_2d_backward if input.dim() == 4 else aten.grid_sampler_3d_backward
     grad = grad.to(grid.dtype).where(_finite(grid), 0)
-    return backward(
-        grad, input.to(grid.dtype), _tamed(grid), int(nearest), padding, align_corners, [True, True]
-    )
+    options = (int(nearest), padding, align_corners, [True, True])
+    return backward(grad, input.to(grid.dtype), _clamp(grid), *options)
 
 
 def _finite(grid: Tensor) -> Tensor:
     return grid.isfinite().all(-1)[:, None]
 
 
-def _tamed(grid: Tensor) -> Tensor:
+def _clamp(grid: Tensor) -> Tensor:
     return grid.nan_to_num(0).clamp(-_FAR, _FAR)

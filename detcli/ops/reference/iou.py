@@ -3,19 +3,19 @@
 import torch
 from torch import Tensor
 
-from detcli.ops.box_math import pairwise_iou
+from detcli.ops.boxes import pairwise_iou
 
 _MOST_PAIRS = 1 << 22
 
 
 def match_boxes(anchors: Tensor, objects: Tensor) -> tuple[Tensor, ...]:
-    """For anchors (N, A, 4) and objects (N, M, 4), one image at a time."""
+    """Match anchors (N, A, 4) and objects (N, M, 4), one image at a time."""
     by_image = map(_match_one, anchors, objects)
     return tuple(torch.stack(column) for column in zip(*by_image, strict=True))
 
 
 def _match_one(anchors: Tensor, objects: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """A few objects at a time, so that the whole matrix is never held."""
+    """Match one image, a few objects at a time so that the whole matrix is never held."""
     ious = anchors.new_zeros(len(anchors))
     indices, is_best = torch.full_like(ious, -1, dtype=torch.int64), ious > 0
     step = _MOST_PAIRS // (len(anchors) + 1) + 1

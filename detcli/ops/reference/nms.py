@@ -3,15 +3,15 @@
 import torch
 from torch import Tensor
 
-from detcli.ops.arguments import geometry_type
-from detcli.ops.box_math import pairwise_iou
+from detcli.ops.arguments import geometry_dtype
+from detcli.ops.boxes import pairwise_iou
 
 _BLOCK = 512
 
 
 def nms(boxes: Tensor, scores: Tensor, groups: Tensor | None, threshold: float) -> Tensor:
     """Greedy NMS, a block of boxes at a time, so that memory does not grow with N squared."""
-    boxes = boxes.to(geometry_type(boxes, scores))
+    boxes = boxes.to(geometry_dtype(boxes, scores))
     ids = torch.zeros_like(scores) if groups is None else groups
 
     def suppresses(better: Tensor, worse: Tensor) -> Tensor:

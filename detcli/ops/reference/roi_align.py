@@ -1,16 +1,26 @@
-"""Each output is a weighted sum of pixels, which is what `embedding_bag` computes."""
+"""ROI align in plain PyTorch. Each output is a weighted sum of pixels, as in `embedding_bag`."""
 
 from collections.abc import Iterator
+from enum import IntEnum
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from detcli.ops.features import allocate
-from detcli.ops.sampling_rules import MOST_SAMPLES, Rule
+from detcli.ops.layout import allocate
 
 # The most values that one chunk of the work may hold.
 _BUDGET = 1 << 23
+MOST_SAMPLES = 256  # along each axis of one bin
+
+
+class Rule(IntEnum):
+    """Where in a box the samples are taken. csrc/common/roi_align.h has the same numbers."""
+
+    ALIGNED = 0
+    UNALIGNED = 1  # without the half-pixel shift
+    CROP_BILINEAR = 2
+    CROP_NEAREST = 3
 
 
 def sample_regions(
@@ -28,9 +38,8 @@ def sample_regions(
     sampled = allocate(levels[0], [len(rois), channels, *size], channels_last)
     for index, (level, scale) in enumerate(zip(levels, scales, strict=True) if channels else ()):
         pixels = level.permute(0, 2, 3, 1).reshape(-1, channels).to(rois.dtype).contiguous()
-        for chunk, taps, weights in _stencils(
-            rois, _on_level(rois, level_of, index), level.shape, scale, rule, ratio, size
-        ):
+        own = _on_level(rois, level_of, index)
+        for chunk, taps, weights in _stencils(rois, own, level.shape, scale, rule, ratio, size):
             values = F.embedding_bag(taps, pixels, mode="sum", per_sample_weights=weights)
             values = values.where(weights.any(1, keepdim=True), fill)
             sampled[chunk] = values.view(-1, *size, channels).permute(0, 3, 1, 2).to(sampled.dtype)
@@ -51,9 +60,8 @@ def sample_regions_backward(
     for index, scale in enumerate(scales):
         shape = images, channels, height, width = shapes[4 * index : 4 * index + 4]
         sums = rois.new_zeros(images * height * width, channels)
-        for chunk, taps, weights in _stencils(
-            rois, _on_level(rois, level_of, index), shape, scale, rule, ratio, size
-        ):
+        own = _on_level(rois, level_of, index)
+        for chunk, taps, weights in _stencils(rois, own, shape, scale, rule, ratio, size):
             outputs = grad[chunk].permute(0, 2, 3, 1).flatten(0, 2).to(rois.dtype)
             for used in weights.nonzero().split(_BUDGET // max(channels, 1) + 1):
                 output, tap = used.unbind(1)
@@ -101,7 +109,7 @@ def _stencils(
                     at, weight = _align_samples(start, bin_size, number, size[axis], count, side)
                 else:
                     at, weight = _crop_samples(corners[chunk, :, axis], size[axis], side, rule)
-                axes.append(_between_pixels(at, weight, side))
+                axes.append(_linear_taps(at, weight, side))
             (rows, row_weights), (columns, column_weights) = axes
             rows = (rois[chunk, 0, None, None].long() * height + rows) * width
             taps = rows[:, :, None, :, None] + columns[:, None, :, None, :]
@@ -130,7 +138,7 @@ def _crop_samples(ends: Tensor, bins: int, side: int, rule: int) -> tuple[Tensor
     return (at + 0.5).floor() if rule == Rule.CROP_NEAREST else at, inside.to(at.dtype)
 
 
-def _between_pixels(at: Tensor, weight: Tensor, side: int) -> tuple[Tensor, Tensor]:
+def _linear_taps(at: Tensor, weight: Tensor, side: int) -> tuple[Tensor, Tensor]:
     """Share each sample's weight between the pixels on either side of it."""
     at = at.nan_to_num(0).clamp(0, side - 1)
     share = at - at.floor()

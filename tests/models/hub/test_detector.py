@@ -16,7 +16,7 @@ from detcli.models.hub import transformers_loader
 from detcli.models.layers.fast_conv import PackedConv
 from detcli.ops import backend
 from tests.datasets.files import photo
-from tests.hub.conftest import ARCHITECTURES
+from tests.models.hub.conftest import ARCHITECTURES
 
 
 def in_transformers(folder, image, threshold, **sizes):

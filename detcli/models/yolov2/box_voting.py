@@ -5,11 +5,13 @@ from dataclasses import replace
 from torch import Tensor
 
 from detcli.config.yolov2 import OWN_VOTE, VOTERS
-from detcli.ops.box_math import paired_iou
+from detcli.ops.boxes import paired_iou
 from detcli.structures.instances import Instances
 
 
-def voted(found: Instances[Tensor], boxes: Tensor, scores: Tensor, iou: float) -> Instances[Tensor]:
+def vote_boxes(
+    found: Instances[Tensor], boxes: Tensor, scores: Tensor, iou: float
+) -> Instances[Tensor]:
     """Move each detection to the mean of the slots' boxes (S, 4) that overlap it by over `iou`.
 
     A slot's weight is its score (S, K) for the detection's class.

@@ -7,7 +7,7 @@ import torch
 from onnx import TensorProto
 from onnxscript import opset18
 
-from detcli.ops.sampling_rules import Rule
+from detcli.ops.reference.roi_align import Rule
 
 OPSET = 18
 op: Any = opset18
@@ -22,7 +22,7 @@ def _float(value: float) -> Any:
 
 
 def nms(boxes: Any, scores: Any, groups: Any, iou_threshold: float) -> Any:
-    """Each group is one of ONNX's classes, in which the other groups' boxes score -infinity."""
+    """`batched_nms`. Each group is an ONNX class, in which other groups' boxes score -infinity."""
     count, by_group = op.Shape(scores), op.Unsqueeze(scores, _ints(0))
     if groups is not None:
         last = op.ReduceMax(op.Concat(groups, _ints(0), axis=0), keepdims=0)
@@ -44,7 +44,7 @@ def nms(boxes: Any, scores: Any, groups: Any, iou_threshold: float) -> Any:
 
 
 def nms_sorted(boxes: Any, is_usable: Any, iou_threshold: float) -> Any:
-    """ONNX wants scores, so the usable boxes get falling ones from K down to 1, and others 0."""
+    """`nms_sorted`. ONNX wants scores, so usable boxes get them from K down to 1, and others 0."""
     count = op.Shape(is_usable, start=-1)
     falling = op.Range(op.Squeeze(count), op.Constant(value_int=0), op.Constant(value_int=-1))
     scores = op.Where(is_usable, op.Cast(falling, to=TensorProto.FLOAT), _float(0))
@@ -58,18 +58,17 @@ def nms_sorted(boxes: Any, is_usable: Any, iou_threshold: float) -> Any:
 
 
 def stable_sort(values: Any, *, stable: bool, dim: int = -1, descending: bool = False) -> Any:
-    """Along the last axis. ONNX's TopK puts the lower index first among equals."""
+    """Sort along the last axis. ONNX's TopK puts the lower index first among equals."""
     return op.TopK(values, op.Shape(values, start=-1), largest=int(descending))
 
 
 def is_all_true(values: Any) -> Any:
-    """`transformers` checks shapes with it."""
-    return op.Cast(
-        op.ReduceMin(op.Cast(values, to=TensorProto.INT32), keepdims=0), to=TensorProto.BOOL
-    )
+    """`Tensor._is_all_true`, with which `transformers` checks shapes."""
+    lowest = op.ReduceMin(op.Cast(values, to=TensorProto.INT32), keepdims=0)
+    return op.Cast(lowest, to=TensorProto.BOOL)
 
 
-def sample_regions(
+def dynamic_roi_align(
     levels: Sequence[Any],
     rois: Any,
     level_of: Any,
@@ -80,7 +79,7 @@ def sample_regions(
     fill: float,
     channels_last: bool,
 ) -> Any:
-    """RoiAlign on each level for its own boxes, and then the boxes' order again."""
+    """`pyramid_roi_align`: RoiAlign on each level for its own boxes, put back in their order."""
     rows, pooled = [], []
     for index, (level, scale) in enumerate(zip(levels, scales, strict=True)):
         rows.append(op.Squeeze(op.NonZero(op.Equal(level_of, _ints(index))), _ints(0)))
@@ -89,7 +88,7 @@ def sample_regions(
     return op.Gather(op.Concat(*pooled, axis=0), order, axis=0)
 
 
-def sample_all_regions(
+def static_roi_align(
     levels: Sequence[Any],
     rois: Any,
     level_of: Any,
@@ -100,7 +99,7 @@ def sample_all_regions(
     fill: float,
     channels_last: bool,
 ) -> Any:
-    """With fixed shapes, each level reads every box. Those of other levels shrink to a pixel."""
+    """The same with fixed shapes. Each level reads every box, and other levels' are one pixel."""
     result = _float(0)
     for index, (level, scale) in enumerate(zip(levels, scales, strict=True)):
         is_own = op.Unsqueeze(op.Equal(level_of, _ints(index)), _ints(1))
@@ -113,7 +112,7 @@ def sample_all_regions(
 def _roi_align(
     level: Any, rois: Any, scale: float, rule: int, ratio: int, size: Sequence[int]
 ) -> Any:
-    """A row of `rois` is an image's index and a box."""
+    """RoiAlign on one level. A row of `rois` (R, 5) is an image's index and a box."""
     mode = "half_pixel" if rule == Rule.ALIGNED else "output_half_pixel"
     return op.RoiAlign(
         level,
@@ -130,8 +129,8 @@ def _roi_align(
 TRANSLATIONS: dict[Callable[..., Any], Callable[..., Any]] = {
     torch.ops.detcli.nms.default: nms,
     torch.ops.detcli.nms_sorted.default: nms_sorted,
-    torch.ops.detcli.sample_regions.default: sample_regions,
+    torch.ops.detcli.sample_regions.default: dynamic_roi_align,
     torch.ops.aten._is_all_true.default: is_all_true,
     torch.ops.aten.sort.stable: stable_sort,
 }
-STATIC_TRANSLATIONS = TRANSLATIONS | {torch.ops.detcli.sample_regions.default: sample_all_regions}
+STATIC_TRANSLATIONS = TRANSLATIONS | {torch.ops.detcli.sample_regions.default: static_roi_align}

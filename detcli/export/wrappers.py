@@ -1,4 +1,4 @@
-"""What each form of an exported file computes, with plain tensors in and out."""
+"""The modules that are traced: each wraps a model, with plain tensors in and out."""
 
 from dataclasses import replace
 
@@ -11,11 +11,10 @@ from detcli.models.interface import Images, Model, OneStageModel
 from detcli.models.maskrcnn.model import MaskRcnn
 from detcli.models.maskrcnn.rpn import RPNOutput
 from detcli.models.postprocess import Detections
-from detcli.ops.box_math import box_area, intersection
-from detcli.ops.boxes import clip_to
+from detcli.ops.boxes import box_area, clip_to, intersection
 from detcli.structures.instances import Instances
 
-LARGEST_TOP_K = 3840  # TensorRT's limit
+_LARGEST_TOP_K = 3840  # TensorRT's limit
 # NMS by a matrix grows with the square of its boxes. It gets this many for each detection.
 _CANDIDATES_PER_DETECTION = 10
 _NMS_ROUNDS = 12
@@ -23,7 +22,7 @@ _SMALLEST_PROPOSAL = 1e-3
 _LEFT_OUT = -1e4  # a logit below any real one, which half precision can still hold
 
 
-class WholeStage(nn.Module):
+class DynamicWrapper(nn.Module):
     """A model's `detect` for one image of any size."""
 
     def __init__(self, model: Model, options: PredictConfig) -> None:
@@ -39,7 +38,7 @@ class WholeStage(nn.Module):
         return tuple(getattr(found, name) for name in self.output_names)
 
 
-class CandidatesStage(nn.Module):
+class StaticOneStageWrapper(nn.Module):
     """All boxes (1, S, 4) and their scores (1, S, K), before any threshold or NMS."""
 
     def __init__(self, model: OneStageModel) -> None:
@@ -50,7 +49,7 @@ class CandidatesStage(nn.Module):
         return self.model.candidates(Images(image, torch.tensor([image.shape[2:]])))
 
 
-class PaddedStage(nn.Module):
+class StaticRcnnWrapper(nn.Module):
     """An R-CNN's `detect`, in which every list has a fixed length. Spare rows score 0.
 
     Its masks are drawn for the boxes that NMS has chosen, so it cannot end before NMS.
@@ -65,83 +64,83 @@ class PaddedStage(nn.Module):
         model, extents = self.model, torch.tensor([image.shape[2:]])
         pyramid = model.pyramid(model.backbone(image))
         rois, is_filled = self._proposals(model.rpn(pyramid, image.shape[2:]), extents)
-        boxes, scores = model.box_head.candidates(pyramid, rois, _first_image(rois), extents)
-        found = self._selected(boxes, scores * is_filled[:, None])
+        boxes, scores = model.box_head.candidates(pyramid, rois, _image_indices(rois), extents)
+        found = self._select_detections(boxes, scores * is_filled[:, None])
         if model.mask_branch:
-            detections = Detections(found, _first_image(found.boxes), image_count=1)
-            found = model.mask_branch.detect(pyramid, detections, extents).found
-        if model.is_semantic:
-            found = self._without_duplicates(found)
+            detections = Detections(found, _image_indices(found.boxes), image_count=1)
+            found = model.mask_branch.detect(pyramid, detections, extents).instances
+            if model.mask_branch.moves_boxes:
+                found = self._remove_duplicates(found)
         return tuple(getattr(found, name)[None] for name in self.output_names)
 
     def _proposals(self, output: RPNOutput, extents: Tensor) -> tuple[Tensor, Tensor]:
         """The boxes (P, 4) of `ops.proposals`, and which rows (P,) are filled."""
         rpn, all_boxes, all_logits = self.model.rpn, [], []
         for logits, deltas, anchors in zip(*output, strict=True):
-            best_logits, *best = _top(rpn.config.pre_nms, logits[0], deltas[0], anchors)
-            boxes = clip_to(rpn.coder.decode(*best), extents)
+            best_logits, deltas, anchors = _top_k(rpn.config.pre_nms, logits[0], deltas[0], anchors)
+            boxes = clip_to(rpn.coder.decode(deltas, anchors), extents)
             is_usable = (boxes[:, 2:] - boxes[:, :2]).amin(1) >= _SMALLEST_PROPOSAL
-            are_rivals = _overlap(boxes, rpn.config.nms_iou)
+            overlaps = _overlaps_above(boxes, rpn.config.nms_iou)
             all_boxes.append(boxes)
-            all_logits.append(best_logits.where(survivors(are_rivals, is_usable), _LEFT_OUT))
-        best_logits, boxes = _top(rpn.config.proposals, torch.cat(all_logits), torch.cat(all_boxes))
-        return boxes, best_logits > _LEFT_OUT
+            all_logits.append(best_logits.where(cluster_nms(overlaps, is_usable), _LEFT_OUT))
+        logits, boxes = _top_k(rpn.config.proposals, torch.cat(all_logits), torch.cat(all_boxes))
+        return boxes, logits > _LEFT_OUT
 
-    def _selected(self, boxes: Tensor, scores: Tensor) -> Instances[Tensor]:
+    def _select_detections(self, boxes: Tensor, scores: Tensor) -> Instances[Tensor]:
         """`select_detections` with no threshold, for boxes (R, K, 4) and scores (R, K)."""
         options = self.options
         count = options.pre_nms_top_k or _CANDIDATES_PER_DETECTION * options.detection_cap
         labels = torch.arange(scores.shape[1]).repeat(len(scores))
-        scores, boxes, labels = _top(count, scores.flatten(), boxes.flatten(0, 1), labels)
-        return self._without_duplicates(Instances(boxes, labels, scores))
+        scores, boxes, labels = _top_k(count, scores.flatten(), boxes.flatten(0, 1), labels)
+        return self._remove_duplicates(Instances(boxes, labels, scores))
 
-    def _without_duplicates(self, found: Instances[Tensor]) -> Instances[Tensor]:
+    def _remove_duplicates(self, found: Instances[Tensor]) -> Instances[Tensor]:
         """NMS and the cap, for rows that are best first. Duplicates become spare rows."""
         options, scores = self.options, found.scores
         assert scores is not None
-        are_rivals = _overlap(found.boxes, options.nms_iou)
+        overlaps = _overlaps_above(found.boxes, options.nms_iou)
         if not options.class_agnostic:
-            are_rivals = are_rivals & (found.labels[:, None] == found.labels)
-        scores = scores * survivors(are_rivals, scores > 0)
-        scores, rows = _top(options.detection_cap, scores, torch.arange(len(scores)))
+            overlaps = overlaps & (found.labels[:, None] == found.labels)
+        scores = scores * cluster_nms(overlaps, scores > 0)
+        scores, rows = _top_k(options.detection_cap, scores, torch.arange(len(scores)))
         found, is_filled = found[rows], scores > 0
         mask_scores = None if found.mask_scores is None else found.mask_scores * is_filled
         boxes = found.boxes * is_filled[:, None]
         return replace(found, boxes=boxes, scores=scores, mask_scores=mask_scores)
 
 
-def static_stage(model: Model, options: PredictConfig) -> CandidatesStage | PaddedStage:
+def static_wrapper(model: Model, options: PredictConfig) -> nn.Module:
     if isinstance(model, OneStageModel):
-        return CandidatesStage(model)
+        return StaticOneStageWrapper(model)
     assert isinstance(model, MaskRcnn)
-    return PaddedStage(model, options)
+    return StaticRcnnWrapper(model, options)
 
 
-def survivors(are_rivals: Tensor, is_usable: Tensor) -> Tensor:
-    """(B,): which of B boxes, best first, NMS keeps. `are_rivals` (B, B) says which overlap.
+def cluster_nms(overlaps: Tensor, is_usable: Tensor) -> Tensor:
+    """(B,): which of B boxes, best first, NMS keeps, given which pairs (B, B) overlap too much.
 
-    A box stays if no better one that stays is its rival. Each round of that rule settles one more
-    link of every chain of rivals (Cluster-NMS; Zheng et al., 2021), and real chains are short.
+    A box stays if no better one that stays overlaps it. Each round of that rule settles one more
+    link of every chain of overlaps (Cluster-NMS; Zheng et al., 2021), and real chains are short.
     """
     places = torch.arange(len(is_usable))
-    suppresses = (are_rivals & (places[:, None] < places)).float()
+    suppresses = (overlaps & (places[:, None] < places)).float()
     stays = is_usable[None]
     for _ in range(_NMS_ROUNDS):
         stays = is_usable & (stays.float() @ suppresses < 0.5)
     return stays[0]
 
 
-def _overlap(boxes: Tensor, iou: float) -> Tensor:
+def _overlaps_above(boxes: Tensor, iou: float) -> Tensor:
     """(B, B): which pairs have more than that IoU. With no division, there is no NaN to handle."""
     shared, areas = intersection(boxes[:, None], boxes), box_area(boxes)
     return shared > iou * (areas[:, None] + areas - shared)
 
 
-def _top(count: int, scores: Tensor, *columns: Tensor) -> list[Tensor]:
+def _top_k(count: int, scores: Tensor, *columns: Tensor) -> list[Tensor]:
     """The highest scores, and the same rows of each column."""
-    best, rows = scores.topk(min(count, len(scores), LARGEST_TOP_K))
+    best, rows = scores.topk(min(count, len(scores), _LARGEST_TOP_K))
     return [best, *(column.index_select(0, rows) for column in columns)]
 
 
-def _first_image(boxes: Tensor) -> Tensor:
+def _image_indices(boxes: Tensor) -> Tensor:
     return torch.zeros(len(boxes), dtype=torch.int64)

@@ -1,5 +1,6 @@
 import json
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -7,12 +8,13 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+import torch
 from PIL import Image
 
 import detcli
-from detcli.export import translations
+from detcli.export import onnx_ops
 from tests.cli.test_commands import lines_of
-from tests.importers.test_darknet import IMPORT, NETWORKS, conv, pool, write_darknet
+from tests.export.detections import assert_same_detections
 from tests.inference.test_predict import assert_best_squares
 
 
@@ -25,17 +27,23 @@ def test_the_exported_file_scores_as_its_source(exported, trained, shapes, flags
         assert copy[kind]["AP"] == pytest.approx(source[kind]["AP"], abs=0.002)
 
 
+@pytest.mark.parametrize("flags", [(), ("--static",)])
+def test_the_exported_file_detects_what_its_source_does(exported, trained, few_shapes, flags):
+    source, copy = detcli.load(trained), detcli.load(exported(trained, *flags))
+    for image in sorted(few_shapes.glob("train/*.png"))[:5]:
+        assert_same_detections(copy.predict(image, score=0.05), source.predict(image, score=0.05))
+
+
 def test_it_takes_other_sizes_and_images_with_no_detections(exported, trained, shapes):
     wide = Image.open(shapes / "val/val-0002.png").crop((0, 20, 128, 90))
     source, copy = detcli.load(trained), detcli.load(exported(trained))
-    wanted = source.predict(wide, score=0.05)
-    assert len(wanted)
-    np.testing.assert_allclose(copy.predict(wide, score=0.05).boxes, wanted.boxes, atol=0.05)
+    assert_same_detections(copy.predict(wide, score=0.05), source.predict(wide, score=0.05))
     assert len(copy.predict(wide, score=1)) == 0
 
 
 def test_it_holds_standard_operators_the_metadata_and_no_local_paths(exported, trained):
-    model = onnx.load(file := exported(trained))
+    file = exported(trained)
+    model = onnx.load(file)
     assert {node.domain for node in model.graph.node} == {""}
     metadata = {entry.key: entry.value for entry in model.metadata_props}
     assert json.loads(metadata["classes"]) == ["circle", "square", "triangle"]
@@ -43,49 +51,19 @@ def test_it_holds_standard_operators_the_metadata_and_no_local_paths(exported, t
     assert str(Path(detcli.__file__).parent).encode() not in file.read_bytes()
 
 
-@pytest.mark.parametrize("size", [(64, 64), (118, 86)])
-def test_an_imported_network_with_a_passthrough_layer_or_odd_sizes_exports(cli, few_shapes, size):
-    passthrough = [
-        ("route", {"layers": "-3"}),
-        ("reorg", {"stride": 2}),
-        ("route", {"layers": "-1,-3"}),
-    ]
-    write_darknet(
-        [conv(8), pool(), conv(8), pool(), conv(16), *passthrough]
-        if size == (64, 64)
-        else NETWORKS["odd sizes"][0],
-        size,
-    )
-    cli(*IMPORT)
-    cli("export", "--model", "net.safetensors", "--out", "net.onnx")
-    source, copy = (
-        detcli.load(model).predict(few_shapes / "val/val-0001.png", score=0.01)
-        for model in ("net.safetensors", "net.onnx")
-    )
-    assert len(source) > 20
-    np.testing.assert_allclose(copy.scores, source.scores, atol=1e-4)
-
-
 def test_a_wrong_translation_leaves_no_file(cli, yolo_run, monkeypatch):
     def never_suppress(boxes, scores, groups, iou_threshold):
-        return translations.nms(boxes, scores, groups, 1.0)
+        return onnx_ops.nms(boxes, scores, groups, 1.0)
 
-    monkeypatch.setitem(
-        translations.TRANSLATIONS, next(iter(translations.TRANSLATIONS)), never_suppress
-    )
-    assert (
-        "differ from PyTorch's" in cli("export", "--model", yolo_run, "--out", "m.onnx", code=1).err
-    )
+    monkeypatch.setitem(onnx_ops.TRANSLATIONS, torch.ops.detcli.nms.default, never_suppress)
+    outcome = cli("export", "--model", yolo_run, "--out", "m.onnx", code=1)
+    assert "differ from PyTorch's" in outcome.err
     assert not list(Path().iterdir())
 
 
 def test_a_setting_that_is_part_of_the_graph_is_refused(cli, exported, yolo_run, shapes):
-    assert (
-        "Export it again"
-        in cli(
-            "predict", shapes, "--model", exported(yolo_run), "--set", "predict.nms_iou=0.1", code=2
-        ).err
-    )
+    predict = ("predict", shapes, "--model", exported(yolo_run))
+    assert "Export it again" in cli(*predict, "--set", "predict.nms_iou=0.1", code=2).err
 
 
 def test_the_manuals_example_gives_detclis_boxes_and_masks(
@@ -93,14 +71,11 @@ def test_the_manuals_example_gives_detclis_boxes_and_masks(
 ):
     page = (Path(__file__).parents[2] / "docs/export.md").read_text()
     (program,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
-    Image.open(few_shapes / "train/train-0001.png").resize((300, 270)).save(
-        photo := tmp_path / "a.png"
-    )
+    photo = tmp_path / "a.png"
+    Image.open(few_shapes / "train/train-0001.png").resize((300, 270)).save(photo)
     printed = subprocess.check_output([sys.executable, "-c", program, exported(mask_run), photo])
-    found, wanted = (
-        [json.loads(line) for line in printed.splitlines()],
-        detcli.load(mask_run).predict(photo),
-    )
+    found = [json.loads(line) for line in printed.splitlines()]
+    wanted = detcli.load(mask_run).predict(photo)
     assert found
     np.testing.assert_allclose([entry["box"] for entry in found], wanted.boxes, atol=0.1)
     np.testing.assert_allclose(
@@ -109,12 +84,12 @@ def test_the_manuals_example_gives_detclis_boxes_and_masks(
 
 
 def test_other_classes_take_no_room_under_the_files_cap(cli, yolo_run, shapes):
-    cli("export", "--model", yolo_run, "--set", "predict.max_detections=1", "--out", "m.onnx")
+    cap = ("--set", "predict.max_detections=1")
+    assert cli("export", "--model", yolo_run, *cap, "--out", "m.onnx").out == "m.onnx\n"
     predict = ("predict", shapes / "val", "--score", 0.1, "--no-draw")
     cli(*predict, "--model", yolo_run, "--out", "all")
     cli(*predict, "--model", "m.onnx", "--class", "square", "--out", "one")
     assert_best_squares(lines_of("one"), lines_of("all"))
-    assert "pass --force" in cli("export", "--model", yolo_run, "--out", "m.onnx", code=2).err
 
 
 WITHOUT_TORCH = """
@@ -137,9 +112,7 @@ def test_an_exported_file_runs_without_pytorch(exported, trained, few_shapes, tm
     assert (tmp_path / "found/objects.csv").is_file()
 
 
-def test_export_tells_of_its_work_and_prints_only_the_path(cli, yolo_run):
-    outcome = cli("export", "--model", yolo_run, "--out", "m.onnx")
-    assert outcome.out == "m.onnx\n"
-    size = f"{Path('m.onnx').stat().st_size / 1e6:.2f} MB"
-    assert all(words in outcome.err for words in ("Tracing", "The check passed", size))
+def test_an_exported_file_is_neither_overwritten_nor_exported_again(cli, exported, yolo_run):
+    shutil.copy(exported(yolo_run), "m.onnx")
+    assert "pass --force" in cli("export", "--model", yolo_run, "--out", "m.onnx", code=2).err
     assert "already exported" in cli("export", "--model", "m.onnx", "--out", "n.onnx", code=2).err

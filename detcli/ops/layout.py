@@ -17,20 +17,20 @@ def is_channels_last(features: Tensor) -> bool:
 def allocate(
     like: Tensor, shape: list[int], channels_last: bool, dtype: torch.dtype | None = None
 ) -> Tensor:
-    """An empty (N, C, ...) tensor."""
+    """Make an empty (N, C, ...) tensor, channels-last or contiguous."""
     if not channels_last:
         return like.new_empty(shape, dtype=dtype)
     return like.new_empty([shape[0], *shape[2:], shape[1]], dtype=dtype).movedim(-1, 1)
 
 
-def stored_type(kernels: Kernels, features: Tensor, boxes: Tensor) -> torch.dtype:
-    """CUDA reads half precision as it is. The CPU has no instructions for it."""
+def kernel_dtype(kernels: Kernels, features: Tensor, boxes: Tensor) -> torch.dtype:
+    """The dtype that a kernel reads features in. Only CUDA reads half precision as it is."""
     return features.dtype if kernels.is_cuda else boxes.dtype
 
 
-def readable(kernels: Kernels, features: Tensor, boxes: Tensor, reads: float) -> Tensor:
-    """`reads` is how many pixels the kernel will read in each channel."""
-    features = features.to(stored_type(kernels, features, boxes))
+def for_kernel(kernels: Kernels, features: Tensor, boxes: Tensor, reads: float) -> Tensor:
+    """Convert features to the best dtype and layout for reading `reads` pixels of each channel."""
+    features = features.to(kernel_dtype(kernels, features, boxes))
     if kernels.is_cuda or is_channels_last(features):
         return features
     span = sum((features.shape[i] - 1) * features.stride(i) for i in range(2, features.dim()))
@@ -44,12 +44,15 @@ def readable(kernels: Kernels, features: Tensor, boxes: Tensor, reads: float) ->
 def zero_gradient(
     kernels: Kernels, boxes: Tensor, shape: list[int], channels_last: bool, reads: float
 ) -> Tensor:
-    """Where a kernel sums the gradient of features. Pass it to `finished` afterwards."""
+    """Make the zeros that a kernel sums a gradient in. Pass them to `finish_gradient` after."""
     channels_last = channels_last or _pays_to_transpose(kernels, shape, reads / 2)
     return allocate(boxes, shape, channels_last).zero_()
 
 
-def finished(kernels: Kernels, gradient: Tensor, channels_last: bool, dtype: torch.dtype) -> Tensor:
+def finish_gradient(
+    kernels: Kernels, gradient: Tensor, channels_last: bool, dtype: torch.dtype
+) -> Tensor:
+    """Convert a summed gradient to the layout and dtype of its features."""
     if not channels_last and not gradient.is_contiguous():
         planar = gradient.new_empty(gradient.shape)
         kernels.transpose_planes(gradient.flatten(2).mT, planar)

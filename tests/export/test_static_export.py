@@ -10,7 +10,7 @@ import torchvision
 from PIL import Image
 
 import detcli
-from detcli.export.stages import survivors
+from detcli.export.wrappers import cluster_nms
 from detcli.inference.backends.onnx_runtime import _part_of
 
 
@@ -109,7 +109,7 @@ def test_nms_by_a_matrix_keeps_what_torchvision_keeps():
     is_usable = torch.rand(500) > 0.1
     rows = is_usable.nonzero()[:, 0]
     wanted = rows[torchvision.ops.nms(boxes[rows], -rows.float(), 0.4)]
-    kept = survivors(torchvision.ops.box_iou(boxes, boxes) > 0.4, is_usable)
+    kept = cluster_nms(torchvision.ops.box_iou(boxes, boxes) > 0.4, is_usable)
     assert kept.nonzero()[:, 0].tolist() == wanted.tolist()
 
 

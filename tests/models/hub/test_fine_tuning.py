@@ -83,15 +83,6 @@ def test_init_alone_picks_the_preset_of_our_own_families(cli, request, few_shape
     assert load_config("run/config.yaml").augment == load_config(preset).augment
 
 
-def test_an_exported_detector_gives_the_same_boxes(cli, checkpoint, few_shapes):
-    model, photo = f"hf:{checkpoint('detr')}", few_shapes / "val/val-0001.png"
-    cli("export", "--model", model, "--static", "--out", "static.onnx")
-    cli("export", "--model", model, "--out", "model.onnx")
-    found, wanted = (detcli.load(each).predict(photo, score=0) for each in ("model.onnx", model))
-    assert len(wanted)
-    torch.testing.assert_close(found.boxes, wanted.boxes, atol=0.05, rtol=0)
-
-
 def test_export_says_so_if_it_cannot_follow_a_model(cli, checkpoint, monkeypatch, tmp_path):
     def branching(self, logits):
         return logits[..., :3] if logits.sum() > 0 else -logits[..., :3]

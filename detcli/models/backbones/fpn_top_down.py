@@ -10,7 +10,7 @@ from detcli.models.layers.conv_norm_act import ConvNormAct
 COARSEST_STRIDE = 32
 
 
-class TopDown(nn.Module):
+class FpnTopDown(nn.Module):
     """Brings a backbone's maps to one width, and adds each coarser level to the next finer one."""
 
     def __init__(

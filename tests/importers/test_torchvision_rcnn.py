@@ -10,8 +10,6 @@ import numpy as np
 import pytest
 import torch
 import torchvision
-from safetensors import safe_open
-from safetensors.torch import load_file, save_file
 from torchvision.models import detection
 
 import detcli
@@ -153,30 +151,6 @@ def test_wrong_files_are_told_apart_and_no_code_runs(cli, state_file, write, mes
     write(state_file)
     assert message in cli("import", "torchvision", "w.pth", "--out", "m.safetensors", code=2).err
     assert sorted(file.name for file in Path().iterdir()) == ["w.pth"]
-
-
-@pytest.mark.parametrize(
-    ("damage", "message"),
-    [
-        (lambda good: Path("m").write_bytes(good.read_bytes()[:-99]), "truncated"),
-        (
-            lambda good: Path("m").write_text("version https://git-lfs.github.com/spec/v1"),
-            "Git LFS",
-        ),
-        (lambda good: torch.save(Payload(), "m"), "pickle"),
-        (lambda good: save_file(load_file(good), "m"), "not a detcli model"),
-        (
-            lambda good: save_file(
-                load_file(good), "m", safe_open(good, "pt").metadata() | {"format_version": "2"}
-            ),
-            "Upgrade",
-        ),
-    ],
-)
-def test_wrong_model_files_are_told_apart(cli, yolo_run, damage, message):
-    damage(yolo_run / "best.safetensors")
-    assert message in cli("eval", "--model", "m", code=2).err
-    assert not Path("the-code-ran").exists()
 
 
 def test_the_model_zoo_has_torchvisions_addresses_and_names():

@@ -11,9 +11,9 @@ from torchvision.ops import box_iou
 
 import detcli
 from detcli.config.predict import PredictConfig
-from detcli.export.stages import PaddedStage
-from detcli.models.maskrcnn.mask_windows import boxes_of_masks, cropped, with_margin
-from detcli.models.maskrcnn.semantic import semantic_loss, true_class_maps
+from detcli.export.wrappers import StaticRcnnWrapper
+from detcli.models.maskrcnn.semantic_branch import crop_masks, masks_to_boxes, with_margin
+from detcli.models.maskrcnn.semantic_head import semantic_loss, semantic_targets
 from tests.models.inputs import example, noise, random_boxes, targets
 from tests.models.test_maskrcnn import rectangle, small_model, targets_with_masks
 from tests.models.test_waits import waits_of
@@ -30,13 +30,13 @@ def test_a_box_is_fitted_to_its_mask_more_finely_than_a_cell():
     window, box = torch.tensor([[100.0, 50, 156, 78]]), [107.3, 54.2, 140.6, 71.9]
     x, y = 101 + 2 * torch.arange(28.0), 50.5 + torch.arange(28.0)[:, None]
     logits = torch.minimum((x - box[0]).minimum(box[2] - x), (y - box[1]).minimum(box[3] - y))
-    assert boxes_of_masks(logits[None], window, window)[0].tolist() == pytest.approx(box)
+    assert masks_to_boxes(logits[None], window, window)[0].tolist() == pytest.approx(box)
 
 
 def test_a_full_mask_gets_its_window_and_an_empty_one_keeps_its_box():
     boxes, logits = random_boxes(2, 90, 90), torch.tensor([3.0, -3])[:, None, None]
     windows = with_margin(boxes)
-    fitted = boxes_of_masks(logits.expand(2, 28, 28), windows, if_empty=boxes)
+    fitted = masks_to_boxes(logits.expand(2, 28, 28), windows, if_empty=boxes)
     assert_close(fitted, torch.stack([windows[0], boxes[1]]))
 
 
@@ -46,7 +46,7 @@ def test_cropping_is_pytorchs_bilinear_sampling():
     to_box = torch.tensor([[[0.5, 0, -0.5], [0, 0.75, 0.25]]])
     grid = torch.nn.functional.affine_grid(to_box, [1, 1, 28, 28], align_corners=False)
     wanted = torch.nn.functional.grid_sample(logits[None], grid, "bilinear", "border", False)
-    assert_close(cropped(logits, window, box), wanted[0], atol=1e-4, rtol=0)
+    assert_close(crop_masks(logits, window, box), wanted[0], atol=1e-4, rtol=0)
 
 
 def test_class_maps_hold_every_object_of_a_class_in_its_own_image():
@@ -61,7 +61,7 @@ def test_class_maps_hold_every_object_of_a_class_in_its_own_image():
     for label, (x1, y1, x2, y2) in zip(labels, np.array(boxes, int) // 4, strict=True):
         wanted[1, label, y1:y2, x1:x2] = True
     assert len(boxes) > 64
-    assert torch.equal(true_class_maps(targets(sparse, crowded), 3, (24, 32)), wanted)
+    assert torch.equal(semantic_targets(targets(sparse, crowded), 3, (24, 32)), wanted)
 
 
 def test_nothing_is_background_in_a_crowd_in_an_object_with_no_mask_or_in_the_padding():
@@ -138,7 +138,7 @@ def test_a_static_export_makes_spare_rows_of_those_duplicates():
     torch.nn.init.constant_(model.get_parameter("mask_branch.head.classes.bias"), 1000)
     options = PredictConfig(score=0, nms_iou=0.4, max_detections=30)
     (wanted,) = model.detect(images, options)
-    (boxes,), (scores,), _, _, (mask_scores,) = PaddedStage(model, options)(images.pixels)
+    (boxes,), (scores,), _, _, (mask_scores,) = StaticRcnnWrapper(model, options)(images.pixels)
     assert len(wanted) < len(boxes) == 30
     assert_close(boxes[: len(wanted)], wanted.boxes)
     assert not any(column[len(wanted) :].any() for column in (boxes, scores, mask_scores))

@@ -16,17 +16,17 @@ from detcli.config.maskrcnn import MaskHeadConfig
 from detcli.models.interface import Targets
 from detcli.models.layers.conv_norm_act import ConvNormAct
 from detcli.models.maskrcnn.fpn import DETAIL_STRIDE, DETAIL_WIDTH
-from detcli.models.maskrcnn.mask_head import MASK_SIZE, POOLED_SIZE, ClassOutput, MaskLayers
+from detcli.models.maskrcnn.mask_head import MASK_SIZE, POOLED_SIZE, BaseMaskHead, PerClassLinear
 from detcli.models.maskrcnn.mask_targets import mask_targets
 from detcli.ops.arguments import upload
 
 # Most pixels are not of a given class, and starting there saves the first steps from learning so.
-_FIRST_ODDS = 0.13
+_PRIOR_ODDS = 0.13
 # Each object is drawn on a whole map, so this bounds the memory that a crowded image needs.
 _OBJECTS_AT_ONCE = 64
 
 
-class SemanticMaskHead(MaskLayers):
+class SemanticMaskHead(BaseMaskHead):
     """Predicts a 28 x 28 mask over each window, as a correction to the map of its class."""
 
     def __init__(self, inputs: int, class_count: int, config: MaskHeadConfig) -> None:
@@ -36,14 +36,11 @@ class SemanticMaskHead(MaskLayers):
         # At half the size, three cheap convolutions let each cell see the whole window.
         self.context = nn.Sequential(unit(stride=2), unit(), unit())
         self.detail = nn.Linear(DETAIL_WIDTH, config.width)
-        self.classes = ClassOutput(DETAIL_WIDTH, class_count)
-        nn.init.constant_(self.classes.bias, math.log(_FIRST_ODDS))
+        self.classes = PerClassLinear(DETAIL_WIDTH, class_count)
+        nn.init.constant_(self.classes.bias, math.log(_PRIOR_ODDS))
 
-    def forward(self, pooled: Tensor, outputs: Tensor, detail: Tensor, labels: Tensor) -> Tensor:
-        """Logits (R, 28, 28), from features (R, C, 14, 14) and detail (R, DETAIL_WIDTH, 28, 28).
-
-        `labels` (R,) picks each window's class map, and `outputs` (R,) its output of the head.
-        """
+    def forward(self, pooled: Tensor, detail: Tensor, labels: Tensor) -> Tensor:
+        """Logits (R, 28, 28), from features (R, C, 14, 14) and detail (R, DETAIL_WIDTH, 28, 28)."""
         count, width = pooled.shape[0], self.output.in_features
         first, *others = self.convs
         features = first(pooled + self.position(_coordinates(pooled.device)).permute(2, 0, 1))
@@ -56,18 +53,18 @@ class SemanticMaskHead(MaskLayers):
         detail = detail.permute(0, 2, 3, 1).flatten(1, 2)
         added = self.detail(detail.flatten(0, 1)).view(count, MASK_SIZE**2, width)
         cells = (blocks.reshape(count, MASK_SIZE**2, width) + added).relu_()
-        logits = self.output.of_labels(cells, outputs) + self.classes.of_labels(detail, labels)
+        logits = self.output.for_labels(cells, labels) + self.classes.for_labels(detail, labels)
         return logits.view(count, MASK_SIZE, MASK_SIZE)
 
     def class_maps(self, detail: Tensor) -> Tensor:
         """Logits (N, K, H, W), from the whole detail map (N, DETAIL_WIDTH, H, W)."""
         return self.classes(detail.permute(0, 2, 3, 1)).permute(0, 3, 1, 2).float()
 
-    def errors(self, logits: Tensor, truth: Tensor) -> Tensor:
-        """It adds the Dice loss, which cares as much for a thin object as for one that is full."""
+    def loss(self, logits: Tensor, truth: Tensor) -> Tensor:
+        """(R,): cross-entropy plus the Dice loss, to which a thin object counts in full."""
         masks = logits.sigmoid()
         dice = (2 * (masks * truth).sum((1, 2)) + 1) / ((masks + truth).sum((1, 2)) + 1)
-        return super().errors(logits, truth) + 1 - dice
+        return super().loss(logits, truth) + 1 - dice
 
 
 def _coordinates(device: torch.device) -> Tensor:
@@ -88,16 +85,16 @@ def semantic_loss(logits: Tensor, targets: Targets, extents: Tensor) -> Tensor:
     """
     assert targets.masks is not None
     size = (logits.shape[2], logits.shape[3])
-    truth = true_class_maps(targets, logits.shape[1], size)
+    truth = semantic_targets(targets, logits.shape[1], size)
     without_masks = targets.boxes * (targets.masks.rows < 0)[..., None]
-    is_unknown = _covered(torch.cat([targets.crowds, without_masks], 1), size)
-    in_image = _covered(F.pad(extents.flip(1), (2, 0))[:, None], size)
+    is_unknown = _inside_boxes(torch.cat([targets.crowds, without_masks], 1), size)
+    in_image = _inside_boxes(F.pad(extents.flip(1), (2, 0))[:, None], size)
     errors = F.binary_cross_entropy_with_logits(logits, truth.float(), reduction="none")
     sums = (errors * (truth | (in_image & ~is_unknown)[:, None])).sum((1, 2, 3))
     return (sums / in_image.sum((1, 2)).clamp(min=1)).mean()
 
 
-def true_class_maps(targets: Targets, class_count: int, size: tuple[int, int]) -> Tensor:
+def semantic_targets(targets: Targets, class_count: int, size: tuple[int, int]) -> Tensor:
     """(N, K, H, W) of booleans: whether a cell's centre lies on an object of each class."""
     masks, image_count, device = targets.masks, len(targets.boxes), targets.boxes.device
     assert masks is not None
@@ -115,7 +112,7 @@ def true_class_maps(targets: Targets, class_count: int, size: tuple[int, int]) -
     return counts.unflatten(0, (image_count, class_count)) > 0
 
 
-def _covered(boxes: Tensor, size: tuple[int, int]) -> Tensor:
+def _inside_boxes(boxes: Tensor, size: tuple[int, int]) -> Tensor:
     """(N, H, W): whether a cell's centre lies in any of its image's boxes (N, B, 4)."""
     y, x = ((torch.arange(side, device=boxes.device) + 0.5) * DETAIL_STRIDE for side in size)
     left, top, right, bottom = boxes.split(1, -1)

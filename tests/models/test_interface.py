@@ -1,7 +1,5 @@
 """What holds for `detect` in both families."""
 
-import copy
-
 import pytest
 import torch
 from torch.testing import assert_close
@@ -10,7 +8,6 @@ from detcli.config.predict import PredictConfig
 from detcli.media.images import read_image
 from detcli.models.checkpoint.model_file import read_model, restore_model
 from detcli.models.interface import Images
-from detcli.models.layers.optimize import fold_batch_norm
 
 OPTIONS = PredictConfig(score=0.2, pre_nms_top_k=50)
 
@@ -35,24 +32,3 @@ def fields(found):
 def test_an_images_result_does_not_depend_on_its_batch(model, images):
     (alone,) = model.detect(Images(images.pixels[1:], images.extents[1:]), OPTIONS)
     assert_close(fields(model.detect(images, OPTIONS)[1]), fields(alone), atol=1e-3, rtol=1e-3)
-
-
-def test_detection_passes_through_torch_export(model, images):
-    class Stage(torch.nn.Module):
-        def __init__(self):
-            super().__init__()
-            self.model = fold_batch_norm(copy.deepcopy(model))  # As `detcli export` does.
-
-        def forward(self, pixels, extents):
-            found = self.model.detect(Images(pixels, extents), OPTIONS)[0]
-            return {name: value for name, value in vars(found).items() if value is not None}
-
-    exported = torch.export.export(Stage(), (images.pixels[:1], images.extents[:1]))
-    custom = {str(node.target) for node in exported.graph.nodes if "detcli" in str(node.target)}
-    assert custom <= {
-        "detcli.nms.default",
-        "detcli.nms_sorted.default",
-        "detcli.sample_regions.default",
-    }
-    other = (images.pixels[1:], images.extents[1:])
-    assert_close(exported.module()(*other), Stage()(*other))

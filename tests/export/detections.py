@@ -1,0 +1,20 @@
+"""The tests' own comparison of two detectors, which unlike export's lets no detection differ."""
+
+import numpy as np
+
+
+def assert_same_detections(found, wanted):
+    assert len(found) == len(wanted) > 0
+    # Scores that all but tie may come in either order, so each is paired by its class and box.
+    distances = np.abs(wanted.boxes[:, None] - found.boxes).max(2)
+    rows = np.where(wanted.labels[:, None] == found.labels, distances, np.inf).argmin(1)
+    assert sorted(rows) == list(range(len(found)))
+    found = found[rows]
+    assert found.labels.tolist() == wanted.labels.tolist()
+    np.testing.assert_allclose(found.boxes, wanted.boxes, atol=0.05)
+    np.testing.assert_allclose(found.scores, wanted.scores, rtol=2e-3)
+    assert (found.masks is None) == (wanted.masks is None)
+    if wanted.masks is not None:
+        np.testing.assert_allclose(found.mask_scores, wanted.mask_scores, atol=1e-3)
+        masks = wanted.dense_masks()
+        assert (found.dense_masks() != masks).sum() < 0.01 * masks.sum()
