@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from detcli.models import devices
+from detcli.models import collect_env, devices
 from detcli.models.devices import choose_device
 from detcli.ops import backend
 from detcli.training import distributed
@@ -99,7 +99,8 @@ def test_a_gpu_that_no_built_kernel_fits_gets_the_references(cli, gpus, monkeypa
     )
     monkeypatch.setattr(backend, "cuda_problem", lambda index: "no kernel image" * index)
     assert [backend.kernels_on(torch.device("cuda", i)) for i in range(2)] == [kernels, None]
-    monkeypatch.setattr(backend, "cuda_problem", lambda index: "no kernel image")
+    for module in (backend, collect_env):
+        monkeypatch.setattr(module, "cuda_problem", lambda index: "no kernel image")
     assert "cannot run on the Tesla P100 (no kernel image)" in cli("doctor").out
 
 
