@@ -19,9 +19,9 @@ from PIL import Image
 from detcli.cli.main import run
 from detcli.io.paths import UniqueNames
 from detcli.outputs.folder import OutputFolder
+from detcli.results.frame import Frame
+from detcli.results.sinks.annotated_media import AnnotatedMediaSink, DrawStyle
 from detcli.results.sinks.csv_tables import CsvSink
-from detcli.results.sinks.pictures import Pictures
-from detcli.results.sinks.writers import Frame
 from detcli.structures.instances import Instances, object_array
 from detcli.structures.masks import Polygons
 
@@ -87,12 +87,16 @@ def mask_outputs(count: int) -> Work:
         labels=np.zeros(count, np.int64),
         scores=np.ones(count),
         masks=object_array([disc.to_rle(1500, 2000) for disc in discs]),
+        classes=["disc"],
     )
     frame = Frame("a.jpg", Path("a"), np.zeros((1500, 2000, 3), np.uint8))
     (folder := OutputFolder(Path("out"), "predict")).start()
 
     def work() -> None:
-        for output in (CsvSink(folder, ["disc"]), Pictures(folder, ["disc"])):
+        for output in (
+            CsvSink(folder, ["disc"]),
+            AnnotatedMediaSink(folder, DrawStyle(), None),
+        ):
             output.add(frame, found)
             output.close()
 

@@ -1,6 +1,5 @@
 """`detcli track`, and the counts that `predict --track` prints too."""
 
-from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,7 +9,7 @@ from detcli.cli import options
 from detcli.cli.console import print_table
 
 if TYPE_CHECKING:
-    from detcli.tracking.counts import Tally
+    from detcli.tracking.counts import TrackCounter
 
 
 @click.command()
@@ -24,39 +23,22 @@ def track(
     predictions: Path, lines: tuple[str, ...], zones: tuple[str, ...], out: Path | None, force: bool
 ) -> None:
     """Follow and count the objects that `predict` found in a video, without running the model."""
-    from detcli.outputs.overwrite_guard import Inputs, claim_folder
-    from detcli.results.sinks.writers import PredictionLines
-    from detcli.runtime.allocator import collector_paused
-    from detcli.tracking.counts import Tally
-    from detcli.tracking.saved import read_saved, tracked_lines
-    from detcli.tracking.zones import Line, Zone
+    from detcli.tracking.track_predictions import track_predictions
+    from detcli.tracking.zones import Regions
 
-    shapes = list(map(Line.parse, lines)), list(map(Zone.parse, zones))
-    if predictions.is_dir():
-        predictions /= PredictionLines.FILE
-    writes = [PredictionLines.FILE, *Tally.files_for(*shapes)]
-    folder = claim_folder(out, "track", writes, Inputs([predictions]), force)
-    with collector_paused():
-        saved = read_saved(predictions)
-        folder.start()
-        with (
-            closing(Tally(folder, *shapes)) as tally,
-            folder.open_text(PredictionLines.FILE) as file,
-        ):
-            file.writelines(tracked_lines(saved, tally))
-    print_counts(tally)
-    click.echo(
-        f"Tracked {tally.objects.total()} objects in {saved.frame_count} frames. The results are "
-        f"in {folder.path}"
+    counter, frames, folder = track_predictions(
+        predictions, Regions.parse(lines, zones), out, force
     )
+    print_counts(counter)
+    tracks = counter.objects.total()
+    click.echo(f"Tracked {tracks} objects in {frames} frames. The results are in {folder}")
 
 
-def print_counts(tally: "Tally") -> None:
-    if tally.objects:
-        print_table([["class", "tracks"], *tally.objects.most_common()])
-    for number, crossings in enumerate(tally.crossings, start=1):
-        counts = ", ".join(f"{total} {way}" for way, total in crossings.items())
-        click.echo(f"Line {number}: {counts}")
-    for index, entries in enumerate(tally.entries):
-        seconds = tally.seconds_inside[index]
+def print_counts(counter: "TrackCounter") -> None:
+    if counter.objects:
+        print_table([["class", "tracks"], *counter.objects.most_common()])
+    for index in range(len(counter.lines)):
+        click.echo(f"Line {index + 1}: {counter.crossing_totals(index)}")
+    for index, entries in enumerate(counter.entries):
+        seconds = counter.seconds_inside[index]
         click.echo(f"Zone {index + 1}: {entries} entries, {seconds:.1f} seconds inside in all")

@@ -37,13 +37,13 @@ class Batcher(Generic[Item, Kind, Outcome]):
     bytes_of: Callable[[Item], int]
 
     def map(self, items: Iterable[Item]) -> Iterator[tuple[Item, Outcome | MemoryError]]:
-        """Each item with its outcome, in order. One that is too large even alone gets the error."""
+        """Give each item with its outcome, in order. One too large even alone gets the error."""
         order: deque[_Slot[Item, Outcome]] = deque()
         waiting: dict[Kind, list[_Slot[Item, Outcome]]] = {}
         sizes: dict[Kind, int] = {}
 
         def run_waiting(kind: Kind) -> Iterator[tuple[Item, Outcome | MemoryError]]:
-            sizes[kind] = self._fill(waiting.pop(kind), sizes[kind])
+            sizes[kind] = self._run_batches(waiting.pop(kind), sizes[kind])
             while order and (outcome := order[0].outcome) is not None:
                 yield order.popleft().item, outcome
 
@@ -63,7 +63,7 @@ class Batcher(Generic[Item, Kind, Outcome]):
         held = sum(self.bytes_of(slot.item) for slot in order)
         return len(order) > max(MOST_WAITING_ITEMS, batch_size) or held > MOST_WAITING_BYTES
 
-    def _fill(self, slots: list[_Slot[Item, Outcome]], size: int) -> int:
+    def _run_batches(self, slots: list[_Slot[Item, Outcome]], size: int) -> int:
         """Give each slot its outcome. Gives the batch size, halved as often as memory ran out."""
         while slots:
             batch = slots[:size]

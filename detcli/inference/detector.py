@@ -8,21 +8,25 @@ from typing import Any
 
 from PIL import Image
 
-from detcli.config.loader import Settings
+from detcli.config.loader import Settings, data_settings
 from detcli.errors import UsageError
 from detcli.inference.load_pipeline import load_pipeline
 from detcli.inference.locate_model import locate_model
 from detcli.inference.pipeline import ImageFault, Pipeline
-from detcli.inference.sources.in_memory import Given, ImageLike, many_images, one_image
+from detcli.inference.sources.find import many_sources, one_source
+from detcli.inference.sources.in_memory import ImageLike
+from detcli.inference.sources.source import DecodeOptions
 from detcli.results import drawing
+from detcli.results.frame import Frame
 from detcli.structures.instances import Instances, Objects
 
 
 class Detector:
     """A trained model, ready to predict. Get one from `detcli.load`. Threads may share it."""
 
-    def __init__(self, pipeline: Pipeline) -> None:
-        self._pipeline, self._value_range = pipeline, pipeline.card.model.input.value_range
+    def __init__(self, pipeline: Pipeline, max_pixels: int) -> None:
+        self._pipeline = pipeline
+        self._decoding = DecodeOptions(max_pixels, pipeline.card.model.input.value_range)
 
     @property
     def classes(self) -> list[str]:
@@ -36,8 +40,9 @@ class Detector:
         (3, H, W) tensor. Boxes and masks are in the upright image's pixels. `score` replaces the
         model's threshold.
         """
-        score, given = _checked(score), one_image(image, self._value_range)
-        return self._described(self._pipeline.detect(given.pixels, score).found, given)
+        score = _checked_score(score)
+        (frame,) = one_source(image).frames(self._decoding)
+        return _with_source(self._pipeline.detect(frame.pixels, score).found, frame)
 
     def predict_many(
         self, images: ImageLike | Iterable[ImageLike], score: float | None = None
@@ -46,43 +51,44 @@ class Detector:
 
         It reads a little ahead. An image that fails raises after the results before it.
         """
-        return self._results(images, _checked(score))
+        return self._results(images, _checked_score(score))
 
     def draw(self, image: ImageLike, found: Objects) -> Image.Image:
         """A copy of the upright image, with the detections drawn as `detcli predict` draws them."""
         if not isinstance(found, Instances):
             raise UsageError(f"Cannot draw a {type(found).__name__}. Pass what `predict` gave.")
-        pixels = one_image(image, self._value_range).pixels
+        (frame,) = one_source(image).frames(self._decoding)
         masks = () if found.masks is None else found.masks
-        if any(tuple(mask["size"]) != pixels.shape[:2] for mask in masks):
+        if any(tuple(mask["size"]) != frame.size for mask in masks):
             raise UsageError("These masks are of an image of another size. Pass that image.")
-        return Image.fromarray(drawing.draw(pixels, found, found.classes or self.classes))
+        return Image.fromarray(drawing.draw(frame.pixels, found, found.classes or self.classes))
 
     def _results(self, images: object, score: float | None) -> Iterator[Objects]:
         failures: list[Exception] = []
 
-        def until_a_failure() -> Iterator[Given]:
+        def until_a_failure() -> Iterator[Frame]:
             try:
-                yield from many_images(images, self._value_range)
+                for source in many_sources(images):
+                    for frame in source.frames(self._decoding):
+                        # The caller may fill its array again while this frame waits for its batch.
+                        yield frame if frame.origin else frame._replace(pixels=frame.pixels.copy())
             except Exception as error:  # noqa: BLE001 - It is raised below, in its turn.
                 failures.append(error)
 
-        results = self._pipeline.detect_many(until_a_failure(), lambda given: given.pixels, score)
-        for given, result in results:
+        results = self._pipeline.detect_many(until_a_failure(), lambda frame: frame.pixels, score)
+        for frame, result in results:
             if isinstance(result, ImageFault):
                 raise result
-            yield self._described(result.found, given)
+            yield _with_source(result.found, frame)
         if failures:
             raise failures[0]
 
-    def _described(self, found: Objects, given: Given) -> Objects:
-        classes = self._pipeline.card.classes
-        return replace(
-            found, classes=classes, source=given.source, frame=given.frame, time=given.time
-        )
+
+def _with_source(found: Objects, frame: Frame) -> Objects:
+    return replace(found, source=frame.origin or None, frame=frame.number, time=frame.seconds)
 
 
-def _checked(score: Any) -> float | None:
+def _checked_score(score: Any) -> float | None:
     if score is None:
         return None
     # NumPy's and PyTorch's numbers give Python's own with `item`.
@@ -102,5 +108,5 @@ def load(
 
     `settings` are those of `--set`, such as `{"predict.tile": 640}`.
     """
-    file = locate_model(model)
-    return Detector(load_pipeline(file, device, settings or {}))
+    max_pixels = data_settings(settings or {}).max_pixels
+    return Detector(load_pipeline(locate_model(model), device, settings or {}), max_pixels)

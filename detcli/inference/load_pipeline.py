@@ -16,8 +16,9 @@ def load_pipeline(file: Path, device: str, settings: Settings) -> Pipeline:
 
     PyTorch takes seconds to import, so it is imported only where a model needs it.
     """
-    pipeline = (_exported if is_onnx(file) else _native)(file, device, settings)
-    if not (options := pipeline.card.predict).refine:
+    pipeline = (_load_onnx if is_onnx(file) else _load_pytorch)(file, device, settings)
+    options = pipeline.card.predict
+    if not options.refine:
         return pipeline
     from detcli.models.devices import choose_device
     from detcli.models.hub.sam import SamSegmenter
@@ -29,14 +30,14 @@ def is_onnx(file: Path) -> bool:
     return file.suffix.lower() == ".onnx"
 
 
-def _exported(file: Path, device: str, settings: Settings) -> Pipeline:
+def _load_onnx(file: Path, device: str, settings: Settings) -> Pipeline:
     backend = open_onnx(file, device)
     if fixed := [key for key in settings if key.startswith(backend.FIXED_SETTINGS)]:
         raise UsageError(f"{fixed[0]} is fixed in {file}. Export it again with that --set.")
     return Pipeline(backend, with_card_settings(backend.card, settings))
 
 
-def _native(file: Path, device: str, settings: Settings) -> Pipeline:
+def _load_pytorch(file: Path, device: str, settings: Settings) -> Pipeline:
     from detcli.inference.backends.pytorch import TorchBackend
     from detcli.models.checkpoint.model_file import read_model, restore_model
     from detcli.models.devices import choose_device
@@ -50,9 +51,8 @@ def _native(file: Path, device: str, settings: Settings) -> Pipeline:
 def with_card_settings(card: ModelCard, settings: Settings) -> ModelCard:
     """`card` with the `model` and `predict` keys of `settings`."""
     own = {key: value for key, value in settings.items() if not key.startswith("data.")}
-    config = with_settings(
-        Config(model=card.model, predict=card.predict), own, ("model", "predict")
-    )
+    stored = Config(model=card.model, predict=card.predict)
+    config = with_settings(stored, own, ("model", "predict"))
     for name in config.predict.classes:
         if name not in card.classes:
             raise UsageError(f"The model has no class {name!r}; {suggestion(name, card.classes)}")

@@ -1,11 +1,14 @@
 """From what the user gives as a MODEL to its file."""
 
 import os
+import shlex
+from collections.abc import Sequence
 from pathlib import Path
 
 from detcli.config.hub import FIRST_DETECTOR, PREFIX
 from detcli.errors import UsageError
 from detcli.importers.model_zoo import MODEL_URLS, zoo_model
+from detcli.media.streams import redact_url
 from detcli.runs.folder import find_model
 
 
@@ -27,3 +30,21 @@ def locate_model(model: str | os.PathLike[str] | None) -> Path:
             f"{error} These names download a model of COCO's 80 classes: "
             f"{', '.join([FIRST_DETECTOR, *MODEL_URLS])}."
         ) from None
+
+
+def locate_model_for(sources: Sequence[str], model: Path | None) -> Path:
+    """`locate_model` for `predict`. Someone who has no model yet is told what to type."""
+    try:
+        return locate_model(model)
+    except UsageError as error:
+        if model is None:
+            from detcli.models.hub.transformers_loader import (
+                INSTALL,
+                has_extra,
+            )  # It imports PyTorch.
+
+            command = ["detcli", "predict", *map(redact_url, sources), "--model", FIRST_DETECTOR]
+            install = "" if has_extra() else f"  {INSTALL}  # in detcli's clone\n"
+            advice = "To find everyday objects with no training, run:"
+            error.add_note(f"{advice}\n{install}  {shlex.join(command)}")
+        raise

@@ -16,10 +16,11 @@ import numpy as np
 from detcli.config.predict import PredictConfig
 from detcli.inference.backends.interface import Backend
 from detcli.inference.batching import Batcher
-from detcli.inference.tiling import Tile, in_image, merge_tiles, tiles_of
+from detcli.inference.tiling import Tile, make_tiles, merge_tiles
 from detcli.media.images import Pixels
 from detcli.models.checkpoint.card import ModelCard
 from detcli.runtime.prefetch import prefetched, read_ahead
+from detcli.structures.affine import translation
 from detcli.structures.instances import Objects, object_array
 from detcli.transforms.geometry import square_input
 from detcli.transforms.preprocess import NetworkInput, crop_square, preprocess
@@ -48,16 +49,13 @@ class _Image(Generic[Item]):
 
     item: Item
     pixels: Pixels
+    size: tuple[int, int]  # height, width
     tiles: list[Tile]  # It is empty if the network sees the image whole.
-
-    @property
-    def size(self) -> tuple[int, int]:
-        return self.pixels.shape[0], self.pixels.shape[1]
 
     @property
     def views(self) -> Sequence[Tile | None]:
         """What the network is shown: each tile, or None for the whole image."""
-        return self.tiles if self.tiles else (None,)
+        return self.tiles or (None,)
 
 
 class _View(NamedTuple):
@@ -81,24 +79,29 @@ class Pipeline:
     segmenter: "SamSegmenter | None" = None  # It gives the masks, in place of the model.
 
     def detect(self, pixels: Pixels, score: float | None = None) -> ImageResult:
-        """`pixels` is (H, W, 3) of RGB. `score` replaces the model's threshold."""
-        ((_, result),) = self._stages([pixels], lambda image: image, score, threads=0)
+        """Find the objects in (H, W, 3) of RGB. `score` replaces the model's threshold."""
+        ((_, result),) = self.detect_many([pixels], lambda image: image, score, threaded=False)
         if isinstance(result, ImageFault):
             raise result
         return result
 
     def detect_many(
-        self, items: Iterable[Item], pixels_of: Callable[[Item], Pixels], score: float | None = None
+        self,
+        items: Iterable[Item],
+        pixels_of: Callable[[Item], Pixels],
+        score: float | None = None,
+        threaded: bool = True,
     ) -> Iterator[tuple[Item, ImageResult | ImageFault]]:
-        """Each item with its result, in order. There may be no end to `items`."""
-        return self._stages(items, pixels_of, score, self.backend.feeding_threads)
-
-    def detect_in_turn(
-        self, items: Iterable[Item], pixels_of: Callable[[Item], Pixels]
-    ) -> Iterator[tuple[Item, ImageResult | ImageFault]]:
-        """As `detect_many`, but an item is taken only once the last one's result has been."""
-        for item in items:
-            yield from self._stages([item], pixels_of, None, threads=0)
+        """Give each item with its result, in order. There may be no end to `items`."""
+        options, lowest = self._options(score)
+        threads = self.backend.feeding_threads if threaded else 0
+        images = (self._image(item, pixels_of(item)) for item in items)
+        parts = ((image, tile) for image in images for tile in image.views)
+        # A queue on each side lets the other stages go on for as long as a whole batch takes.
+        depth = self.backend.queue_depth if threads else 0
+        views = read_ahead(prefetched(self._preprocess, parts, threads), depth, _View.held_bytes)
+        outputs = read_ahead(self._network(views, lowest), depth, lambda out: out[0].pixels.nbytes)
+        return prefetched(partial(self._postprocess, options), outputs, min(threads, 1))
 
     def stage_seconds(self, pixels: Pixels) -> tuple[float, float, float]:
         """How long one image takes in preprocessing, in the network and in postprocessing."""
@@ -113,40 +116,21 @@ class Pipeline:
             raise result
         return prepared - start, detected - prepared, perf_counter() - detected
 
-    def detection_cap(self, sizes: list[tuple[int, int]]) -> int:
-        """The most detections that an image of one of these sizes can have: the cap is by tile."""
-        counts = [len(self._tiles(size)) for size in set(sizes)]
-        return self.card.predict.detection_cap * max([1, *counts])
-
-    def _stages(
-        self,
-        items: Iterable[Item],
-        pixels_of: Callable[[Item], Pixels],
-        score: float | None,
-        threads: int,
-    ) -> Iterator[tuple[Item, ImageResult | ImageFault]]:
-        options, lowest = self._options(score)
-        images = (self._image(item, pixels_of(item)) for item in items)
-        parts = ((image, tile) for image in images for tile in image.views)
-        # A queue on each side lets the other stages go on for as long as a whole batch takes.
-        depth = self.backend.queue_depth if threads else 0
-        views = read_ahead(prefetched(self._preprocess, parts, threads), depth, _View.held_bytes)
-        outputs = read_ahead(self._network(views, lowest), depth, lambda out: out[0].pixels.nbytes)
-        return prefetched(partial(self._postprocess, options), outputs, min(threads, 1))
-
     def _options(self, score: float | None) -> tuple[PredictConfig, PredictConfig]:
-        """Those of the results, and those of the network, which takes only one threshold."""
+        """The options for the results, and for the network, which takes the lowest threshold."""
         options = self.card.predict
         if score is not None:
             options = options.replace(score=score, class_scores={})
         return options, options.replace(score=min(options.thresholds(self.card.classes)))
 
-    def _image(self, item: Item, pixels: Pixels) -> _Image[Item]:
-        return _Image(item, pixels, self._tiles((pixels.shape[0], pixels.shape[1])))
-
-    def _tiles(self, size: tuple[int, int]) -> list[Tile]:
+    def tiles(self, size: tuple[int, int]) -> list[Tile]:
+        """The tiles of an image of this height and width. There are none if it is seen whole."""
         side, overlap = self.card.predict.tile_side, self.card.predict.overlap
-        return tiles_of(size, side, overlap) if side else []
+        return make_tiles(size, side, overlap) if side else []
+
+    def _image(self, item: Item, pixels: Pixels) -> _Image[Item]:
+        size = pixels.shape[0], pixels.shape[1]
+        return _Image(item, pixels, size, self.tiles(size))
 
     def _preprocess(self, part: tuple[_Image[Any], Tile | None]) -> _View:
         image, tile = part
@@ -163,7 +147,7 @@ class Pipeline:
     def _network(
         self, views: Iterable[_View], options: PredictConfig
     ) -> Iterator[tuple[_Image[Any], list[Objects | ImageFault]]]:
-        """Each image with the detections of its views, in the pixels of those before resizing.
+        """Run the network. Gives each image with its views' detections, at the image's scale.
 
         A batch holds views of one canvas only. So no image is padded for another's sake, and its
         result does not depend on its neighbours.
@@ -176,10 +160,8 @@ class Pipeline:
             if isinstance(fault := batch[0].input, ImageFault):  # It is a batch of its own.
                 return [fault]
             inputs = [view.input for view in batch if isinstance(view.input, NetworkInput)]
-            return [
-                replace(found, boxes=input.placement.to_original(found.boxes))
-                for input, found in zip(inputs, self.backend.detect(inputs, options), strict=True)
-            ]
+            pairs = zip(inputs, self.backend.detect(inputs, options), strict=True)
+            return [input.placement.to_original(found) for input, found in pairs]
 
         batcher = Batcher(
             run,
@@ -204,9 +186,10 @@ class Pipeline:
         found = by_view[0]
         if image.tiles:
             placed = [
-                in_image(*each, image.size) for each in zip(by_view, image.tiles, strict=True)
+                own.transformed(translation(*tile.window[:2]), image.size)
+                for own, tile in zip(by_view, image.tiles, strict=True)
             ]
-            found = merge_tiles(image.tiles, placed, options, self.backend)
+            found = merge_tiles(placed, image.tiles, options, self.backend)
 
         is_kept = (found.boxes[:, 2:] > found.boxes[:, :2]).all(1)
         if options.classes:  # Not every ONNX graph can leave out a class itself.
@@ -214,22 +197,17 @@ class Pipeline:
         if options.class_scores:
             is_kept &= found.scores > np.array(options.thresholds(self.card.classes))[found.labels]
         reached_cap = max(map(len, by_view)) >= options.detection_cap
+        found = replace(found[is_kept], classes=self.card.classes)
         if self.segmenter:
-            return image.item, ImageResult(
-                _refined(found[is_kept], image, self.segmenter), reached_cap
-            )
-        return image.item, ImageResult(self._pasted(found[is_kept], image.size), reached_cap)
-
-    def _pasted(self, found: Objects, size: tuple[int, int]) -> Objects:
-        if found.masks is None:
-            return found
-        masks = self.backend.paste(
-            found.masks, found.boxes, size, self.card.model.has_aligned_masks
-        )
-        return replace(found, masks=object_array(masks))
+            found = _refine_masks(found, image, self.segmenter)
+        elif found.masks is not None:
+            aligned = self.card.model.has_aligned_masks
+            masks = self.backend.paste(found.masks, found.boxes, image.size, aligned)
+            found = replace(found, masks=object_array(masks))
+        return image.item, ImageResult(found, reached_cap)
 
 
-def _refined(found: Objects, image: _Image[Any], segmenter: "SamSegmenter") -> Objects:
+def _refine_masks(found: Objects, image: _Image[Any], segmenter: "SamSegmenter") -> Objects:
     assert found.scores is not None
     outlines = segmenter.outlines(image.pixels, found.boxes, _REFINING_MARGIN)
     masks = object_array([outline.mask.to_rle(*image.size) for outline in outlines])

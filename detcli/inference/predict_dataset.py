@@ -24,5 +24,7 @@ def predict_dataset(pipeline: Pipeline, dataset: Dataset, images: Sequence[int])
 
 
 def dataset_detection_cap(dataset: Dataset, pipeline: Pipeline) -> int:
-    """The most detections that an image of the dataset can get."""
-    return pipeline.detection_cap([dataset.size(image) for image in range(len(dataset))])
+    """The most detections that an image of the dataset can get. The cap is for each tile."""
+    sizes = {dataset.size(image) for image in range(len(dataset))}
+    tile_counts = [len(pipeline.tiles(size)) for size in sizes]
+    return pipeline.card.predict.detection_cap * max([1, *tile_counts])

@@ -1,7 +1,6 @@
 """Large images as overlapping tiles, and their detections as those of one image."""
 
 import math
-from dataclasses import replace
 from itertools import pairwise, product
 from typing import Any, NamedTuple
 
@@ -16,17 +15,17 @@ from detcli.structures.instances import Objects, concatenate
 # A box that ends within this share of the tile's side from an inner edge may have been cut by it.
 _EDGE = 0.01
 # A cut box with this share of its area inside another tile's box is a piece of that one.
-_PIECE = 0.6
+_FRAGMENT = 0.6
 
 
 class Tile(NamedTuple):
-    """Each is x1, y1, x2, y2 in the image."""
+    """A square of an image. Each field is x1, y1, x2, y2 in the image."""
 
     window: tuple[int, int, int, int]
     core: tuple[float, float, float, float]  # Cores meet in the middle of each overlap.
 
 
-def tiles_of(size: tuple[int, int], side: int, overlap: int) -> list[Tile]:
+def make_tiles(size: tuple[int, int], side: int, overlap: int) -> list[Tile]:
     """Tiles spread evenly over an image of height by width, overlapping by at least `overlap`."""
 
     def along(length: int) -> list[tuple[int, float, float]]:
@@ -42,9 +41,9 @@ def tiles_of(size: tuple[int, int], side: int, overlap: int) -> list[Tile]:
 
 
 def merge_tiles(
-    tiles: list[Tile], found: list[Objects], options: PredictConfig, backend: Backend
+    found: list[Objects], tiles: list[Tile], options: PredictConfig, backend: Backend
 ) -> Objects:
-    """`found` has each tile's detections, in the image's pixels.
+    """Merge the tiles' detections, which are given in the image's pixels.
 
     An object no larger than the overlap lies whole in the tile whose core holds its centre, and
     any piece of it in another tile has its centre outside that tile's core. So a tile answers for
@@ -67,27 +66,19 @@ def merge_tiles(
     # A model that needs no NMS within a tile still finds an object in both tiles that show it.
     iou = options.nms_iou if options.nms_iou < 1 else PredictConfig().nms_iou
     rows = rows[backend.nms(boxes[rows], ranks[rows], groups[rows], iou)]
-    rows = rows[~_are_pieces(merged[rows], groups[rows], owners[rows], is_cut[rows])]
+    rows = rows[~_are_fragments(merged[rows], groups[rows], owners[rows], is_cut[rows])]
     return merged[rows[np.argsort(-merged.scores[rows], kind="stable")]]
 
 
-def _are_pieces(
+def _are_fragments(
     found: Objects, groups: NDArray[Any], owners: NDArray[Any], is_cut: NDArray[Any]
 ) -> NDArray[np.bool_]:
-    """Of an object larger than the overlap, one tile may see a piece and another the whole."""
+    """Mark the cut boxes that are parts of a large object, which another tile saw more of."""
     assert found.scores is not None
     boxes, pieces = found.boxes, np.zeros(len(found), np.bool_)
     areas = box_areas(boxes)
     for row in np.flatnonzero(is_cut):
         rivals = (groups == groups[row]) & (owners != owners[row]) & (areas > areas[row])
         rivals &= found.scores > found.scores[row] / 2
-        pieces[row] = (intersection(boxes[row], boxes[rivals]) > _PIECE * areas[row]).any()
+        pieces[row] = (intersection(boxes[row], boxes[rivals]) > _FRAGMENT * areas[row]).any()
     return pieces
-
-
-def in_image(found: Objects, tile: Tile, size: tuple[int, int]) -> Objects:
-    """A tile's detections in the image's pixels. A tile may reach beyond a small image."""
-    boxes = (found.boxes + np.array(tile.window[:2] * 2, np.float32)).clip(
-        0, np.array(size[::-1] * 2, np.float32)
-    )
-    return replace(found, boxes=boxes)

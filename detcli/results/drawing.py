@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
 from detcli.media.images import Pixels
-from detcli.results.fonts import font_for
+from detcli.results.fonts import font_file, load_font
 from detcli.structures import rle
 from detcli.structures.instances import Objects
 from detcli.structures.masks import Bitmap, Mask
@@ -19,13 +19,13 @@ Colour = tuple[int, int, int]
 
 _MASK_OPACITY = 0.4
 _OUTLINE: Colour = (255, 255, 255)
-IGNORED: Colour = (170, 170, 170)
+IGNORED_COLOUR: Colour = (170, 170, 170)
 # Captions stop once they hide this share of the image.
 _CAPTION_BUDGET = 0.15
 
 
 def class_colour(label: int) -> Colour:
-    """Steps of the golden ratio around the hue circle keep any run of labels apart."""
+    """A label's colour. Hues step by the golden ratio, which keeps any run of labels apart."""
     saturation, value = [(0.85, 1.0), (0.55, 1.0), (0.9, 0.85)][label // 5 % 3]
     red, green, blue = colorsys.hsv_to_rgb((0.33 + label * 0.618034) % 1, saturation, value)
     return round(255 * red), round(255 * green), round(255 * blue)
@@ -35,7 +35,7 @@ def draw(pixels: Pixels, objects: Objects, classes: Sequence[str]) -> Pixels:
     """Draw true or predicted objects on a copy of the image, coloured by class. Crowds are grey."""
     crowd = np.zeros(len(objects), bool) if objects.crowd is None else objects.crowd
     labels = objects.labels.tolist()
-    colours = [IGNORED if c else class_colour(k) for k, c in zip(labels, crowd, strict=True)]
+    colours = [IGNORED_COLOUR if c else class_colour(k) for k, c in zip(labels, crowd, strict=True)]
     names = ["ignored" if c else classes[k] for k, c in zip(labels, crowd, strict=True)]
     return draw_coloured(pixels, objects, colours, names)
 
@@ -57,7 +57,7 @@ def draw_coloured(
             bitmap = Bitmap.from_runs(runs[row], height=len(canvas))
             if objects.scores is None:  # In a mosaic, a mask goes on beyond its image's part.
                 bitmap = bitmap.clipped(y2 + 1, x2 + 1, top=y1 - 1, left=x1 - 1)
-            _tint(canvas, bitmap, colours[row], line)
+            _draw_mask(canvas, bitmap, colours[row], line)
         cv2.rectangle(canvas, (x1, y1), (max(x2 - 1, x1), max(y2 - 1, y1)), colours[row], line)
     _write_captions(canvas, objects, names, colours)
     return canvas
@@ -70,7 +70,7 @@ def line_width(canvas: Pixels) -> int:
 def caption_patch(canvas: Pixels, text: str, colour: Colour) -> Pixels:
     """A line of text on a colour, of a size that suits the canvas and fits in it."""
     size = max(10, round(_scale(canvas) / 45))
-    font, (height, width) = font_for(text, size), canvas.shape[:2]
+    font, (height, width) = load_font(font_file(text), size), canvas.shape[:2]
     sides = (min(round(font.getlength(text) + size / 3), width), min(size * 5 // 4, height))
     patch = Image.new("RGB", sides, colour)
     ink = "black" if np.dot(colour, (0.3, 0.59, 0.11)) > 120 else "white"
@@ -92,30 +92,22 @@ def _mask_runs(objects: Objects, height: int, width: int) -> dict[int, NDArray[n
     return dict(zip(encoded, rle.decode_runs(list(encoded.values())), strict=True))
 
 
-def _tint(canvas: Pixels, bitmap: Bitmap, colour: Colour, line: int) -> None:
-    """With a white outline, which keeps touching masks of one colour apart."""
-    rows, columns = bitmap.pixels.shape
-    if rows and columns:
-        window = canvas[bitmap.top : bitmap.top + rows, bitmap.left : bitmap.left + columns]
-        blend = np.column_stack(
-            [np.eye(3) * (1 - _MASK_OPACITY), np.multiply(colour, _MASK_OPACITY)]
-        )
-        window[:] = cv2.copyTo(
-            cv2.transform(window, blend), bitmap.pixels.view(np.uint8), window.copy()
-        )
-        rings, _ = cv2.findContours(
-            bitmap.pixels.astype(np.uint8),
-            cv2.RETR_LIST,
-            cv2.CHAIN_APPROX_SIMPLE,
-            offset=(bitmap.left, bitmap.top),
-        )
-        cv2.drawContours(canvas, rings, -1, _OUTLINE, max(line // 2, 1))
+def _draw_mask(canvas: Pixels, bitmap: Bitmap, colour: Colour, line: int) -> None:
+    """Tint a mask's pixels, and outline it in white to keep touching masks apart."""
+    if not bitmap.pixels.size:
+        return
+    left, top, right, bottom = bitmap.box().astype(int).tolist()
+    window, inside = canvas[top:bottom, left:right], bitmap.pixels.view(np.uint8)
+    blend = np.column_stack([np.eye(3) * (1 - _MASK_OPACITY), np.multiply(colour, _MASK_OPACITY)])
+    window[:] = cv2.copyTo(cv2.transform(window, blend), inside, window.copy())
+    rings, _ = cv2.findContours(inside, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE, offset=(left, top))
+    cv2.drawContours(canvas, rings, -1, _OUTLINE, max(line // 2, 1))
 
 
 def _write_captions(
     canvas: Pixels, objects: Objects, names: Sequence[str], colours: Sequence[Colour]
 ) -> None:
-    """Best first, each where it hides no other. In a crowded scene the rest go by colour alone."""
+    """Write captions, best first, each where it hides no other, until they cover too much."""
     height, width = canvas.shape[:2]
     taken: NDArray[Any] = np.zeros((0, 4), int)
     for row, name in enumerate(names):

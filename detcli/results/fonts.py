@@ -11,12 +11,7 @@ log = logging.getLogger(__name__)
 
 
 @cache
-def font_for(name: str, size: int) -> ImageFont.FreeTypeFont:
-    return _font(font_file(name), size)
-
-
-@cache
-def _font(file: str, size: int) -> ImageFont.FreeTypeFont:
+def load_font(file: str, size: int) -> ImageFont.FreeTypeFont:
     return ImageFont.truetype(file, size)
 
 
@@ -33,7 +28,7 @@ def font_file(name: str) -> str:
     for file in [default, *sorted(font_manager.findSystemFonts())]:
         try:
             letters = font_manager.get_font(file).get_charmap()
-            _font(file, 12)
+            load_font(file, 12)
         except (OSError, RuntimeError):  # Such as an emoji font, which has one size only.
             log.debug("Cannot draw with %s", file)
             continue

@@ -32,16 +32,16 @@ def images_by_id(truth: Dataset, ids: set[str], results: Path) -> dict[str, int]
     readings = []
     for rule in _NUMBER_RULES:
         by_number = _index([rule(own).lstrip("0")] if own else [] for own in numbers)
-        readings.append(
-            {k: named or by_number.get(k.lstrip("0"), []) for k, named in matches.items()}
-        )
+        reading = {k: named or by_number.get(k.lstrip("0"), []) for k, named in matches.items()}
+        readings.append(reading)
 
     def misfits(reading: dict[str, list[int]]) -> list[str]:
         return sorted(key for key, images in reading.items() if len(images) != 1)
 
     best = min(readings, key=lambda reading: len(misfits(reading)))
     rivals = [reading for reading in readings if not misfits(reading)]
-    if unclear := misfits(best) or [k for k in sorted(ids) if any(r[k] != best[k] for r in rivals)]:
+    disputed = [key for key in sorted(ids) if any(rival[key] != best[key] for rival in rivals)]
+    if unclear := misfits(best) or disputed:
         cause = (
             f"has results for the image ids {listing(unclear)}. The labels carry no ids, and each "
             "of these is the name or the number of no image's file, or of several. Use the files' "

@@ -39,7 +39,7 @@ class PixelSize(NamedTuple):
 
 
 class Measurements(NamedTuple):
-    """Of N detections, in pixels."""
+    """The sizes of N detections, in pixels."""
 
     areas: NDArray[Any]  # (N,)
     centroids: NDArray[Any]  # (N, 2) of x and y
@@ -52,22 +52,26 @@ def measure(found: Objects) -> Measurements:
     if found.masks is None:
         lengths = np.column_stack([2 * sides.sum(1), sides.max(1), sides.min(1)])
         return Measurements(sides.prod(1), centres, lengths)
-    masks = found.masks.tolist()
-    areas, centroids = rle.areas_and_centroids(masks)
-    by_mask = [
-        _lengths(Bitmap.from_runs(runs, height=mask["size"][0]).pixels, area) if area else (0, 0, 0)
-        for mask, runs, area in zip(masks, rle.decode_runs(masks), areas, strict=True)
-    ]
-    centroids = np.where(areas[:, None] > 0, centroids, centres)
-    return Measurements(areas, centroids, np.array(by_mask, np.float64).reshape(-1, 3))
+    areas, lengths = np.zeros(len(found)), np.zeros((len(found), 3))
+    for row, runs in enumerate(rle.decode_runs(found.masks.tolist())):
+        mask = Bitmap.from_runs(runs, height=found.masks[row]["size"][0])
+        pixels = mask.pixels.view(np.uint8)
+        if pixels.size:  # An empty mask keeps its box's centre.
+            # The sums of the columns and of the rows are several times quicker than `cv2.moments`.
+            for axis, start in enumerate((mask.left, mask.top)):
+                sums = cv2.reduce(pixels, axis, cv2.REDUCE_SUM, dtype=cv2.CV_32S).ravel()
+                areas[row] = sums.sum()
+                centres[row, axis] = sums @ np.arange(start, start + len(sums)) / areas[row] + 0.5
+            lengths[row] = _lengths(pixels, areas[row])
+    return Measurements(areas, centres, lengths)
 
 
-def _lengths(pixels: NDArray[np.bool_], area: float) -> tuple[float, float, float]:
+def _lengths(pixels: NDArray[np.uint8], area: float) -> tuple[float, float, float]:
     """The perimeter around a mask's pieces, and the sides of the smallest rectangle that holds it.
 
     The rectangle may lie at any angle. Holes add nothing to the perimeter.
     """
-    outlines, _ = cv2.findContours(pixels.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
+    outlines, _ = cv2.findContours(pixels, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
     hull = cv2.convexHull(np.concatenate(outlines))
     # Outlines go through the centres of pixels, and the true edge is up to half a pixel further
     # out. A band of that width around the hull holds the rest of the mask's area.

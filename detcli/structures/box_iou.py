@@ -19,14 +19,14 @@ def intersection(first: NDArray[Any], second: NDArray[Any]) -> NDArray[Any]:
 
 
 def paired_iou(first: NDArray[Any], second: NDArray[Any]) -> NDArray[Any]:
-    """The shapes (..., 4) broadcast. It is 0 for two empty boxes."""
+    """The IoU of boxes whose shapes (..., 4) broadcast. It is 0 for two empty boxes."""
     shared = intersection(first, second)
     union = box_areas(first) + box_areas(second) - shared
     return shared / np.where(union > 0, union, 1)
 
 
 def pairwise_iou(first: NDArray[Any], second: NDArray[Any]) -> NDArray[Any]:
-    """(N, M), from boxes (N, 4) and (M, 4)."""
+    """The IoU (N, M) of each of the boxes (N, 4) with each of the boxes (M, 4)."""
     return paired_iou(first[:, None], second)
 
 

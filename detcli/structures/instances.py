@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from copy import deepcopy
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, fields, replace
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
 from detcli.structures import rle
+from detcli.structures.affine import only_scales_and_shifts, transform_boxes
 from detcli.structures.mask_to_polygons import Ring, mask_to_polygons
 from detcli.structures.masks import Bitmap
 
@@ -17,8 +18,6 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 Array = TypeVar("Array", NDArray[Any], "Tensor")
-
-_ROW_FIELDS = ("boxes", "labels", "scores", "masks", "mask_scores", "crowd")
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +34,7 @@ class Instances(Generic[Array]):
             probabilities over each box, and in a dataset `Polygons`, `Bitmap` or None.
         mask_scores: (N,), the score times the predicted quality of the mask.
         crowd: (N,), true for a labelled region that training and evaluation ignore.
+        track_ids: (N,) from 1, for tracked detections. It is 0 for one that is in no track.
 
     A `Detector` also says what its results are of. Indexing keeps these as they are.
 
@@ -52,6 +52,7 @@ class Instances(Generic[Array]):
     mask_scores: Array | None = None
     crowd: Array | None = None
     _: KW_ONLY
+    track_ids: Array | None = None
     classes: Sequence[str] | None = None
     source: str | None = None
     frame: int | None = None
@@ -63,6 +64,30 @@ class Instances(Generic[Array]):
     def __getitem__(self, index: Any) -> "Instances[Array]":
         rows = [index] if isinstance(index, Integral) else index
         return self._map(lambda values: values[rows])
+
+    def transformed(
+        self: "Objects", matrix: NDArray[Any], size: tuple[int, int] | None = None
+    ) -> "Objects":
+        """Move the boxes and masks by a (3, 3) affine matrix.
+
+        `size` is the height and width of the image that they move into. Boxes are clipped to it,
+        and RLE masks are encoded for it. Without it, those keep the size that they have.
+        """
+        boxes, masks = transform_boxes(self.boxes, matrix), self.masks
+        if masks is not None and masks.ndim > 1:
+            assert only_scales_and_shifts(matrix), "a model's masks can only follow their boxes"
+        elif masks is not None:
+            masks = masks.copy()
+            for row in np.flatnonzero(masks):
+                mask = masks[row]
+                is_rle = isinstance(mask, dict)
+                moved = (Bitmap.from_rle(mask) if is_rle else mask).transformed(matrix)
+                masks[row] = moved.to_rle(*size or mask["size"]) if is_rle else moved
+                if matrix[0, 1] and matrix[0, 0]:  # The box around a rotated box is too wide.
+                    boxes[row] = moved.box()
+        if size:
+            boxes = boxes.clip(0, np.array(size[::-1] * 2, boxes.dtype))
+        return replace(self, boxes=boxes, masks=masks)
 
     def dense_masks(self) -> NDArray[np.bool_]:
         """The detections' masks as one (N, H, W) array, which is large for a large image."""
@@ -77,16 +102,20 @@ class Instances(Generic[Array]):
 
         Where `classes` is None, a label is its number.
         """
-        return [
+        dicts = [
             {
                 "label": label if self.classes is None else self.classes[label],
-                "score": _shortest(self.scores, row),
-                "box": [_shortest(self.boxes[row], side) for side in range(4)],
+                "score": _short_float(self.scores, row),
+                "box": [_short_float(self.boxes[row], side) for side in range(4)],
                 "mask": None if self.masks is None else deepcopy(self.masks[row]),
-                "mask_score": _shortest(self.mask_scores, row),
+                "mask_score": _short_float(self.mask_scores, row),
             }
             for row, label in enumerate(self.labels.tolist())
         ]
+        if self.track_ids is not None:
+            for detection, track in zip(dicts, self.track_ids.tolist(), strict=True):
+                detection["track"] = track or None
+        return dicts
 
     def polygons(self) -> list[list[Ring]]:
         """For each detection, an outline (K, 2) of x and y for each piece of it, largest first.
@@ -104,6 +133,10 @@ class Instances(Generic[Array]):
 
 
 Objects = Instances[NDArray[Any]]
+# A field whose type is `Array` has a row for each object, so it is indexed and joined.
+_ROW_FIELDS = [
+    each.name for each in fields(Instances) if Array in (each.type, *get_args(each.type))
+]
 
 
 def to_numpy(instances: "Instances[Tensor]") -> Objects:
@@ -114,9 +147,8 @@ def concatenate(
     parts: Sequence[Instances[Array]], join: Callable[[list[Any]], Any] = np.concatenate
 ) -> Instances[Array]:
     """Join at least one `Instances`, all with the same fields. For tensors, pass `torch.cat`."""
-    columns = ([getattr(part, name) for part in parts] for name in _ROW_FIELDS)
-    joined: list[Any] = [None if rows[0] is None else join(rows) for rows in columns]
-    return Instances(*joined)
+    names = [name for name in _ROW_FIELDS if getattr(parts[0], name) is not None]
+    return Instances(**{name: join([getattr(part, name) for part in parts]) for name in names})
 
 
 def object_array(items: Sequence[object]) -> NDArray[np.object_]:
@@ -124,6 +156,6 @@ def object_array(items: Sequence[object]) -> NDArray[np.object_]:
     return np.fromiter(items, np.object_, len(items))
 
 
-def _shortest(values: Any, index: int) -> float | None:
+def _short_float(values: Any, index: int) -> float | None:
     """One of the values, in the fewest digits that still give the same float32."""
     return None if values is None else float(str(np.float32(values[index])))

@@ -26,14 +26,14 @@ def mask_to_polygons(mask: Bitmap) -> list[Ring]:
     areas, parents = [cv2.contourArea(each) for each in corners], links[0, :, 3]
     order = sorted(range(len(traces)), key=lambda index: -areas[index])
     kept = [index for index in order if areas[index] >= _SPECK] or order[:1]
-    rings = {index: _thinned(corners[index]) for index in kept if parents[index] < 0}
+    rings = {index: _simplify(corners[index]) for index in kept if parents[index] < 0}
     for hole in (index for index in kept if parents[index] in rings):
-        rings[parents[hole]] = _bridge(rings[parents[hole]], _thinned(corners[hole]))
+        rings[parents[hole]] = _bridge(rings[parents[hole]], _simplify(corners[hole]))
     return [ring + np.array([mask.left, mask.top]) for ring in rings.values()]
 
 
-def _thinned(corners: NDArray[Any]) -> Ring:
-    """By the method of Douglas and Peucker. A sliver keeps enough corners to have an area."""
+def _simplify(corners: NDArray[Any]) -> Ring:
+    """Drop corners by Douglas and Peucker's method. A sliver keeps enough to have an area."""
     for tolerance in (_TOLERANCE, 0):
         ring = cv2.approxPolyDP(corners, tolerance, closed=True)[:, 0]
         if cv2.contourArea(ring) >= 0.8 * cv2.contourArea(corners):
@@ -42,7 +42,7 @@ def _thinned(corners: NDArray[Any]) -> Ring:
 
 
 def _bridge(ring: Ring, other: Ring) -> Ring:
-    """One ring that goes out to `other` where the two are nearest, around it, and back."""
+    """Join two rings into one, by a cut of no width where they are nearest."""
     distances = np.square(ring[:, None] - other).sum(2)
     here, there = np.unravel_index(distances.argmin(), distances.shape)
     return np.concatenate([ring[: here + 1], other[there:], other[: there + 1], ring[here:]])

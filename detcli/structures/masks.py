@@ -49,7 +49,7 @@ class Bitmap:
 
     @classmethod
     def from_runs(cls, runs: NDArray[np.int64], height: int) -> Self:
-        """From the run lengths of an RLE, for an image of that height."""
+        """Decode the run lengths of an RLE, for an image of that height."""
         edges = runs.cumsum()
         spans = edges[: len(edges) // 2 * 2].reshape(-1, 2)
         spans = spans[spans[:, 1] > spans[:, 0]]
@@ -93,7 +93,7 @@ class Bitmap:
         return [ring[(ring != np.roll(ring, 1, 0)).any(1)] for ring in rings]
 
     def trimmed(self) -> "Bitmap":
-        """Without its empty margins."""
+        """The mask without its empty margins."""
         if not self.pixels.any():
             return Bitmap(np.zeros((0, 0), np.bool_))
         x, y, width, height = cv2.boundingRect(self.pixels.astype(np.uint8))

@@ -11,7 +11,7 @@ from detcli.structures.masks import Bitmap
 def paste_mask(
     mask: NDArray[Any], box: NDArray[Any], size: tuple[int, int], aligned: bool
 ) -> Bitmap:
-    """`mask` is (h, w) of probabilities, and `size` the image's. See `detcli.ops.paste_masks`."""
+    """Paste probabilities (h, w) over a box in an image of `size`, as `ops.paste_masks` does."""
     near, far = box[:2], box[2:]
     if not aligned:  # torchvision adds a border of zeros, and resizes that onto whole pixels.
         growth = np.array([(side + 2) / side for side in mask.shape[::-1]], np.float32)

@@ -21,7 +21,7 @@ class Rle(TypedDict):
 
 def from_runs(runs: NDArray[Any], height: int, width: int) -> Rle:
     plain = {"size": [height, width], "counts": runs.tolist()}
-    return _as_text(hotcoco_mask.frPyObjects(plain, height, width))
+    return _with_str_counts(hotcoco_mask.frPyObjects(plain, height, width))
 
 
 def from_rings(rings: list[NDArray[Any]], height: int, width: int) -> Rle:
@@ -30,10 +30,10 @@ def from_rings(rings: list[NDArray[Any]], height: int, width: int) -> Rle:
 
 
 def union(masks: list[Any]) -> Rle:
-    return _as_text(hotcoco_mask.merge(masks))
+    return _with_str_counts(hotcoco_mask.merge(masks))
 
 
-def _as_text(encoded: dict[str, Any]) -> Rle:
+def _with_str_counts(encoded: dict[str, Any]) -> Rle:
     return {"size": list(encoded["size"]), "counts": encoded["counts"].decode()}
 
 
@@ -55,36 +55,6 @@ def decode(mask: Rle) -> NDArray[np.bool_]:
     return hotcoco_mask.decode(cast(dict[str, Any], mask)).view(np.bool_)
 
 
-def areas_and_centroids(masks: Sequence[Rle]) -> tuple[NDArray[Any], NDArray[Any]]:
-    """(N,) in pixels and (N, 2) of x, y, with no mask decoded. An empty one's centroid is NaN."""
-    if not len(masks):
-        return np.zeros(0), np.zeros((0, 2))
-    runs, starts = _all_runs([mask["counts"] for mask in masks])
-    owners = np.repeat(np.arange(len(masks)), np.diff(starts, append=len(runs)))
-    heights = np.array([mask["size"][0] for mask in masks])[owners]
-    ends = runs.cumsum()
-    ends -= (ends - runs)[starts][owners]
-    is_set = (np.arange(len(runs)) - starts[owners]) % 2 == 1
-
-    def coordinate_sums(count: NDArray[Any]) -> NDArray[Any]:
-        """(2, R): the sums of x and of y over an image's first `count` pixels."""
-        columns, rest = np.divmod(count, heights)
-        x_sum = heights * _sum_below(columns) + rest * columns
-        return np.stack([x_sum, columns * _sum_below(heights) + _sum_below(rest)])
-
-    sums = np.add.reduceat(
-        (coordinate_sums(ends) - coordinate_sums(ends - runs)) * is_set, starts, 1
-    )
-    areas = np.add.reduceat(runs * is_set, starts).astype(np.float64)
-    with np.errstate(invalid="ignore"):
-        return areas, (sums / areas).T + 0.5
-
-
-def _sum_below(count: NDArray[Any]) -> NDArray[Any]:
-    """0 + 1 + ... + (count - 1)."""
-    return count * (count - 1) // 2
-
-
 def decode_runs(masks: Sequence[Rle]) -> list[NDArray[np.int64]]:
     """Each mask's run lengths. Reading many at once is several times quicker than one by one."""
     if not len(masks):
@@ -94,7 +64,7 @@ def decode_runs(masks: Sequence[Rle]) -> list[NDArray[np.int64]]:
 
 
 def validated(masks: Sequence[dict[str, Any]], sizes: Sequence[Sequence[int]]) -> list[Rle]:
-    """RLEs from a file, in list or string form. Raises ValueError unless each fits its image."""
+    """Check and compress RLEs from a file. Raises ValueError unless each fits its image."""
     checked = [_compressed(mask, *size) for mask, size in zip(masks, sizes, strict=True)]
     for first in range(0, len(checked), _BATCH):
         batch = checked[first : first + _BATCH]
@@ -125,7 +95,7 @@ def _all_runs(strings: Sequence[str]) -> tuple[NDArray[np.int64], NDArray[np.int
 
     From the fourth on, a string's numbers are the change from the run before last.
     """
-    runs, starts = _numbers(strings)
+    runs, starts = _decode_numbers(strings)
     firsts, runs[starts] = runs[starts], 0
     for parity in range(2):
         sums = np.concatenate([[0], runs[parity::2]]).cumsum()
@@ -136,8 +106,9 @@ def _all_runs(strings: Sequence[str]) -> tuple[NDArray[np.int64], NDArray[np.int
     return runs, starts
 
 
-def _numbers(strings: Sequence[str]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """A character is five bits of a signed number, lowest first, and a sixth if more follow."""
+def _decode_numbers(strings: Sequence[str]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Decode the strings' signed numbers, and give the index of each string's first."""
+    # A character holds five bits of a number, lowest first, and a sixth if more follow.
     codes = np.frombuffer("".join(strings).encode(), np.uint8) - np.uint8(48)
     bounds, last = np.cumsum([0, *map(len, strings)]), np.flatnonzero(codes < 32)
     digits = np.diff(last, prepend=-1)

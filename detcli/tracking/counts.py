@@ -1,13 +1,12 @@
-"""The spreadsheets and the totals of tracks, crossings and stays."""
+"""The spreadsheets and the totals of tracks, line crossings and zone visits."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 
 from detcli.outputs.folder import OutputFolder
 from detcli.results.csv_writer import CsvWriter
-from detcli.tracking.zones import Crossing, Line, LineCounter, Sighting, Stay, Zone, ZoneCounter
+from detcli.tracking.zones import Crossing, LineCounter, Observation, Regions, Visit, ZoneCounter
 
 _TRACKS, _CROSSINGS, _ZONES = "tracks.csv", "crossings.csv", "zones.csv"
 _SPAN = ("first_frame", "last_frame", "start", "end", "seconds")
@@ -24,8 +23,8 @@ class _OpenTrack:
 
     video: str
     number: int
-    first: Sighting
-    last: Sighting
+    first: Observation
+    last: Observation
     lines: list[LineCounter]
     zones: list[ZoneCounter]
     detections: int = 0
@@ -37,52 +36,53 @@ class _OpenTrack:
         return max(self.score_by_class, key=self.score_by_class.__getitem__)
 
 
-class Tally:
-    """Takes each track's sightings in order. A row is written as soon as it is known.
+class TrackCounter:
+    """Counts tracks, from their observations in order. A row is written as soon as it is known."""
 
-    Lines and zones are numbered from 1, in the order in which they were given.
-    """
-
-    def __init__(self, folder: OutputFolder, lines: Sequence[Line], zones: Sequence[Zone]) -> None:
-        self.lines, self.zones = lines, zones
+    def __init__(self, folder: OutputFolder, regions: Regions) -> None:
+        self.lines, self.zones = regions
         self.objects = Counter[str]()  # the tracks that have ended, by class
-        self.crossings = [Counter(dict.fromkeys(line.directions, 0)) for line in lines]
-        self.entries, self.seconds_inside = [0] * len(zones), [0.0] * len(zones)
+        self.crossings = [Counter(dict.fromkeys(line.directions, 0)) for line in self.lines]
+        self.entries, self.seconds_inside = [0] * len(self.zones), [0.0] * len(self.zones)
         self._open: dict[int, _OpenTrack] = {}
-        self._tables = {
-            name: CsvWriter(folder, name, _COLUMNS[name]) for name in self.files_for(lines, zones)
-        }
+        files = self.files_for(regions)
+        self._tables = {name: CsvWriter(folder, name, _COLUMNS[name]) for name in files}
 
     @staticmethod
-    def files_for(lines: Sequence[Line], zones: Sequence[Zone]) -> list[str]:
-        return [_TRACKS, *([_CROSSINGS] if lines else []), *([_ZONES] if zones else [])]
+    def files_for(regions: Regions) -> list[str]:
+        wanted = {_TRACKS: True, _CROSSINGS: regions.lines, _ZONES: regions.zones}
+        return [name for name in wanted if wanted[name]]
 
-    def see(self, video: str, number: int, sighting: Sighting) -> None:
+    def update(self, video: str, number: int, observation: Observation) -> None:
         if number not in self._open:
             lines, zones = list(map(LineCounter, self.lines)), list(map(ZoneCounter, self.zones))
-            self._open[number] = _OpenTrack(video, number, sighting, sighting, lines, zones)
+            self._open[number] = _OpenTrack(video, number, observation, observation, lines, zones)
         track = self._open[number]
-        track.last = sighting
-        if not sighting.is_filled:
+        track.last = observation
+        if not observation.is_filled:
             track.detections += 1
-            track.score_by_class[sighting.name] += sighting.score
+            track.score_by_class[observation.name] += observation.score
         for index, line in enumerate(track.lines):
-            self._note_crossing(track, index, line.see(sighting))
+            self._record_crossing(track, index, line.update(observation))
         for index, zone in enumerate(track.zones):
             was_inside = zone.is_inside
-            self._note_stay(track, index, zone.see(sighting))
+            self._record_visit(track, index, zone.update(observation))
             self.entries[index] += zone.is_inside and not was_inside
 
     def end(self, number: int) -> None:
         track = self._open.pop(number)
         for index, line in enumerate(track.lines):
-            self._note_crossing(track, index, line.end())
+            self._record_crossing(track, index, line.end())
         for index, zone in enumerate(track.zones):
-            self._note_stay(track, index, zone.end())
+            self._record_visit(track, index, zone.end())
         self.objects[track.name] += 1
         span = _span(track.first, track.last, track.last.seconds)
         score = round(sum(track.score_by_class.values()) / track.detections, 4)
         self._tables[_TRACKS].add(track.video, number, track.name, *span, track.detections, score)
+
+    def crossing_totals(self, line: int) -> str:
+        """A line's totals as text, such as "3 left, 1 right"."""
+        return ", ".join(f"{total} {way}" for way, total in self.crossings[line].items())
 
     def end_all(self) -> None:
         for number in list(self._open):
@@ -94,19 +94,20 @@ class Tally:
                 held.enter_context(closing(table))
             self.end_all()
 
-    def _note_crossing(self, track: _OpenTrack, line: int, crossing: Crossing | None) -> None:
+    def _record_crossing(self, track: _OpenTrack, line: int, crossing: Crossing | None) -> None:
         if crossing:
-            self.crossings[line][crossing.direction] += 1
+            at, direction = crossing
+            self.crossings[line][direction] += 1
             self._tables[_CROSSINGS].add(
-                *(track.video, line + 1, track.number, track.name),
-                *(crossing.sighting.frame, crossing.sighting.seconds, crossing.direction),
+                track.video, line + 1, track.number, track.name, at.frame, at.seconds, direction
             )
 
-    def _note_stay(self, track: _OpenTrack, zone: int, stay: Stay | None) -> None:
-        if stay:
-            self.seconds_inside[zone] += stay.left_at - stay.first.seconds
-            self._tables[_ZONES].add(track.video, zone + 1, track.number, track.name, *_span(*stay))
+    def _record_visit(self, track: _OpenTrack, zone: int, visit: Visit | None) -> None:
+        if visit:
+            self.seconds_inside[zone] += visit.left_at - visit.first.seconds
+            span = _span(visit.first, visit.last, visit.left_at)
+            self._tables[_ZONES].add(track.video, zone + 1, track.number, track.name, *span)
 
 
-def _span(first: Sighting, last: Sighting, end: float) -> tuple[float, ...]:
+def _span(first: Observation, last: Observation, end: float) -> tuple[float, ...]:
     return first.frame, last.frame, first.seconds, end, round(end - first.seconds, 6)

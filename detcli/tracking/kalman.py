@@ -12,27 +12,27 @@ from numpy.typing import NDArray
 # Each is a standard deviation for the centre's x and y, the width and the height. The first is a
 # detector's jitter. The second is how much a speed changes in a second, and the last is how fast
 # an object may be when it is first seen.
-_JITTER = np.array([0.08, 0.08, 0.15, 0.15])
+_MEASUREMENT_NOISE = np.array([0.08, 0.08, 0.15, 0.15])
 _ACCELERATION = np.array([0.3, 0.3, 0.1, 0.1])
-_FIRST_SPEED = np.array([16.0, 16.0, 1.0, 1.0])
+_INITIAL_SPEED = np.array([16.0, 16.0, 1.0, 1.0])
 # Next to a neighbour, a box of quite another length is more often that neighbour's than its own.
 MOST_GROWTH = 1.4
 
 
-def centres_and_sides(boxes: NDArray[Any]) -> NDArray[np.float64]:
-    """(..., 4) of x, y, width and height. A side is at least one pixel."""
+def xyxy_to_cxcywh(boxes: NDArray[Any]) -> NDArray[np.float64]:
+    """Convert boxes (..., 4) to their centres and sides. A side is at least one pixel."""
     near, far = boxes[..., :2].astype(np.float64), boxes[..., 2:]
     return np.concatenate([(near + far) / 2, np.maximum(far - near, 1)], -1)
 
 
-def corners(values: NDArray[Any]) -> NDArray[np.float64]:
-    """The inverse of `centres_and_sides`."""
+def cxcywh_to_xyxy(values: NDArray[Any]) -> NDArray[np.float64]:
+    """The inverse of `xyxy_to_cxcywh`."""
     centres, halves = values[..., :2], np.maximum(values[..., 2:], 1) / 2
     return np.concatenate([centres - halves, centres + halves], -1)
 
 
-def are_alike(first: NDArray[Any], second: NDArray[Any]) -> NDArray[np.bool_]:
-    """Whether two `centres_and_sides` could be of one object, by their size. The shapes broadcast.
+def have_similar_size(first: NDArray[Any], second: NDArray[Any]) -> NDArray[np.bool_]:
+    """Whether two boxes, as centres and sides, could be of one object. The shapes broadcast.
 
     It goes by the longer side, since the shorter one swings with each step and each turn.
     """
@@ -40,7 +40,7 @@ def are_alike(first: NDArray[Any], second: NDArray[Any]) -> NDArray[np.bool_]:
     return (growth < MOST_GROWTH) & (growth > 1 / MOST_GROWTH)
 
 
-class Motion(NamedTuple):
+class KalmanFilter(NamedTuple):
     """The filters of T boxes. Each of a box's four values has its own, so all fields are (T, 4)."""
 
     values: NDArray[np.float64]  # the centre's x and y, the width and the height, in pixels
@@ -50,27 +50,27 @@ class Motion(NamedTuple):
     speed_variance: NDArray[np.float64]
 
     @classmethod
-    def starting_at(cls, boxes: NDArray[Any]) -> Self:
+    def initiate(cls, boxes: NDArray[Any]) -> Self:
         zeros = np.zeros((len(boxes), 4))
         return cls(
-            values=centres_and_sides(boxes),
+            values=xyxy_to_cxcywh(boxes),
             speeds=zeros,
-            value_variance=zeros + _JITTER**2,
+            value_variance=zeros + _MEASUREMENT_NOISE**2,
             covariance=zeros,
-            speed_variance=zeros + _FIRST_SPEED**2,
+            speed_variance=zeros + _INITIAL_SPEED**2,
         )
 
-    def rows(self, index: Any) -> "Motion":
-        return Motion(*(field[index] for field in self))
+    def select(self, index: Any) -> "KalmanFilter":
+        return KalmanFilter(*(field[index] for field in self))
 
-    def joined(self, other: "Motion") -> "Motion":
-        return Motion(*map(np.concatenate, zip(self, other, strict=True)))
+    def concatenate(self, other: "KalmanFilter") -> "KalmanFilter":
+        return KalmanFilter(*map(np.concatenate, zip(self, other, strict=True)))
 
-    def after(self, seconds: float) -> "Motion":
-        """The filter's prediction step."""
+    def predict(self, seconds: float) -> "KalmanFilter":
+        """Move every box on by its speed, for so many seconds."""
         noise = _ACCELERATION**2 * seconds
         growth = 2 * seconds * self.covariance + seconds**2 * (self.speed_variance + noise / 3)
-        return Motion(
+        return KalmanFilter(
             values=self.values + seconds * self.speeds,
             speeds=self.speeds,
             value_variance=self.value_variance + growth,
@@ -78,22 +78,22 @@ class Motion(NamedTuple):
             speed_variance=self.speed_variance + noise,
         )
 
-    def corrected(self, rows: NDArray[Any], boxes: NDArray[Any]) -> "Motion":
-        """The filter's update step, for the rows (M,) that were seen at `boxes` (M, 4)."""
-        surprise, weight = np.zeros_like(self.values), np.zeros_like(self.values)
-        surprise[rows] = centres_and_sides(boxes) - self.values[rows]
-        weight[rows] = 1 / (self.value_variance[rows] + _JITTER**2)
+    def update(self, rows: NDArray[Any], boxes: NDArray[Any]) -> "KalmanFilter":
+        """Correct the rows (M,) that were measured at `boxes` (M, 4)."""
+        innovation, weight = np.zeros_like(self.values), np.zeros_like(self.values)
+        innovation[rows] = xyxy_to_cxcywh(boxes) - self.values[rows]
+        weight[rows] = 1 / (self.value_variance[rows] + _MEASUREMENT_NOISE**2)
         value_gain, speed_gain = self.value_variance * weight, self.covariance * weight
-        return Motion(
-            values=self.values + value_gain * surprise,
-            speeds=self.speeds + speed_gain * surprise,
+        return KalmanFilter(
+            values=self.values + value_gain * innovation,
+            speeds=self.speeds + speed_gain * innovation,
             value_variance=(1 - value_gain) * self.value_variance,
             covariance=(1 - value_gain) * self.covariance,
             speed_variance=self.speed_variance - speed_gain * self.covariance,
         )
 
-    def distances(self, boxes: NDArray[Any]) -> NDArray[np.float64]:
+    def mahalanobis(self, boxes: NDArray[Any]) -> NDArray[np.float64]:
         """(T, N): how many standard deviations each of N boxes lies from each prediction."""
         sizes = np.sqrt(np.maximum(self.values[:, 2:], 1).prod(1))[:, None, None]
-        errors = (centres_and_sides(boxes) - self.values[:, None]) / sizes
-        return np.sqrt((errors**2 / (self.value_variance + _JITTER**2)[:, None]).sum(2))
+        errors = (xyxy_to_cxcywh(boxes) - self.values[:, None]) / sizes
+        return np.sqrt((errors**2 / (self.value_variance + _MEASUREMENT_NOISE**2)[:, None]).sum(2))

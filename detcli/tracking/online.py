@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
@@ -10,27 +11,27 @@ import numpy as np
 
 from detcli.media.images import Pixels
 from detcli.results.drawing import Colour, caption_patch, line_width
-from detcli.results.sinks.writers import Frame
+from detcli.results.frame import Frame
 from detcli.structures.instances import Objects
-from detcli.tracking.counts import Tally
+from detcli.tracking.counts import TrackCounter
 from detcli.tracking.tracker import Tracker
-from detcli.tracking.zones import Point, Sighting
+from detcli.tracking.zones import Observation, Point
 
 _LINE_COLOUR: Colour = (255, 230, 0)
 _ZONE_COLOUR: Colour = (0, 230, 255)
 
 
-class Tracking:
-    """Numbers a job's tracks from 1, and tells `tally` of them. Each video is tracked afresh."""
+class OnlineTracking:
+    """Tracks each of a job's videos afresh, numbers the tracks from 1, and counts them."""
 
-    def __init__(self, tally: Tally, classes: Sequence[str]) -> None:
-        self._tally, self._classes, self._next_number = tally, classes, count(1)
+    def __init__(self, counter: TrackCounter, classes: Sequence[str]) -> None:
+        self._counter, self._classes, self._next_number = counter, classes, count(1)
         self._start_video(None)
 
-    def add(self, frame: Frame, found: Objects) -> list[int | None]:
-        """Each detection's track. A photo has none, and nor has a track that is still on trial."""
+    def update(self, frame: Frame, found: Objects) -> Objects:
+        """Give the detections their `track_ids`. A photo's are 0, as are a tentative track's."""
         if frame.number is None or frame.seconds is None:
-            return [None] * len(found)
+            return replace(found, track_ids=np.zeros(len(found), np.int64))
         if frame.name != self._video:
             self._start_video(frame.name)
         assert found.scores is not None
@@ -38,36 +39,36 @@ class Tracking:
         self._numbers.update(zip(step.confirmed, self._next_number, strict=False))
         columns = (step.keys, found.boxes.tolist(), found.labels, found.scores.tolist())
         for key, box, label, score in zip(*columns, strict=True):
-            sighting = Sighting(frame.number, frame.seconds, box, self._classes[label], score)
-            # What a track did on trial counts too, once it has passed.
-            self._untold[key].append(sighting)
-            for each in self._untold.pop(key) if key in self._numbers else ():
-                self._tally.see(frame.origin, self._numbers[key], each)
+            observation = Observation(frame.number, frame.seconds, box, self._classes[label], score)
+            # What a tentative track did counts too, once it is confirmed.
+            self._unconfirmed[key].append(observation)
+            for each in self._unconfirmed.pop(key) if key in self._numbers else ():
+                self._counter.update(frame.origin, self._numbers[key], each)
         for key in step.ended:
-            self._untold.pop(key, None)
+            self._unconfirmed.pop(key, None)
             if key in self._numbers:
-                self._tally.end(self._numbers.pop(key))
-        return [self._numbers.get(key) for key in step.keys]
+                self._counter.end(self._numbers.pop(key))
+        track_ids = [self._numbers.get(key, 0) for key in step.keys]
+        return replace(found, track_ids=np.array(track_ids, np.int64))
 
     def draw_counts(self, canvas: Pixels) -> None:
         """Draw the lines and the zones, each with the job's count so far."""
-        tally = self._tally
-        for index, line in enumerate(tally.lines):
-            counts = ", ".join(f"{total} {way}" for way, total in tally.crossings[index].items())
-            _draw_shape(canvas, line, f"line {index + 1}: {counts}", _LINE_COLOUR)
-        for index, zone in enumerate(tally.zones):
-            caption = f"zone {index + 1}: {tally.entries[index]} entries"
+        for index, line in enumerate(self._counter.lines):
+            caption = f"line {index + 1}: {self._counter.crossing_totals(index)}"
+            _draw_shape(canvas, line, caption, _LINE_COLOUR)
+        for index, zone in enumerate(self._counter.zones):
+            caption = f"zone {index + 1}: {self._counter.entries[index]} entries"
             _draw_shape(canvas, zone.corners, caption, _ZONE_COLOUR)
 
     def _start_video(self, name: Path | None) -> None:
-        self._tally.end_all()
+        self._counter.end_all()
         self._video, self._tracker = name, Tracker()
         self._numbers: dict[int, int] = {}  # by the tracker's key
-        self._untold = defaultdict[int, list[Sighting]](list)
+        self._unconfirmed = defaultdict[int, list[Observation]](list)
 
 
 def _draw_shape(canvas: Pixels, points: Sequence[Point], caption: str, colour: Colour) -> None:
-    """The caption stands at the first point, or as near to it as the picture reaches."""
+    """Draw a line or a polygon, with a caption as near to its first point as fits."""
     rounded = np.array(points).round().astype(np.int32)
     cv2.polylines(canvas, [rounded], True, colour, line_width(canvas) + 1, cv2.LINE_AA)
     patch = caption_patch(canvas, caption, colour)

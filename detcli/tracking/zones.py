@@ -22,7 +22,7 @@ _CLEAR_OF_ZONE = 0.25  # in box sizes
 _FARTHEST = 1_000_000
 
 
-class Sighting(NamedTuple):
+class Observation(NamedTuple):
     """One object in one frame."""
 
     frame: int
@@ -49,7 +49,7 @@ class Line(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        points = _points(text)
+        points = _parse_points(text)
         if len(points) != 2 or points[0] == points[1]:
             raise UsageError(f"--line {text}: give two points in pixels, as in 320,0,320,480.")
         return cls(*points)
@@ -82,7 +82,7 @@ class Zone(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        points = _points(text)
+        points = _parse_points(text)
         if len(points) < 3 or not cv2.contourArea(cv2.convexHull(np.array(points, np.float32))):
             raise UsageError(
                 f"--zone {text}: give three or more corners in pixels, as in 0,0,200,0,200,90,0,90."
@@ -90,8 +90,19 @@ class Zone(NamedTuple):
         return cls(tuple(points))
 
 
-def _points(text: str) -> list[Point]:
-    """There are none unless the text is pairs of numbers."""
+class Regions(NamedTuple):
+    """The lines and the zones to count at. Each kind is numbered from 1, in this order."""
+
+    lines: Sequence[Line] = ()
+    zones: Sequence[Zone] = ()
+
+    @classmethod
+    def parse(cls, lines: Sequence[str], zones: Sequence[str]) -> Self:
+        return cls(list(map(Line.parse, lines)), list(map(Zone.parse, zones)))
+
+
+def _parse_points(text: str) -> list[Point]:
+    """Parse "x1,y1,x2,y2,..." into points. Malformed text gives none."""
     try:
         numbers = [float(part) for part in text.split(",")]
     except ValueError:
@@ -102,39 +113,39 @@ def _points(text: str) -> list[Point]:
 
 
 class Crossing(NamedTuple):
-    """`sighting` is the first on the new side."""
+    """One crossing of a line. `observation` is the first on the new side."""
 
-    sighting: Sighting
+    observation: Observation
     direction: str
 
 
 class LineCounter:
-    """Follows one track at one line."""
+    """Finds one track's crossings of one line."""
 
     def __init__(self, line: Line) -> None:
         self._line, self._normal = line, line.normal
         self._side: bool | None = None  # true is along the normal
         self._last: tuple[Point, float] | None = None  # a centre, and its signed distance
         self._reach = 0.0  # that distance, as a share of the box's extent
-        self._passed: Sighting | None = None  # None if it last went around an end of the line
+        self._passed: Observation | None = None  # None if it last went around an end of the line
 
-    def see(self, sighting: Sighting) -> Crossing | None:
-        (x, y), (across_x, across_y) = sighting.centre, self._normal
+    def update(self, observation: Observation) -> Crossing | None:
+        (x, y), (across_x, across_y) = observation.centre, self._normal
         distance = (x - self._line.start[0]) * across_x + (y - self._line.start[1]) * across_y
         if self._last and (self._last[1] >= 0) != (distance >= 0):
             (last_x, last_y), last_distance = self._last
             share = last_distance / (last_distance - distance)
             place = (last_x + share * (x - last_x), last_y + share * (y - last_y))
-            self._passed = sighting if self._line.spans(place) else None
-        width, height = sighting.sides
+            self._passed = observation if self._line.spans(place) else None
+        width, height = observation.sides
         self._last = (x, y), distance
         self._reach = distance / (width * abs(across_x) + height * abs(across_y))
-        return self._settle(_OFF_THE_LINE if self._side is None else _CLEAR)
+        return self._check_side(_OFF_THE_LINE if self._side is None else _CLEAR)
 
     def end(self) -> Crossing | None:
-        return self._settle(_OFF_THE_LINE)
+        return self._check_side(_OFF_THE_LINE)
 
-    def _settle(self, needed_reach: float) -> Crossing | None:
+    def _check_side(self, needed_reach: float) -> Crossing | None:
         if abs(self._reach) < needed_reach:
             return None
         before, self._side = self._side, self._reach > 0
@@ -143,37 +154,39 @@ class LineCounter:
         return Crossing(self._passed, self._line.directions[self._side])
 
 
-class Stay(NamedTuple):
+class Visit(NamedTuple):
     """A visit to a zone. It lasts until the first frame outside, or else the track's end."""
 
-    first: Sighting
-    last: Sighting
+    first: Observation
+    last: Observation
     left_at: float
 
 
 class ZoneCounter:
-    """Follows one track in one zone."""
+    """Finds one track's visits to one zone."""
 
     def __init__(self, zone: Zone) -> None:
         self._corners = np.array(zone.corners, np.float32)
-        self._stay: Stay | None = None
+        self._visit: Visit | None = None
 
     @property
     def is_inside(self) -> bool:
-        return self._stay is not None
+        return self._visit is not None
 
-    def see(self, sighting: Sighting) -> Stay | None:
-        """The stay that has just ended, if one has."""
-        depth, stay = cv2.pointPolygonTest(self._corners, sighting.centre, True), self._stay
+    def update(self, observation: Observation) -> Visit | None:
+        """Take the track's next observation, and give the visit that it ends, if any."""
+        depth, visit = cv2.pointPolygonTest(self._corners, observation.centre, True), self._visit
         if depth >= 0:
-            self._stay = Stay(stay.first if stay else sighting, sighting, sighting.seconds)
-        elif stay:
-            if stay.left_at == stay.last.seconds:
-                self._stay = stay._replace(left_at=sighting.seconds)
-            if -depth > _CLEAR_OF_ZONE * math.sqrt(math.prod(sighting.sides)):
+            self._visit = Visit(
+                visit.first if visit else observation, observation, observation.seconds
+            )
+        elif visit:
+            if visit.left_at == visit.last.seconds:
+                self._visit = visit._replace(left_at=observation.seconds)
+            if -depth > _CLEAR_OF_ZONE * math.sqrt(math.prod(observation.sides)):
                 return self.end()
         return None
 
-    def end(self) -> Stay | None:
-        stay, self._stay = self._stay, None
-        return stay
+    def end(self) -> Visit | None:
+        visit, self._visit = self._visit, None
+        return visit

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from detcli.config.augment import AugmentConfig
 from detcli.media.images import Pixels
-from detcli.structures.affine import for_opencv, scaling, translation
-from detcli.structures.instances import Objects, concatenate, object_array
+from detcli.structures.affine import for_opencv, scaling, transform_boxes, translation
+from detcli.structures.instances import Objects, concatenate
 from detcli.transforms.geometry import Placement
 
 # An object with less of its box in view is neither taught nor punished.
@@ -39,7 +39,7 @@ def augment(
     config: AugmentConfig,
     random: Generator,
 ) -> tuple[Pixels, Objects]:
-    """One image, or a mosaic of four, on a canvas of height by width."""
+    """Draw one augmented image, or a mosaic of four, on a canvas of height by width."""
     height, width = canvas
     pixels = np.empty((height, width, 3), np.uint8)
     windows = [(0, 0, width, height)]
@@ -76,7 +76,8 @@ def _into_window(
     def shifts_for(box: Any) -> NDArray[Any]:
         """(2, 2): the least and most x, y that keep the smaller of box and window in the other."""
         # One bound aligns their near corners, and the other their far ones.
-        return np.sort(np.subtract(window, _moved(np.array([box]), matrix)).reshape(2, 2), axis=0)
+        moved = transform_boxes(np.array([box]), matrix)
+        return np.sort(np.subtract(window, moved).reshape(2, 2), axis=0)
 
     covering = shifts_for([0, 0, *source.placement.original[::-1]])
     showing_focus = covering if source.focus is None else shifts_for(source.focus)
@@ -86,7 +87,7 @@ def _into_window(
 def random_affine(
     placement: Placement, config: AugmentConfig, random: Generator
 ) -> NDArray[np.float64]:
-    """(3, 3): the image's usual place in the input, then varied about its centre."""
+    """Draw a (3, 3) matrix that places the image in the input, then varies it about its centre."""
     height, width = placement.resized
     centre = np.array([placement.left + width / 2, placement.top + height / 2])
     flips = np.where(random.random(2) < (config.flip, config.flip_vertical), -1, 1)
@@ -95,7 +96,7 @@ def random_affine(
     angle = np.radians(random.uniform(-config.rotate, config.rotate))
     shift = random.uniform(-config.shift, config.shift, 2) * (width, height)
     cos, sin = np.cos(angle), np.sin(angle)
-    # Nothing is drawn where it is off, so that a stored run goes on with the same images.
+    # Where it is off no random number is drawn, so the setting shifts none of the later draws.
     if config.quarter_turn and random.random() < config.quarter_turn:
         cos, sin = -sin, cos
     return (
@@ -109,25 +110,14 @@ def random_affine(
 
 def transform_and_clip(objects: Objects, matrix: NDArray[Any], window: Sequence[int]) -> Objects:
     """Move objects with their pixels, and keep those that show in the window x1, y1, x2, y2."""
-    whole = _moved(objects.boxes, matrix)
     low, high = np.tile(window[:2], 2), np.tile(window[2:], 2)
-    in_view = _sides(whole.clip(low, high)).min(1) > 0
-    objects, whole = objects[in_view], whole[in_view]
-    if objects.masks is not None:
-        masks = [mask and mask.transformed(matrix) for mask in objects.masks]
-        objects = replace(objects, masks=object_array(masks))
-        # The box around a rotated box is too wide, and a mask knows better.
-        for row, mask in enumerate(masks if matrix[0, 1] and matrix[0, 0] else []):
-            whole[row] = mask.box() if mask else whole[row]
-    boxes = whole.clip(low, high)
-    mostly_hidden = _sides(boxes).prod(1) < LEAST_VISIBLE * _sides(whole).prod(1)
+    # Masks are slow to move, so the objects that are out of view go first.
+    in_view = _sides(transform_boxes(objects.boxes, matrix).clip(low, high)).min(1) > 0
+    objects = objects[in_view].transformed(matrix)
+    boxes = objects.boxes.clip(low, high)
+    mostly_hidden = _sides(boxes).prod(1) < LEAST_VISIBLE * _sides(objects.boxes).prod(1)
     crowd = mostly_hidden if objects.crowd is None else objects.crowd | mostly_hidden
     return replace(objects, boxes=boxes, crowd=crowd)[_sides(boxes).min(1) > _THINNEST_SIDE]
-
-
-def _moved(boxes: NDArray[Any], matrix: NDArray[Any]) -> NDArray[Any]:
-    corners = boxes[:, [[0, 1], [2, 1], [0, 3], [2, 3]]] @ matrix[:2, :2].T + matrix[:2, 2]
-    return np.hstack([corners.min(1), corners.max(1)])
 
 
 def _sides(boxes: NDArray[Any]) -> NDArray[Any]:

@@ -84,7 +84,7 @@ class Batches:
         return self.dataset.images.sizes if self._input.crop else self._shown_sizes
 
     def decode(self, image: int) -> Pixels:
-        """What the cache holds. Crops are cut from the full image, and resized after."""
+        """Decode an image for the cache. It stays at full size if crops are cut from it."""
         pixels = self.dataset.pixels(image, self._input.value_range)
         return pixels if self._input.crop else self._resized(pixels, image)
 
@@ -100,7 +100,7 @@ class Batches:
         return [self.dataset.path(image) for image in self.image_indices(step).tolist()]
 
     def examples(self, step: int, positions: list[int]) -> list[Example]:
-        """Part of a step's batch. Its canvas suits the whole batch, however that is shared out."""
+        """The examples at some positions of a step's batch, on the canvas of the whole batch."""
         images, input = self.image_indices(step).tolist(), self._input_at(step)
         sizes = [(input.crop, input.crop) if input.crop else self.dataset.size(i) for i in images]
         canvases = [place(size, input).canvas for size in sizes]
@@ -142,7 +142,7 @@ class Batches:
         return np.random.default_rng([self._seed, stream, *keys])
 
     def _order(self, epoch: int) -> NDArray[np.int64]:
-        """(steps, batch size). The last batch is filled with images that are shown twice."""
+        """Shuffle an epoch into (steps, batch size). Images shown twice fill the last batch."""
         random = self._random(_Stream.ORDER, epoch)
         # Systematic sampling rounds each image's repeats up or down, and keeps the total.
         copies = np.diff(np.floor(np.append(0, self._repeats.cumsum()) + random.random()))

@@ -1,13 +1,14 @@
 """Where an image lies in the network's input. Training and prediction share this."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from detcli.config.model import InputSpec
 from detcli.structures.affine import scaling, translation
+from detcli.structures.instances import Objects
 
 
 class Placement(NamedTuple):
@@ -36,12 +37,12 @@ class Placement(NamedTuple):
         bottom, right = self.extent
         return slice(self.top, bottom), slice(self.left, right)
 
-    def to_original(self, boxes: NDArray[Any]) -> NDArray[np.float32]:
-        """(N, 4) boxes of the input, in the image's own pixels and clipped to it."""
-        height, width = self.original
-        scales = np.divide(self.original, self.resized, dtype=np.float32)[::-1]
-        moved = (boxes - np.array([self.left, self.top] * 2, np.float32)) * np.tile(scales, 2)
-        return moved.clip(0, np.array([width, height] * 2, np.float32))
+    def to_original(self, found: Objects) -> Objects:
+        """Move detections from the input's pixels to the image's own, and clip them to it."""
+        scale_y, scale_x = np.divide(self.original, self.resized)
+        # The padding goes first, so that a box at the image's edge comes to lie at exactly 0.
+        unpadded = found.transformed(translation(-self.left, -self.top))
+        return unpadded.transformed(scaling(scale_x, scale_y), self.original)
 
 
 def place(size: tuple[int, int], input: InputSpec) -> Placement:
@@ -74,8 +75,8 @@ def place(size: tuple[int, int], input: InputSpec) -> Placement:
 
 
 def _size_in_transformers(size: tuple[int, int], scale: float, divisor: int) -> tuple[int, int]:
-    """It rounds the short side, rounds the long one down, and shrinks both where we would pad."""
-    # The small addend keeps a whole number that the product just missed.
+    """The size that `transformers` resizes to. It shrinks each side to the divisor, not pads."""
+    # It rounds the short side, and the long one down. 1e-6 keeps a whole number just missed.
     sides = (int(side * scale + (0.5 if side == min(size) else 1e-6)) for side in size)
     height, width = (max(side - side % divisor, divisor) for side in sides)
     return height, width

@@ -46,7 +46,7 @@ class ImageCache:
         return cache
 
     def __getitem__(self, image: int) -> Pixels:
-        """A view, which may be written to."""
+        """One image's pixels, as a view that may be written to."""
         height, width = self._sizes[image]
         return self._bytes[self._starts[image] : self._starts[image + 1]].reshape(height, width, 3)
 

@@ -25,7 +25,7 @@ def preprocess(pixels: Pixels, input: InputSpec) -> NetworkInput:
 
 
 def float_canvas(image: NetworkInput, pad_colour: Colour) -> NDArray[np.float32]:
-    """(H, W, 3) of RGB from 0 to 1, with its padding."""
+    """Pad an input to its canvas, as (H, W, 3) of RGB from 0 to 1."""
     canvas = np.empty((*image.placement.canvas, 3), np.float32)
     canvas[:] = np.tile(np.array(pad_colour, np.float32), (canvas.shape[1], 1))
     np.divide(image.pixels, np.float32(255), out=canvas[image.placement.window])
@@ -33,7 +33,7 @@ def float_canvas(image: NetworkInput, pad_colour: Colour) -> NDArray[np.float32]
 
 
 def crop_square(pixels: Pixels, left: int, top: int, side: int, input: InputSpec) -> Pixels:
-    """A tile or a crop, padded where the image ends, so that all have one scale."""
+    """Cut a tile or a crop, padded where the image ends, so that all have one scale."""
     return pad_to(pixels[top : top + side, left : left + side], (side, side), input)
 
 
@@ -42,9 +42,8 @@ def pad_to(pixels: Pixels, size: tuple[int, int], input: InputSpec) -> Pixels:
     if not below and not right:
         return pixels
     colour = [255 * channel for channel in input.pad_colour]
-    return np.asarray(
-        cv2.copyMakeBorder(pixels, 0, below, 0, right, cv2.BORDER_CONSTANT, value=colour), np.uint8
-    )
+    padded = cv2.copyMakeBorder(pixels, 0, below, 0, right, cv2.BORDER_CONSTANT, value=colour)
+    return np.asarray(padded, np.uint8)
 
 
 def resize_by_rule(pixels: Pixels, height: int, width: int, input: InputSpec) -> NDArray[Any]:
@@ -55,9 +54,8 @@ def resize_by_rule(pixels: Pixels, height: int, width: int, input: InputSpec) ->
     antialias, and never round to bytes.
     """
     if input.like_transformers:
-        return np.asarray(
-            Image.fromarray(pixels).resize((width, height), Image.Resampling.BILINEAR)
-        )
+        image = Image.fromarray(pixels)
+        return np.asarray(image.resize((width, height), Image.Resampling.BILINEAR))
     if input.resize == "fit" or pixels.shape[:2] == (height, width):
         return resize(pixels, height, width)
     if input.resize == "letterbox":

@@ -15,7 +15,7 @@ import detcli
 from detcli.export import onnx_ops
 from tests.cli.test_commands import lines_of
 from tests.export.detections import assert_same_detections
-from tests.inference.test_predict import assert_best_squares
+from tests.inference.test_predict_job import assert_best_squares
 
 
 @pytest.mark.parametrize("flags", [(), ("--static",)])

@@ -11,7 +11,7 @@ from PIL import Image
 
 import detcli
 from detcli.export.wrappers import cluster_nms
-from detcli.inference.backends.onnx_runtime import _part_of
+from detcli.inference.backends.onnx_runtime import _resample_mask
 
 
 def shape_of(value):
@@ -115,5 +115,5 @@ def test_nms_by_a_matrix_keeps_what_torchvision_keeps():
 
 def test_a_mask_keeps_its_place_when_its_box_is_cut():
     ramp = np.tile(np.arange(28.0) + 0.5, (28, 1))  # Each cell holds its own centre's x.
-    part = _part_of(ramp, np.array([0, 0, 28, 28]), np.array([0, 0, 14, 28]))
+    part = _resample_mask(ramp, np.array([0, 0, 28, 28]), np.array([0, 0, 14, 28]))
     np.testing.assert_allclose(part[:, 1:], ramp[:, 1:] / 2, atol=1e-5)

@@ -12,7 +12,7 @@ from detcli.media.video import FrameRange, Playback, read_video
 from detcli.media.video_writer import VideoWriter
 from tests.cli.test_commands import lines_of
 from tests.cli.test_endings import detcli, wait_for, write_noise_video
-from tests.inference.test_predict import rows_of
+from tests.inference.test_predict_job import rows_of
 from tests.media.clips import grey, played, write_clip
 from tests.outputs.test_overwrite_guard import V1
 

@@ -3,17 +3,20 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
 from PIL import Image
 from scipy.ndimage import binary_dilation
 
 from detcli.errors import UsageError
 from detcli.results.drawing import class_colour
 from detcli.results.measurements import PixelSize, measure
-from detcli.results.sinks.crops import CropShape, crop
+from detcli.results.sinks.crops import CropOptions, crop
 from detcli.structures.instances import Instances, object_array
 from detcli.structures.masks import Bitmap
 from tests.cli.test_commands import lines_of
-from tests.inference.test_predict import rows_of
+from tests.inference.test_predict_job import rows_of
 
 Y, X = np.mgrid[:300, :300] + 0.5 - np.array([150.2, 149.7])[:, None, None]
 PIXELS = np.random.default_rng(0).integers(1, 256, (30, 40, 3), np.uint8)
@@ -39,6 +42,17 @@ def test_a_rectangle_has_its_own_sides_at_any_angle(degrees, sides):
     perimeter, *found = lengths_of(inside)
     assert perimeter == pytest.approx(2 * sum(sides), rel=0.03)
     assert found == pytest.approx(sides, abs=0.7)
+
+
+@given(st.lists(arrays(bool, st.tuples(st.integers(1, 9), st.integers(1, 9))), max_size=4))
+def test_areas_and_centroids_are_those_of_the_pixels(images):
+    masks = object_array([Bitmap(pixels).to_rle(*pixels.shape) for pixels in images])
+    boxes = np.tile([0, 0, 2, 6], (len(images), 1))
+    areas, centroids, _ = measure(Instances(boxes, np.zeros(len(images)), masks=masks))
+    assert areas.tolist() == [pixels.sum() for pixels in images]
+    for pixels, centroid in zip(images, centroids, strict=True):
+        wanted = np.argwhere(pixels).mean(0)[::-1] + 0.5 if pixels.any() else [1, 3]
+        np.testing.assert_allclose(centroid, wanted)
 
 
 def test_tiny_and_empty_masks_and_boxes_are_measured():
@@ -81,21 +95,21 @@ def test_options_that_cannot_work_are_refused(cli, yolo_run, few_shapes):
 
 def test_a_crop_of_a_boxs_own_size_is_its_pixels_and_a_smaller_one_their_means():
     box, window = np.float32([32, 0, 40, 8]), PIXELS[:8, 32:]
-    assert np.array_equal(crop(PIXELS, box, CropShape(8)), window)
+    assert np.array_equal(crop(PIXELS, box, CropOptions(8)), window)
     means = window.reshape(4, 2, 4, 2, 3).mean((1, 3))
-    assert np.abs(np.asarray(crop(PIXELS, box, CropShape(4))) - means).max() <= 0.51
+    assert np.abs(np.asarray(crop(PIXELS, box, CropOptions(4))) - means).max() <= 0.51
 
 
 def test_a_crop_keeps_its_aspect_or_its_pixels_with_a_margin_inside_the_image():
     box = np.float32([10, 2, 14, 22])
-    assert crop(PIXELS, box, CropShape(50, keeps_aspect=True)).size == (10, 50)
-    assert np.array_equal(crop(PIXELS, box, CropShape(None)), PIXELS[2:22, 10:14])
-    assert np.array_equal(crop(PIXELS, box, CropShape(None, margin=0.25)), PIXELS[:27, 9:15])
+    assert crop(PIXELS, box, CropOptions(50, keeps_aspect=True)).size == (10, 50)
+    assert np.array_equal(crop(PIXELS, box, CropOptions(None)), PIXELS[2:22, 10:14])
+    assert np.array_equal(crop(PIXELS, box, CropOptions(None, margin=0.25)), PIXELS[:27, 9:15])
 
 
 def test_outside_its_mask_a_crop_is_transparent_and_black():
     mask = Bitmap(np.tri(4, dtype=bool), left=10, top=2)
-    cut = np.asarray(crop(PIXELS, np.float32([10, 2, 14, 6]), CropShape(None), mask))
+    cut = np.asarray(crop(PIXELS, np.float32([10, 2, 14, 6]), CropOptions(None), mask))
     opaque = np.dstack([PIXELS[2:6, 10:14], np.full((4, 4), 255)])
     assert np.array_equal(cut, opaque * mask.pixels[..., None])
 

@@ -15,6 +15,15 @@ def seen(x, y=100, side=40, label="car", score=0.9):
     return {"label": label, "score": score, "box": box, "mask": None, "mask_score": None}
 
 
+def walk(*stops, speed=4):
+    """One object's frames, along straight stretches between points."""
+    points = [np.array(stops[0], float)]
+    for stop in stops[1:]:
+        steps = round(np.linalg.norm(stop - points[-1]) / speed)
+        points += list(np.linspace(points[-1], stop, steps + 1)[1:])
+    return [[seen(*point.tolist())] for point in points]
+
+
 def as_objects(detections):
     return Instances(
         np.array([d["box"] for d in detections], float).reshape(-1, 4),

@@ -1,8 +1,6 @@
 import numpy as np
 import pytest
 
-from detcli.tracking import kalman
-from detcli.tracking.offline import track_whole_video
 from detcli.tracking.tracker import Tracker
 from tests.tracking.scenes import RATE, as_objects, seen
 
@@ -10,25 +8,6 @@ from tests.tracking.scenes import RATE, as_objects, seen
 def keys_of(frames, rate=RATE):
     tracker = Tracker()
     return [tracker.update(i / rate, as_objects(own)).keys for i, own in enumerate(frames)]
-
-
-def whole(frames):
-    return track_whole_video(np.arange(len(frames)) / RATE, list(map(as_objects, frames)))
-
-
-def test_the_filter_is_kalmans_in_matrix_form():
-    random = np.random.default_rng(0)
-    jitter, push = kalman._JITTER[0] ** 2, kalman._ACCELERATION[0] ** 2
-    ours = kalman.Motion.starting_at(np.array([[0.0, 0, 20, 20]]))
-    state, spread = np.array([10.0, 0]), np.diag([jitter, kalman._FIRST_SPEED[0] ** 2])
-    for gap, x in zip(random.uniform(0.01, 0.5, 20), random.normal(0, 9, 20), strict=True):
-        ours = ours.after(gap).corrected(np.array([0]), np.array([[x - 10, 0, x + 10, 20]]))
-        step = np.array([[1, gap], [0, 1]])
-        noise = push * np.array([[gap**3 / 3, gap**2 / 2], [gap**2 / 2, gap]])
-        state, spread = step @ state, step @ spread @ step.T + noise
-        gain = spread[:, 0] / (spread[0, 0] + jitter)
-        state, spread = state + gain * (x - state[0]), spread - np.outer(gain, spread[0])
-        assert [ours.values[0, 0], ours.speeds[0, 0]] == pytest.approx(state)
 
 
 @pytest.mark.parametrize("rate", [3, 25, 120])
@@ -66,27 +45,6 @@ def test_a_weak_detection_keeps_a_track_going_but_is_slow_to_start_one():
         assert step.keys == [0, 1]
         confirmed += [(i, key) for key in step.confirmed]
     assert confirmed == [(0, 0), (10, 1)]
-
-
-def test_a_wavering_class_is_one_track_of_the_likelier_class():
-    frames = [[seen(2 * i, label="van" if i % 3 == 0 else "car")] for i in range(30)]
-    assert [(track.label, len(track.frames)) for track in whole(frames)] == [(0, 30)]
-
-
-def test_hindsight_drops_blips_joins_pieces_and_fills_the_gap():
-    frames = [[] if 30 <= i < 70 else [seen(4 * i)] for i in range(100)]
-    for i in (10, 11, 12):
-        frames[i].append(seen(500, 300))
-    (track,) = whole(frames)
-    assert (track.rows == -1).nonzero()[0].tolist() == list(range(30, 70))
-    np.testing.assert_allclose(track.boxes, [seen(4 * i)["box"] for i in range(100)])
-
-
-def test_one_that_leaves_is_not_joined_to_one_that_comes_back_the_other_way():
-    frames = (
-        [[seen(8 * i)] for i in range(30)] + [[]] * 30 + [[seen(232 - 8 * i)] for i in range(30)]
-    )
-    assert [len(track.frames) for track in whole(frames)] == [30, 30]
 
 
 @pytest.mark.parametrize("speed", [4, 12, 20])

@@ -113,7 +113,8 @@ def test_a_box_found_in_the_input_maps_back_to_the_image(resize):
     pixels = white_rectangle(None, resize).pixels
     canvas, placement = shown(pixels, input_spec(size=(256, 256), resize=resize))
     box = Bitmap(canvas[..., 0] > 0.51).trimmed().box()
-    assert placement.to_original(box[None])[0] == pytest.approx([35, 30, 80, 60], abs=0.5)
+    found = placement.to_original(Instances(box[None], np.zeros(1, int)))
+    assert found.boxes[0] == pytest.approx([35, 30, 80, 60], abs=0.5)
 
 
 @pytest.fixture

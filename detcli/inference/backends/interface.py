@@ -45,6 +45,6 @@ class Backend(ABC):
     def paste(
         self, masks: NDArray[Any], boxes: NDArray[Any], size: tuple[int, int], aligned: bool
     ) -> list[Rle]:
-        """The masks (N, M, M) over their boxes, in an image of that height and width."""
+        """Paste the masks (N, M, M) over their boxes, in an image of that height and width."""
         pairs = zip(masks, boxes, strict=True)
         return [paste_mask(mask, box, size, aligned).to_rle(*size) for mask, box in pairs]

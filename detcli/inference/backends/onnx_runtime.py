@@ -1,7 +1,6 @@
 """Runs an exported detection stage with ONNX Runtime."""
 
 import logging
-from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
@@ -29,7 +28,7 @@ WANTED = "wanted_classes"
 OUTPUTS = ["boxes", "scores", "labels", "masks", "mask_scores"]
 ERRORS_ONLY = 3  # as a severity of ONNX Runtime's log
 MISSING_EXTRA = "ONNX needs an extra. In detcli's clone, run: pip install '.[onnx]'"
-
+_NMS_KEYS = ("nms_iou", "class_agnostic", "pre_nms_top_k", "max_detections")
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -38,13 +37,7 @@ class OnnxBackend(Backend):
     """An exported file, whose graph takes one image at a time. Each form has a subclass."""
 
     # The settings that are part of the graph.
-    FIXED_SETTINGS: ClassVar[tuple[str, ...]] = (
-        "model",
-        *(
-            f"predict.{key}"
-            for key in ("nms_iou", "class_agnostic", "pre_nms_top_k", "max_detections")
-        ),
-    )
+    FIXED_SETTINGS: ClassVar[tuple[str, ...]] = ("model", *(f"predict.{key}" for key in _NMS_KEYS))
     feeding_threads, queue_depth = 2, 0
 
     def __init__(self, file: Path, session: Any) -> None:
@@ -57,22 +50,22 @@ class OnnxBackend(Backend):
         return 1
 
     def detect(self, batch: Sequence[NetworkInput], options: PredictConfig) -> list[Objects]:
-        names, detections = [output.name for output in self._session.get_outputs()], []
-        for image in batch:
-            outputs = self._session.run(names, self.inputs_for(image, options))
-            detections.append(self._found(dict(zip(names, outputs, strict=True)), image, options))
-        return detections
+        return [self._detect_one(image, options) for image in batch]
 
     def inputs_for(self, image: NetworkInput, options: PredictConfig) -> Arrays:
         canvas = float_canvas(image, self.card.model.input_spec.pad_colour)
         return {"image": np.ascontiguousarray(canvas.transpose(2, 0, 1)[None])}
 
-    @abstractmethod
-    def _found(self, outputs: Arrays, image: NetworkInput, options: PredictConfig) -> Objects:
-        """The detections that the graph's outputs stand for."""
+    def _run(self, image: NetworkInput, options: PredictConfig) -> Arrays:
+        names = [output.name for output in self._session.get_outputs()]
+        outputs = self._session.run(names, self.inputs_for(image, options))
+        return dict(zip(names, outputs, strict=True))
+
+    def _detect_one(self, image: NetworkInput, options: PredictConfig) -> Objects:
+        return _as_instances(self._run(image, options))
 
 
-class _WholeStage(OnnxBackend):
+class _DynamicExport(OnnxBackend):
     """The usual export, which takes any size and gives finished detections."""
 
     def inputs_for(self, image: NetworkInput, options: PredictConfig) -> Arrays:
@@ -86,40 +79,39 @@ class _WholeStage(OnnxBackend):
             _warn_of_late_filter(self._file)
         return inputs
 
-    def _found(self, outputs: Arrays, image: NetworkInput, options: PredictConfig) -> Objects:
-        return _as_instances(outputs)
 
-
-class _Candidates(OnnxBackend):
+class _StaticWithoutNms(OnnxBackend):
     """A static export that ends before NMS."""
 
     FIXED_SETTINGS = ("model",)
 
-    def _found(self, outputs: Arrays, image: NetworkInput, options: PredictConfig) -> Objects:
+    def _detect_one(self, image: NetworkInput, options: PredictConfig) -> Objects:
+        outputs = self._run(image, options)
         (boxes,), (scores,) = outputs["boxes"], outputs["scores"]
         return select_detections(boxes, scores, options, self.card)
 
 
-class _Padded(OnnxBackend):
+class _StaticRcnn(OnnxBackend):
     """A static export of an R-CNN, which always gives as many detections as its cap."""
 
-    def _found(self, outputs: Arrays, image: NetworkInput, options: PredictConfig) -> Objects:
+    def _detect_one(self, image: NetworkInput, options: PredictConfig) -> Objects:
+        outputs = self._run(image, options)
         found = _as_instances({name: batch[0] for name, batch in outputs.items()})
         found = found[outputs["scores"][0] > options.threshold]
         # The graph does not know where the image ends, so a box may reach into the padding.
         clipped = np.minimum(found.boxes, np.array(image.placement.extent[::-1] * 2, np.float32))
         if found.masks is not None:
             for row in np.flatnonzero((clipped != found.boxes).any(1)):
-                found.masks[row] = _part_of(found.masks[row], found.boxes[row], clipped[row])
+                found.masks[row] = _resample_mask(found.masks[row], found.boxes[row], clipped[row])
         return replace(found, boxes=clipped)
 
 
 def open_onnx(file: Path, device: str) -> OnnxBackend:
     session = _open_session(file, device)
     if len(session.get_inputs()) > 1:
-        return _WholeStage(file, session)
+        return _DynamicExport(file, session)
     has_labels = "labels" in [output.name for output in session.get_outputs()]
-    return (_Padded if has_labels else _Candidates)(file, session)
+    return (_StaticRcnn if has_labels else _StaticWithoutNms)(file, session)
 
 
 def _as_instances(outputs: Arrays) -> Objects:
@@ -127,7 +119,7 @@ def _as_instances(outputs: Arrays) -> Objects:
     return Instances(outputs["boxes"], outputs["labels"], outputs["scores"], masks, mask_scores)
 
 
-def _part_of(mask: NDArray[Any], box: NDArray[Any], part: NDArray[Any]) -> NDArray[Any]:
+def _resample_mask(mask: NDArray[Any], box: NDArray[Any], part: NDArray[Any]) -> NDArray[Any]:
     """The mask (M, M) over `box`, sampled again over a part of that box."""
     shares = (np.arange(len(mask)) + 0.5) / len(mask)
     columns, rows = (
@@ -145,9 +137,8 @@ def _open_session(file: Path, device: str) -> Any:
     providers: list[object] = ["CPUExecutionProvider"]
     has_cuda = "CUDAExecutionProvider" in onnxruntime.get_available_providers()
     if device.startswith(("auto", "cuda")) and has_cuda:
-        providers.insert(
-            0, ("CUDAExecutionProvider", {"device_id": device.partition(":")[2] or "0"})
-        )
+        number = device.partition(":")[2] or "0"
+        providers.insert(0, ("CUDAExecutionProvider", {"device_id": number}))
     elif device not in ("auto", "cpu"):
         raise UsageError(
             f"ONNX Runtime has no {device} here. Use --device cpu, or onnxruntime-gpu."

@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 
 
 class TorchBackend(Backend):
-    """It takes `model` over, which can then no longer be trained or saved."""
+    """Runs a model with PyTorch. It changes `model`, which can no longer be trained or saved."""
 
     def __init__(self, model: Model, card: ModelCard, device: torch.device) -> None:
         self._model = optimize_for_inference(model.to(device))
@@ -63,7 +63,7 @@ class TorchBackend(Backend):
                 log.warning("The model overflows in float16, so it runs in float32 from here on.")
                 self._dtype = torch.float32
                 detections = self._run(images, options)
-            return _downloaded(detections)
+            return _download(detections)
 
     def nms(
         self, boxes: NDArray[Any], scores: NDArray[Any], groups: NDArray[Any], iou: float
@@ -85,7 +85,7 @@ class TorchBackend(Backend):
             return self._model.detect(images, options, wanted_classes)
 
     def _upload(self, batch: Sequence[NetworkInput]) -> Images:
-        """Bytes are a quarter of the traffic, so they are made floats and padded on the device."""
+        """Copy a batch to the device as bytes, a quarter of the traffic, and pad it there."""
         placements = [image.placement for image in batch]
         is_bytes = all(image.pixels.itemsize == 1 for image in batch)
         staged = torch.empty(
@@ -104,8 +104,8 @@ class TorchBackend(Backend):
         return Images(pixels.permute(0, 3, 1, 2), upload(extents, self._device))
 
 
-def _downloaded(detections: list[Instances[Tensor]]) -> list[Objects]:
-    """Each copy from a GPU is a wait, so a field is copied once for the whole batch."""
+def _download(detections: list[Instances[Tensor]]) -> list[Objects]:
+    """Copy detections to NumPy, each field once for the batch, since a GPU's copies are waits."""
     joined = to_numpy(concatenate(detections, torch.cat))
     ends = accumulate(map(len, detections), initial=0)
     return [joined[start:end] for start, end in pairwise(ends)]

@@ -4,16 +4,16 @@ import json
 import logging
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from detcli.datasets.checks.problems import MALFORMED, malformed
 from detcli.datasets.discovery.image_lookup import parts_of
 from detcli.errors import FileError, listing
 from detcli.io.text import class_name, read_json
 from detcli.outputs.folder import OutputFolder
-from detcli.results.sinks.writers import Frame, Sink
+from detcli.results.frame import Frame
+from detcli.results.prediction_record import reporting_malformed
+from detcli.results.sinks.interface import Sink
 from detcli.structures.instances import Objects
 
 log = logging.getLogger(__name__)
@@ -27,46 +27,38 @@ class CocoIds(NamedTuple):
 
     @classmethod
     def read(cls, file: Path, sources: Sequence[Path], classes: Sequence[str]) -> "CocoIds":
-        """Every source must be in the file, so that no job fails halfway."""
+        """Read the ids. Every source must have one, so that no job fails halfway."""
         document = read_json(file)
-        try:
+        with reporting_malformed(file, "an entry"):
             names = [parts_of(entry["file_name"])[-1] for entry in document["images"]]
-            images = {
-                name: entry["id"] for name, entry in zip(names, document["images"], strict=True)
-            }
-            categories = {
-                class_name(entry["name"]): entry["id"] for entry in document["categories"]
-            }
-        except MALFORMED as error:
-            raise FileError(file, malformed("an entry", error)) from error
+            ids = [entry["id"] for entry in document["images"]]
+            categories = {class_name(each["name"]): each["id"] for each in document["categories"]}
         counts = Counter(names)
         if unknown := [source for source in sources if counts[parts_of(source.name)[0]] != 1]:
-            raise FileError(
-                file, f"has no id, or several, for {listing(unknown)}. Predict on its images."
-            )
+            cause = f"has no id, or several, for {listing(unknown)}. Predict on its images."
+            raise FileError(file, cause)
         if categories.keys().isdisjoint(classes):
-            raise FileError(
-                file, f"has none of the model's classes ({listing(classes)}). Check it."
-            )
+            cause = f"has none of the model's classes ({listing(classes)}). Check it."
+            raise FileError(file, cause)
         if absent := [name for name in classes if name not in categories]:
             log.warning(
                 "%s has no id for %s, which results.json leaves out.", file, listing(absent)
             )
-        return cls(images, categories)
+        return cls(dict(zip(names, ids, strict=True)), categories)
 
 
-class CocoResults(Sink):
+class CocoResultsSink(Sink):
     """results.json, in COCO's format."""
 
     FILE = "results.json"
 
-    def __init__(self, folder: OutputFolder, classes: Sequence[str], ids: CocoIds) -> None:
-        self._file, self._classes, self._ids = folder.open_text(self.FILE), classes, ids
+    def __init__(self, folder: OutputFolder, ids: CocoIds) -> None:
+        self._file, self._ids = folder.open_text(self.FILE), ids
         self._file.write("[")
         self._separator = "\n"
 
     def add(self, frame: Frame, found: Objects) -> None:
-        for entry in replace(found, classes=self._classes).to_dicts():
+        for entry in found.to_dicts():
             if entry["label"] not in self._ids.categories:
                 continue
             x1, y1, x2, y2 = entry["box"]

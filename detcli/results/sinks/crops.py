@@ -14,14 +14,15 @@ from PIL import Image
 from detcli.io.paths import safe_stem
 from detcli.media.images import Pixels
 from detcli.outputs.folder import OutputFolder
-from detcli.results.sinks.writers import Frame, Sink
+from detcli.results.frame import Frame
+from detcli.results.sinks.interface import Sink
 from detcli.structures.instances import Objects
 from detcli.structures.masks import Bitmap
 
 _MOST_SAMPLES_ACROSS = 8
 
 
-class CropShape(NamedTuple):
+class CropOptions(NamedTuple):
     """How a detection is cut out."""
 
     side: int | None  # None keeps the image's own pixels.
@@ -30,13 +31,13 @@ class CropShape(NamedTuple):
     by_mask: bool = False  # What lies outside the mask is transparent, and black.
 
 
-class Crops(Sink):
+class CropSink(Sink):
     """crops/CLASS/IMAGE-N.png, where N counts an image's detections from 1, best first."""
 
     FILES = "crops/*/**/*-*.png"
 
-    def __init__(self, folder: OutputFolder, classes: Sequence[str], shape: CropShape) -> None:
-        self._folder, self._shape = folder, shape
+    def __init__(self, folder: OutputFolder, classes: Sequence[str], options: CropOptions) -> None:
+        self._folder, self._options = folder, options
         # A name may hold anything, so a folder has only its harmless letters, after its label.
         self._class_folders = [
             Path("crops", safe_stem(f"{label}-" + re.sub(r"[^\w-]", "_", name)[:60]))
@@ -44,26 +45,28 @@ class Crops(Sink):
         ]
 
     def file_for(self, frame: Frame, row: int, label: int) -> Path:
-        return self._class_folders[label] / f"{frame.stem}-{row + 1}.png"
+        stem = frame.name if frame.number is None else f"{frame.name}/{frame.number:06}"
+        return self._class_folders[label] / f"{stem}-{row + 1}.png"
 
     def add(self, frame: Frame, found: Objects) -> None:
         for row, label in enumerate(found.labels):
             mask = None
-            if self._shape.by_mask and found.masks is not None:
+            if self._options.by_mask and found.masks is not None:
                 mask = Bitmap.from_rle(found.masks[row])
-            picture, content = crop(frame.pixels, found.boxes[row], self._shape, mask), io.BytesIO()
+            content = io.BytesIO()
+            picture = crop(frame.pixels, found.boxes[row], self._options, mask)
             picture.save(content, "PNG", compress_level=1)
             self._folder.write(self.file_for(frame, row, label), content.getvalue())
 
 
 def crop(
-    pixels: Pixels, box: NDArray[Any], shape: CropShape, mask: Bitmap | None = None
+    pixels: Pixels, box: NDArray[Any], options: CropOptions, mask: Bitmap | None = None
 ) -> Image.Image:
-    """An RGB picture, or with a mask an RGBA one. The margin stops at the image's edge."""
-    limits, margins = np.array(pixels.shape[1::-1]), shape.margin * (box[2:] - box[:2])
+    """Cut out a box as RGB, or with a mask as RGBA. The margin stops at the image's edge."""
+    limits, margins = np.array(pixels.shape[1::-1]), options.margin * (box[2:] - box[:2])
     near, far = np.maximum(box[:2] - margins, 0), np.minimum(box[2:] + margins, limits)
     # Resizing reads one pixel past the box.
-    border = 0 if shape.side is None else 1
+    border = 0 if options.side is None else 1
     left, top = np.maximum(near.astype(int) - border, 0).tolist()
     right, bottom = np.minimum(np.ceil(far).astype(int) + border, limits).tolist()
     window = Image.fromarray(pixels[top:bottom, left:right])
@@ -72,15 +75,15 @@ def crop(
         if inside.pixels.size:
             cut_out.paste(Image.fromarray(inside.pixels), (inside.left - left, inside.top - top))
         window = Image.composite(window.convert("RGBA"), Image.new("RGBA", window.size), cut_out)
-    if shape.side is None:
+    if options.side is None:
         return window
 
     sides = far - near
-    width = height = shape.side
-    if shape.keeps_aspect:
-        width, height = np.maximum(np.round(sides * shape.side / sides.max()), 1).astype(int)
+    width = height = options.side
+    if options.keeps_aspect:
+        width, height = np.maximum(np.round(sides * options.side / sides.max()), 1).astype(int)
     # A crop smaller than its box averages several samples to a pixel, or it would alias.
-    factor = min(math.ceil(sides.max() / shape.side), _MOST_SAMPLES_ACROSS)
+    factor = min(math.ceil(sides.max() / options.side), _MOST_SAMPLES_ACROSS)
     extent = (np.concatenate([near, far]) - [left, top, left, top]).tolist()
     samples = window.transform(
         (width * factor, height * factor), Image.Transform.EXTENT, extent, Image.Resampling.BILINEAR

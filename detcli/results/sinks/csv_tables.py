@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 
 from detcli.outputs.folder import OutputFolder
 from detcli.results.csv_writer import CsvWriter
+from detcli.results.frame import Frame
 from detcli.results.measurements import PixelSize, measure
-from detcli.results.sinks.crops import Crops
-from detcli.results.sinks.writers import Frame, Sink
+from detcli.results.sinks.crops import CropSink
+from detcli.results.sinks.interface import Sink
 from detcli.structures.instances import Objects
 
 _GEOMETRY = ("x1", "y1", "x2", "y2", "area", "centroid_x", "centroid_y")
@@ -28,7 +29,7 @@ class CsvSink(Sink):
         folder: OutputFolder,
         classes: Sequence[str],
         pixel_size: PixelSize | None = None,
-        crops: Crops | None = None,
+        crops: CropSink | None = None,
     ) -> None:
         self._classes, self._pixel_size, self._crops = classes, pixel_size, crops
         by_class = [f"{figure} {name}" for name in classes for figure in ("count", "area")]
@@ -47,12 +48,14 @@ class CsvSink(Sink):
         geometry = np.column_stack([found.boxes, areas, centroids, lengths]).round(2).tolist()
         for row, label in enumerate(found.labels.tolist()):
             self._objects.add(
-                *(frame.origin, frame.number, self._classes[label]),
+                frame.origin,
+                frame.number,
+                self._classes[label],
                 round(float(found.scores[row]), 4),
                 *geometry[row],
                 frame.first_id + row,
                 frame.seconds,
-                frame.tracks[row] if frame.tracks else None,
+                None if found.track_ids is None else int(found.track_ids[row]) or None,
                 self._crops.file_for(frame, row, label).as_posix() if self._crops else None,
                 *self._in_units(areas[row : row + 1], dimensions=2),
                 *self._in_units(lengths[row], dimensions=1),
@@ -60,7 +63,10 @@ class CsvSink(Sink):
         counts = np.bincount(found.labels, None, len(self._classes)).tolist()
         totals = np.bincount(found.labels, areas, len(self._classes))
         self._images.add(
-            *(frame.origin, frame.number, *frame.pixels.shape[1::-1], len(found)),
+            frame.origin,
+            frame.number,
+            *reversed(frame.size),
+            len(found),
             *chain.from_iterable(zip(counts, totals.round(2).tolist(), strict=True)),
             frame.seconds,
             *self._in_units(totals, dimensions=2),
@@ -73,7 +79,7 @@ class CsvSink(Sink):
             self._images.close()
 
     def _in_units(self, values: NDArray[Any], dimensions: int) -> list[float]:
-        """To six digits, since a unit may make a figure tiny. With no pixel size there are none."""
+        """Convert pixels to real units, to six digits. Gives no cells without a pixel size."""
         if self._pixel_size is None:
             return []
         return [float(f"{value:.6g}") for value in values * self._pixel_size.length**dimensions]

@@ -15,9 +15,7 @@ from safetensors.torch import load_file, save_file
 
 from detcli.datasets.formats.registry import WRITERS
 from detcli.media.images import read_image
-from detcli.results.drawing import class_colour, draw
-from detcli.results.sinks.writers import PredictionLines
-from detcli.structures.instances import Instances
+from detcli.results.sinks.jsonl import JsonlSink
 from tests.cli.test_commands import lines_of
 from tests.datasets.files import write
 
@@ -83,14 +81,14 @@ def test_nested_folders_paths_on_stdin_and_namesakes(cli, yolo_run, shapes, monk
 
 
 def test_an_interrupted_job_keeps_what_it_did(cli, yolo_run, shapes, monkeypatch):
-    real = PredictionLines.add
+    real = JsonlSink.add
 
     def add(self, frame, found):
         real(self, frame, found)
         if frame.origin.endswith("0003.png"):
             signal.raise_signal(signal.SIGINT)
 
-    monkeypatch.setattr(PredictionLines, "add", add)
+    monkeypatch.setattr(JsonlSink, "add", add)
     cli("predict", shapes / "val", "--model", yolo_run, "--out", "p", "--dataset", "coco", code=130)
     done = cli("data", "check", "p/dataset", "--json").json["splits"]["all"]["images"]
     # The next image or two may already have been handed to the writing thread.
@@ -166,15 +164,6 @@ def test_predictions_as_a_dataset_pass_the_check_and_train(cli, mask_run, few_sh
         {"all": {"images": 10, "objects": len(rows_of("p/objects.csv"))}},
     )
     cli("train", "--config", "smoke-maskrcnn", "--data", "p/dataset", "--set", "train.steps=1")
-
-
-@pytest.mark.parametrize("side", [24, 3000])
-def test_a_drawing_has_the_classs_colour_and_lines_that_grow_with_the_image(side):
-    found = Instances(np.array([[0.25, 0.5, 0.75, 0.9]]) * side, np.array([7]), np.array([0.5]))
-    picture = draw(np.zeros((side, side, 3), np.uint8), found, ["кошка"] * 8)
-    line = (picture[int(0.8 * side), : side // 2] == class_colour(7)).all(1).sum()
-    assert max(side / 500, 1) <= line <= max(side / 200, 1)
-    assert len({class_colour(label) for label in range(80)}) == 80
 
 
 @pytest.mark.parametrize("agnostic", ["false", "true"])

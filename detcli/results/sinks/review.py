@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from detcli.media.perceptual_hash import are_near_duplicates, perceptual_hash
 from detcli.outputs.folder import OutputFolder
 from detcli.results.csv_writer import CsvWriter
-from detcli.results.sinks.writers import Frame, Sink
+from detcli.results.frame import Frame
+from detcli.results.sinks.interface import Sink
 from detcli.structures.box_iou import pairwise_iou
 from detcli.structures.instances import Objects
 
@@ -45,7 +46,7 @@ def doubt(found: Objects, thresholds: NDArray[np.float64]) -> float:
     return float(np.square(1 - margins).sum() + has_rival.sum() / 2)
 
 
-class Review(Sink):
+class ReviewSink(Sink):
     """The images, most doubtful first. Near duplicates of an earlier one come after all others."""
 
     FILE = "review.csv"

@@ -1,35 +1,32 @@
 """The inputs of `predict`, with their detections drawn on them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 from detcli.media.images import LONGEST_JPEG_SIDE, Pixels, encode_image
 from detcli.media.video_writer import VideoWriter
 from detcli.outputs.folder import OutputFolder
-from detcli.results.drawing import IGNORED, class_colour, draw_coloured
-from detcli.results.sinks.writers import Frame, Sink
+from detcli.results.drawing import IGNORED_COLOUR, class_colour, draw_coloured
+from detcli.results.frame import Frame
+from detcli.results.sinks.interface import Sink
 from detcli.structures.instances import Objects
 
 
-class Style(NamedTuple):
+class DrawStyle(NamedTuple):
     """How detections are drawn. By object, each has a colour of its own, and shows its number."""
 
     by_object: bool = False
     captions: bool = True
 
 
-class Pictures(Sink):
+class AnnotatedMediaSink(Sink):
     """images/NAME.jpg, and videos/NAME.mp4. `overlay` draws more on each frame of a video."""
 
     def __init__(
-        self,
-        folder: OutputFolder,
-        classes: Sequence[str],
-        style: Style = Style(),  # noqa: B008 - It cannot be changed.
-        overlay: Callable[[Pixels], None] | None = None,
+        self, folder: OutputFolder, style: DrawStyle, overlay: Callable[[Pixels], None] | None
     ) -> None:
-        self._folder, self._classes, self._style, self._overlay = folder, classes, style, overlay
+        self._folder, self._style, self._overlay = folder, style, overlay
         self._video: VideoWriter | None = None
         self._video_name: Path | None = None
 
@@ -38,7 +35,7 @@ class Pictures(Sink):
         return f"videos/{name.as_posix()}.mp4" if is_video else f"images/{name.as_posix()}.jpg"
 
     def add(self, frame: Frame, found: Objects) -> None:
-        picture = self._drawn(frame, found)
+        picture = self._annotate(frame, found)
         file = Path(self.file_for(frame.name, is_video=frame.playback is not None))
         if frame.playback is None or frame.seconds is None:
             if max(picture.shape) > LONGEST_JPEG_SIDE:
@@ -59,14 +56,16 @@ class Pictures(Sink):
         if video:
             video.close()
 
-    def _drawn(self, frame: Frame, found: Objects) -> Pixels:
+    def _annotate(self, frame: Frame, found: Objects) -> Pixels:
+        assert found.classes is not None
         labels = found.labels.tolist()
-        colours, names = list(map(class_colour, labels)), [self._classes[k] for k in labels]
-        numbers = frame.tracks if frame.playback else None
+        colours, names = list(map(class_colour, labels)), [found.classes[k] for k in labels]
+        numbers = [0] * len(found)
+        if frame.playback and found.track_ids is not None:
+            numbers = found.track_ids.tolist()
+        elif self._style.by_object:
+            numbers = list(range(frame.first_id, frame.first_id + len(found)))
         if self._style.by_object:
-            if numbers is None:
-                numbers = range(frame.first_id, frame.first_id + len(found))
-            colours = [class_colour(number) if number else IGNORED for number in numbers]
-        for row, number in enumerate(numbers or ()):
-            names[row] = f"#{number} {names[row]}" if number else names[row]
+            colours = [class_colour(number) if number else IGNORED_COLOUR for number in numbers]
+        names = [f"#{n} {name}" if n else name for n, name in zip(numbers, names, strict=True)]
         return draw_coloured(frame.pixels, found, colours, names if self._style.captions else ())

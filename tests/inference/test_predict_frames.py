@@ -1,17 +1,24 @@
-"""One odd input never ends a `predict` job."""
+"""The loop of a `predict` job, which one odd input never ends."""
 
 import io
+import itertools
 import os
 import shutil
 import sys
 from pathlib import Path
+from threading import Event
 
 import cv2
 import pytest
 from PIL import Image
 
+from detcli.inference.predict_frames import predict_frames
+from detcli.results.frame import Frame
+from detcli.results.sinks.interface import Sink
 from tests.cli.test_commands import lines_of
-from tests.inference.test_predict import write_video
+from tests.inference.blobs import WhiteBlobs
+from tests.inference.test_pipeline import photo, pipeline_of
+from tests.inference.test_predict_job import write_video
 from tests.outputs.test_overwrite_guard import MODEL, V1
 
 PHOTO = V1 / "run/data/val/val-0001.png"
@@ -79,3 +86,18 @@ def test_odd_lines_on_stdin_fail_alone(predict, monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(listed)))
     assert "2 of the inputs failed" in predict(source="-", code=1).err
     assert len(lines_of("p")) == 2
+
+
+def test_a_job_needs_no_files_and_no_end():
+    stop, seen = Event(), []
+
+    class Stopping(Sink):
+        def add(self, frame, found):
+            seen.append(int(found.boxes[0, 0]))
+            if len(seen) == 5:
+                stop.set()
+
+    frames = (Frame("a camera", "camera", photo(i), number=i) for i in itertools.count())
+    summary = predict_frames(pipeline_of(WhiteBlobs()), frames, [Stopping()], stop)
+    assert 5 <= summary.frames <= 7
+    assert seen == list(range(summary.frames))

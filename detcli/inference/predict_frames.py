@@ -1,4 +1,4 @@
-"""A `predict` job: frames in, and results out as they come."""
+"""The loop of a `predict` job: frames in, and results out to the sinks as they come."""
 
 import errno
 import logging
@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from itertools import takewhile
+from functools import partial
+from itertools import chain, takewhile
 from threading import Event
 
 import cv2
@@ -14,10 +15,11 @@ import cv2
 from detcli.errors import FileError
 from detcli.inference.pipeline import ImageFault, Pipeline
 from detcli.io.atomic import WriteError
-from detcli.results.sinks.writers import Frame, Sink
+from detcli.results.frame import Frame
+from detcli.results.sinks.interface import Sink
 from detcli.runtime.progress import Progress
 from detcli.structures.instances import Objects
-from detcli.tracking.online import Tracking
+from detcli.tracking.online import OnlineTracking
 
 log = logging.getLogger(__name__)
 
@@ -37,24 +39,24 @@ class Summary:
 
     @property
     def inputs(self) -> str:
-        """Such as "3 images and 120 frames"."""
+        """The inputs so far as text, such as "3 images and 120 frames"."""
         images, frames = f"{self.images} images", f"{self.frames} frames"
         if self.images and self.frames:
             return f"{images} and {frames}"
         return frames if self.frames else images
 
-    def note_failure(self, origin: str, fault: Exception) -> None:
+    def record_failure(self, origin: str, fault: Exception) -> None:
         if origin not in self.failed:
             log.error("%s: its results are incomplete. %s", origin, str(fault) or "Out of memory.")
         self.failed.add(origin)
 
 
-def run_job(
+def predict_frames(
     pipeline: Pipeline,
     frames: Iterable[Frame | FileError],
-    outputs: Sequence[Sink],
+    sinks: Sequence[Sink],
     stop: Event,
-    tracking: Tracking | None = None,
+    tracking: OnlineTracking | None = None,
     is_live: bool = False,
 ) -> Summary:
     """Predict on each frame, until `stop` is set. A fault of one input does not end the job.
@@ -74,23 +76,24 @@ def run_job(
 
     def write(frame: Frame, found: Objects) -> None:
         if tracking:
-            frame = frame._replace(tracks=tracking.add(frame, found))
-        for output in outputs:
+            found = tracking.update(frame, found)
+        for sink in sinks:
             try:
-                output.add(frame, found)
+                sink.add(frame, found)
             except (FileError, WriteError, cv2.error, MemoryError) as fault:
                 if isinstance(fault, WriteError) and fault.errno not in _FAULTS_OF_A_NAME:
                     raise
-                summary.note_failure(frame.origin, fault)
+                summary.record_failure(frame.origin, fault)
 
+    detect = partial(pipeline.detect_many, pixels_of=lambda f: f.pixels, threaded=not is_live)
+    runs: Iterable[Iterable[Frame]] = ([f] for f in readable()) if is_live else [readable()]
     with ThreadPoolExecutor(1) as writer, Progress("Predicting") as progress:
         writing = writer.submit(lambda: None)
-        detect = pipeline.detect_in_turn if is_live else pipeline.detect_many
-        for frame, result in detect(readable(), lambda frame: frame.pixels):
+        for frame, result in chain.from_iterable(map(detect, runs)):
             if stop.is_set():
                 break
             if isinstance(result, ImageFault):
-                summary.note_failure(frame.origin, result)
+                summary.record_failure(frame.origin, result)
                 continue
             writing.result()
             frame = frame._replace(first_id=summary.objects.total() + 1)
@@ -98,7 +101,8 @@ def run_job(
             if result.reached_cap and not summary.capped:
                 log.warning(
                     "%s reached the cap of %d detections. Raise predict.max_detections.",
-                    *(frame.origin, card.predict.detection_cap),
+                    frame.origin,
+                    card.predict.detection_cap,
                 )
             summary.images += frame.number is None
             summary.frames += frame.number is not None

@@ -1,0 +1,69 @@
+"""Detections as a dataset of pre-labels."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+from detcli.datasets.convert import close_writer
+from detcli.datasets.formats.registry import WRITERS
+from detcli.datasets.formats.voc import VocWriter
+from detcli.datasets.formats.writer import Annotation
+from detcli.datasets.splits.names import UNSPLIT
+from detcli.outputs.folder import OutputFolder
+from detcli.results.frame import Frame
+from detcli.results.sinks.interface import Sink
+from detcli.structures import rle
+from detcli.structures.instances import Objects
+from detcli.structures.mask_to_polygons import mask_to_polygons
+from detcli.structures.masks import Bitmap, Polygons
+
+log = logging.getLogger(__name__)
+
+
+class DatasetSink(Sink):
+    """dataset/, to correct in a labelling tool and train on again."""
+
+    FOLDER = "dataset"
+
+    def __init__(
+        self, folder: OutputFolder, classes: Sequence[str], format: str, as_polygons: bool
+    ) -> None:
+        self._writer = WRITERS[format](folder, classes, self.FOLDER)
+        self._as_polygons, self._has_bitmaps = as_polygons, False
+        self._empty_count, self._first_empty = 0, ""
+
+    def add(self, frame: Frame, found: Objects) -> None:
+        objects = [self._annotation(found, row) for row in range(len(found))]
+        if not objects:
+            self._empty_count += 1
+            self._first_empty = self._first_empty or frame.origin
+        if frame.number is None:
+            self._writer.add(UNSPLIT, Path(frame.origin), frame.size, objects)
+        else:
+            name = Path(f"{frame.name.name}-{frame.number:06}.png")
+            self._writer.add(UNSPLIT, name, frame.size, objects, frame.pixels)
+
+    def _annotation(self, found: Objects, row: int) -> Annotation:
+        label = int(found.labels[row])
+        if found.masks is None or not (area := rle.area(found.masks[row])):
+            return Annotation(label, found.boxes[row].tolist())
+        bitmap = Bitmap.from_rle(found.masks[row])
+        if self._as_polygons:
+            polygons = Polygons(mask_to_polygons(bitmap))
+            return Annotation(label, polygons.box().tolist(), polygons, area=area)
+        self._has_bitmaps = True
+        return Annotation(label, bitmap.box().tolist(), bitmap, area=area)
+
+    def close(self) -> None:
+        close_writer(self._writer)
+        if self._has_bitmaps and not isinstance(self._writer, VocWriter):
+            log.info(
+                "The dataset's masks follow every pixel. To drag their corners, pass --polygons."
+            )
+        if self._empty_count:
+            log.warning(
+                "%d images have no detections, such as %s, and would train as background. Label "
+                "their objects, or delete them from the dataset.",
+                self._empty_count,
+                self._first_empty,
+            )

@@ -1,0 +1,62 @@
+"""Lines and zones, through `detcli track`."""
+
+import numpy as np
+import pytest
+
+from tests.inference.test_predict_job import rows_of
+from tests.tracking.scenes import save, seen, walk
+
+GATE = "300,0,300,200"
+
+
+@pytest.fixture
+def crossings(cli):
+    def count(frames, line=GATE):
+        cli("track", save(frames), "--line", line, "--out", "t", "--force")
+        return [(row["direction"], int(row["frame"])) for row in rows_of("t/crossings.csv")]
+
+    return count
+
+
+@pytest.mark.parametrize("line", [GATE, "300,200,300,0", "300,-5000,300,5000"])
+def test_a_crossing_has_its_direction_and_the_frame_in_which_the_centre_passed(crossings, line):
+    there_and_back = walk((202, 100), (402, 100), (202, 100))
+    assert crossings(there_and_back, line) == [("right", 25), ("left", 76)]
+
+
+def test_a_level_line_counts_up_and_down(crossings):
+    assert crossings(walk((100, 2), (100, 202)), "0,90,200,110") == [("down", 25)]
+
+
+def test_going_past_the_end_of_a_line_is_no_crossing(crossings):
+    assert crossings(walk((200, 260), (400, 260))) == []
+    around = walk((202, 260), (402, 260), (402, 100), (202, 100))
+    assert crossings(around) == [("left", 116)]
+
+
+def test_hovering_on_a_line_counts_once_or_not_at_all(crossings):
+    hover = [[seen(300 + 12 * np.sin(i / 3))] for i in range(200)]
+    arrive = walk((200, 100), (300, 100))
+    assert [way for way, _ in crossings(arrive + hover + walk((300, 100), (400, 100)))] == ["right"]
+    assert crossings(arrive + hover + arrive[::-1]) == []
+    assert crossings([[seen(300 + 2 * (-1) ** i)] for i in range(100)]) == []
+
+
+def test_a_track_that_ends_just_past_the_line_has_crossed_it(crossings):
+    assert crossings(walk((202, 100), (310, 100))) == [("right", 25)]
+
+
+def test_a_zone_gives_each_stay_and_its_length(cli):
+    frames = walk((2, 100), (402, 100), (150, 100))
+    zone = "100,-50,300,-50,300,9000,100,9000"
+    assert "Zone 1: 2 entries, 3.5 seconds" in cli("track", save(frames), "--zone", zone).out
+    stays = [
+        (row["start"], row["end"], row["seconds"]) for row in rows_of("runs/track-1/zones.csv")
+    ]
+    assert stays == [("1.0", "3.0", "2.0"), ("5.04", "6.52", "1.48")]
+
+
+def test_jitter_at_a_zones_edge_is_one_stay(cli):
+    frames = [[seen(300 + 4 * (-1) ** i)] for i in range(50)]
+    cli("track", save(frames), "--zone", "0,0,300,0,300,200,0,200", "--out", "t")
+    assert len(rows_of("t/zones.csv")) == 1
