@@ -25,7 +25,6 @@ from detcli.cli.console import print_table
 @options.as_json
 @options.assignments
 @options.device
-@options.debug
 def bench(
     models: tuple[Path, ...],
     data: Path | None,

@@ -23,7 +23,6 @@ _PLOT = "comparison.png"
 @options.assignments
 @options.device
 @options.force
-@options.debug
 def compare(
     folders: tuple[Path, ...],
     out: Path | None,

@@ -2,8 +2,6 @@
 
 import click
 
-from detcli.cli import options
-
 
 @click.group()
 def config() -> None:
@@ -11,7 +9,6 @@ def config() -> None:
 
 
 @config.command("list")
-@options.debug
 def list_presets() -> None:
     """Name each preset, and what it is for."""
     from detcli.config.loader import presets
@@ -24,7 +21,6 @@ def list_presets() -> None:
 
 @config.command()
 @click.argument("preset")
-@options.debug
 def show(preset: str) -> None:
     """Print a preset with its comments, to save and edit."""
     from detcli.config.loader import find_config

@@ -1,6 +1,7 @@
 """`detcli data`."""
 
 import json
+from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,6 +10,7 @@ import click
 from detcli.cli import options
 from detcli.cli.console import print_table
 from detcli.errors import UsageError
+from detcli.runtime.allocator import keep_freed_memory
 
 if TYPE_CHECKING:
     from detcli.config.schema import Config
@@ -19,11 +21,8 @@ def data() -> None:
     """Work with datasets."""
 
 
-_config = click.option(
-    "--config",
-    type=options.PATH,
-    metavar="FILE|PRESET",
-    help="Read the data, and size it, as this config does.",
+_config = options.path(
+    "--config", "FILE|PRESET", "Read the data, and size it, as this config does."
 )
 
 
@@ -33,7 +32,6 @@ _config = click.option(
 @_config
 @options.as_json
 @options.assignments
-@options.debug
 def check(
     path: Path,
     images: Path | None,
@@ -67,12 +65,9 @@ def check(
 @click.option("--split", metavar="NAME", help="Default: the training split.")
 @_config
 @click.option("--count", type=click.IntRange(1, 100), default=16, show_default=True, help="Images.")
-@click.option(
-    "--out", type=options.PATH, metavar="FILE|DIR", help="Default: a new folder under runs/."
-)
+@options.path("--out", "FILE|DIR", "Default: a new folder under runs/.")
 @options.assignments
 @options.force
-@options.debug
 def preview(
     path: Path,
     images: Path | None,
@@ -99,7 +94,6 @@ def preview(
 @options.images
 @options.assignments
 @options.force
-@options.debug
 def convert(
     path: Path,
     dest: Path,
@@ -112,6 +106,117 @@ def convert(
     from detcli.outputs.dataset_copy import copy_datasets
 
     copy_datasets(_load_config(path, images, None, assignments).data, dest, format, force)
+    click.echo(dest)
+
+
+@data.command()
+@click.argument("dest", type=options.PATH)
+@click.option(
+    "--count",
+    type=click.IntRange(1, 1_000_000),
+    default=200,
+    show_default=True,
+    help="Training images.",
+)
+@click.option(
+    "--size", type=click.IntRange(32, 8192), default=128, show_default=True, help="Their side."
+)
+@click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
+@options.force
+def synth(dest: Path, count: int, size: int, seed: int, force: bool) -> None:
+    """Generate a dataset of shapes, with boxes and masks, in COCO format."""
+    from detcli.datasets.synth import shape_files, write_shapes
+    from detcli.outputs.overwrite_guard import Inputs, claim_folder
+
+    folder = claim_folder(dest, "dataset", shape_files(), Inputs(), force)
+    with folder.all_or_nothing():
+        write_shapes(folder, count, size, seed)
+    click.echo(dest)
+
+
+@data.command()
+@click.argument("paths", nargs=-1, required=True, type=options.PATH, metavar="PATH...")
+@options.path("--out", "DEST", required=True)
+@click.option("--to", "format", default="coco", show_default=True, type=options.WRITABLE_FORMATS)
+@options.images
+@options.assignments
+@options.force
+def merge(
+    paths: tuple[Path, ...],
+    out: Path,
+    format: str,
+    images: Path | None,
+    assignments: tuple[str, ...],
+    force: bool,
+) -> None:
+    """Write several datasets as one. For a photo that is in two, the later labels win."""
+    from detcli.config.loader import path_settings, with_settings
+    from detcli.config.schema import Config
+    from detcli.outputs.dataset_copy import copy_datasets
+
+    settings = options.settings_of(assignments, {"data.images": images} | path_settings(paths))
+    config = with_settings(Config(), settings, ["data"]).data
+    splits = copy_datasets(config, out, format, force, merge=True)
+    sizes = ", ".join(f"{len(dataset)} in {name}" for name, dataset in splits.items())
+    click.echo(f"Images: {sizes}", err=True)
+    click.echo(out)
+
+
+@data.command()
+@click.argument("path", type=options.PATH)
+@options.model
+@options.out_folder()
+@options.images
+@click.option("--split", metavar="NAME", help="Default: every split.")
+@options.assignments
+@options.device
+@options.force
+def audit(
+    path: Path,
+    model: Path | None,
+    out: Path | None,
+    images: Path | None,
+    split: str | None,
+    assignments: tuple[str, ...],
+    device: str,
+    force: bool,
+) -> None:
+    """List the labels that a model finds likeliest to be wrong. It changes none."""
+    from detcli.labelling.audit import audit_dataset
+
+    settings = options.settings_of(assignments, {"data.path": path, "data.images": images})
+    keep_freed_memory()
+    findings, page = audit_dataset(model, split, device, settings, out, force)
+    print_table([["kind", "findings"], *Counter(each.kind for each in findings).most_common()])
+    click.echo(f"To see them, likeliest first, open {page}")
+
+
+@data.command()
+@click.argument("path", type=options.PATH)
+@click.argument("dest", type=options.PATH)
+@options.images
+@options.assignments
+@options.device
+@options.force
+def outline(
+    path: Path,
+    dest: Path,
+    images: Path | None,
+    assignments: tuple[str, ...],
+    device: str,
+    force: bool,
+) -> None:
+    """Write a COCO copy of a dataset in which each box has a mask, drawn by SAM 2."""
+    from detcli.labelling.outline import UNSURE_FILE, outline_dataset
+
+    settings = options.settings_of(assignments, {"data.path": path, "data.images": images})
+    keep_freed_memory()
+    objects, unsure = outline_dataset(path, dest, device, settings, force)
+    click.echo(
+        f"Outlined {objects} objects. The masks are model-labelled: look at the "
+        f"{unsure} in {dest / UNSURE_FILE} first.",
+        err=True,
+    )
     click.echo(dest)
 
 
@@ -133,29 +238,3 @@ def _load_config(
     from detcli.training.checkpoint.initial_weights import with_initial_architecture
 
     return with_initial_architecture(loaded, settings)
-
-
-@data.command()
-@click.argument("dest", type=options.PATH)
-@click.option(
-    "--count",
-    type=click.IntRange(1, 1_000_000),
-    default=200,
-    show_default=True,
-    help="Training images.",
-)
-@click.option(
-    "--size", type=click.IntRange(32, 8192), default=128, show_default=True, help="Their side."
-)
-@click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
-@options.force
-@options.debug
-def synth(dest: Path, count: int, size: int, seed: int, force: bool) -> None:
-    """Generate a dataset of shapes, with boxes and masks, in COCO format."""
-    from detcli.datasets.synth import shape_files, write_shapes
-    from detcli.outputs.overwrite_guard import Inputs, claim_folder
-
-    folder = claim_folder(dest, "dataset", shape_files(), Inputs(), force)
-    with folder.all_or_nothing():
-        write_shapes(folder, count, size, seed)
-    click.echo(dest)

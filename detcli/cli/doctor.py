@@ -10,7 +10,6 @@ from detcli.errors import DetcliError
 
 @click.command()
 @options.as_json
-@options.debug
 def doctor(as_json: bool) -> None:
     """Show what is installed and built, and check each op on each device."""
     from detcli.models.collect_env import collect_env

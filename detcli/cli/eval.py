@@ -19,29 +19,17 @@ _PER_CLASS = ("AP", "AP50", "AP75", "AR100", "objects")
 
 @click.command("eval")
 @options.model
-@click.option(
-    "--predictions",
-    type=options.PATH,
-    metavar="FILE",
-    help="Score COCO results or a predictions.jsonl, in place of a model.",
+@options.path(
+    "--predictions", "FILE", "Score COCO results or a predictions.jsonl, in place of a model."
 )
 @options.dataset("--data", help="Default: the run's validation images.")
 @options.images
 @click.option("--split", metavar="NAME", help="Default: the validation split.")
-@click.option(
-    "--score",
-    type=click.FloatRange(0, 1),
-    metavar="T",
-    help="The threshold for the report's precision and recall. Default: the model's own.",
-)
+@options.score("The threshold for the report's precision and recall. Default: the model's own.")
 @options.as_json
 @options.out_folder("Write metrics.json and report.html here.")
-@click.option(
-    "--min",
-    "minimums",
-    multiple=True,
-    metavar="FIGURE=VALUE",
-    help="Exit with 1 if a figure is lower, as in bbox.AP50=0.7. May be repeated.",
+@options.repeated(
+    "--min", "minimums", "FIGURE=VALUE", "Exit with 1 if a figure is lower, as in bbox.AP50=0.7."
 )
 @click.option("--voc", is_flag=True, help="Add Pascal VOC's AP, over 11 points and over all.")
 @options.tile
@@ -49,7 +37,6 @@ _PER_CLASS = ("AP", "AP50", "AP75", "AR100", "objects")
 @options.assignments
 @options.device
 @options.force
-@options.debug
 def evaluate(
     model: Path | None,
     predictions: Path | None,

@@ -13,7 +13,7 @@ _NOTABLE_LOSS = 0.01  # of AP
 
 @click.command()
 @options.model
-@click.option("--out", type=options.PATH, required=True, metavar="FILE.onnx")
+@options.path("--out", "FILE.onnx", required=True)
 @click.option(
     "--static", is_flag=True, help="Fix every shape, for OpenCV, TensorRT and edge compilers."
 )
@@ -22,7 +22,6 @@ _NOTABLE_LOSS = 0.01  # of AP
 @options.images
 @options.assignments
 @options.force
-@options.debug
 def export(
     model: Path | None,
     out: Path,

@@ -6,16 +6,8 @@ import click
 
 from detcli.cli import options
 
-_names = click.option(
-    "--names", type=options.PATH, metavar="FILE", help="The class names, one to a line."
-)
-_out = click.option(
-    "--out",
-    type=options.PATH,
-    required=True,
-    metavar="MODEL",
-    help="The .safetensors file to write.",
-)
+_names = options.path("--names", "FILE", "The class names, one to a line.")
+_out = options.path("--out", "MODEL", "The .safetensors file to write.", required=True)
 
 
 @click.group("import")
@@ -39,7 +31,6 @@ def import_() -> None:
 )
 @_out
 @options.force
-@options.debug
 def darknet(
     cfg: Path,
     weights: Path,
@@ -65,7 +56,6 @@ def darknet(
 @_names
 @_out
 @options.force
-@options.debug
 def torchvision(file: Path, names: Path | None, out: Path, force: bool) -> None:
     """Mask R-CNN or Faster R-CNN on ResNet-50 with FPN, v1 or v2: a state dict or a checkpoint."""
     _claim(out, [file, names], force)

@@ -9,7 +9,6 @@ import warnings
 import click
 
 from detcli.cli import (
-    audit,
     bench,
     compare,
     config,
@@ -18,19 +17,18 @@ from detcli.cli import (
     eval,
     export,
     import_,
-    merge,
-    outline,
     predict,
     track,
     train,
 )
 from detcli.cli.console import ignore_broken_pipes
-from detcli.cli.options import debug
 from detcli.errors import DetcliError
 from detcli.runtime.logs import show_logs
 from detcli.runtime.signals import interrupt_on_signals
 
 INTERRUPTED = 130
+
+debug = click.option("--debug", is_flag=True, expose_value=False, help="Show an error's traceback.")
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -54,8 +52,9 @@ for command in (
     doctor.doctor,
 ):
     detcli.add_command(command)
-for command in (merge.merge, audit.audit, outline.outline):
-    data.data.add_command(command)
+    # `--debug` may stand before a command's name, or among its own options.
+    for leaf in command.commands.values() if isinstance(command, click.Group) else [command]:
+        debug(leaf)
 
 
 def main() -> None:

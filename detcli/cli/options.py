@@ -2,33 +2,38 @@
 
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
 from detcli.errors import listing
 
-Command = TypeVar("Command", bound=Callable[..., Any])
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 PATH = click.Path(path_type=Path, readable=False)
 WRITABLE_FORMATS = click.Choice(["coco", "yolo", "voc", "labelme"], case_sensitive=False)
 
-debug = click.option("--debug", is_flag=True, expose_value=False, help="Show an error's traceback.")
+
+def path(flag: str, metavar: str, help: str | None = None, required: bool = False) -> Decorator:
+    return click.option(flag, type=PATH, metavar=metavar, help=help, required=required)
+
+
+def repeated(flag: str, name: str, metavar: str, help: str) -> Decorator:
+    return click.option(flag, name, multiple=True, metavar=metavar, help=f"{help} May be repeated.")
+
+
 device = click.option(
     "--device", default="auto", metavar="auto|cpu|cuda[:N]|mps", help="Where the model runs."
 )
 force = click.option(
     "--force", is_flag=True, help="Replace the output that this command left there before."
 )
-images = click.option(
-    "--images", type=PATH, metavar="DIR", help="Where the images are, if not with the labels."
-)
+images = path("--images", "DIR", "Where the images are, if not with the labels.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-model = click.option(
+model = path(
     "--model",
-    type=PATH,
-    metavar="MODEL",
-    help="A model file, a run folder, a name or hf:ID. Default: the newest under runs/.",
+    "MODEL",
+    "A model file, a run folder, a name or hf:ID. Default: the newest under runs/.",
 )
 tile = click.option(
     "--tile",
@@ -39,34 +44,27 @@ tile = click.option(
 refine = click.option(
     "--refine", is_flag=True, help="Give each detection a full-resolution mask, with SAM 2."
 )
-lines = click.option(
-    "--line",
-    "lines",
-    multiple=True,
-    metavar="X1,Y1,X2,Y2",
-    help="Count the objects that cross this line, each way. May be repeated.",
+lines = repeated(
+    "--line", "lines", "X1,Y1,X2,Y2", "Count the objects that cross this line, each way."
 )
-zones = click.option(
+zones = repeated(
     "--zone",
     "zones",
-    multiple=True,
-    metavar="X1,Y1,X2,Y2,X3,Y3,...",
-    help="Count the objects that enter this polygon, and time them. May be repeated.",
+    "X1,Y1,X2,Y2,X3,Y3,...",
+    "Count the objects that enter this polygon, and time them.",
 )
-assignments = click.option(
-    "--set",
-    "assignments",
-    multiple=True,
-    metavar="KEY=VALUE",
-    help="Change a setting of the config. May be repeated.",
-)
+assignments = repeated("--set", "assignments", "KEY=VALUE", "Change a setting of the config.")
 
 
-def out_folder(help: str) -> Callable[[Command], Command]:
-    return click.option("--out", type=PATH, metavar="DIR", help=help)
+def out_folder(help: str = "Default: a new folder under runs/.") -> Decorator:
+    return path("--out", "DIR", help)
 
 
-def dataset(flag: str, help: str) -> Callable[[Command], Command]:
+def score(help: str) -> Decorator:
+    return click.option("--score", type=click.FloatRange(0, 1), metavar="T", help=help)
+
+
+def dataset(flag: str, help: str) -> Decorator:
     """An option that names one dataset. Of several, click would silently keep the last."""
 
     def only_one(_: click.Context, __: click.Parameter, paths: tuple[Path, ...]) -> Path | None:

@@ -29,20 +29,9 @@ def _crop_side(context: click.Context, option: click.Parameter, text: Any) -> An
 @click.command()
 @click.argument("sources", nargs=-1, required=True, metavar="SOURCE...")
 @options.model
-@click.option("--out", type=options.PATH, metavar="DIR", help="Default: a new folder under runs/.")
-@click.option(
-    "--score",
-    type=click.FloatRange(0, 1),
-    metavar="T",
-    help="The score threshold. Default: the model's own.",
-)
-@click.option(
-    "--class",
-    "classes",
-    multiple=True,
-    metavar="NAME",
-    help="Keep only this class. May be repeated.",
-)
+@options.out_folder()
+@options.score("The score threshold. Default: the model's own.")
+@options.repeated("--class", "classes", "NAME", "Keep only this class.")
 @options.tile
 @options.refine
 @click.option("--every", type=click.IntRange(1), default=1, metavar="N", help="Use one frame in N.")
@@ -84,16 +73,10 @@ def _crop_side(context: click.Context, option: click.Parameter, text: Any) -> An
     "--dataset", type=options.WRITABLE_FORMATS, help="Also write the results as a dataset."
 )
 @click.option("--polygons", is_flag=True, help="In --dataset, write masks as polygons to edit.")
-@click.option(
-    "--coco-results",
-    type=options.PATH,
-    metavar="FILE",
-    help="Also write results.json, with the ids of this COCO file.",
-)
+@options.path("--coco-results", "FILE", "Also write results.json, with the ids of this COCO file.")
 @options.assignments
 @options.device
 @options.force
-@options.debug
 def predict(**flags: Any) -> None:
     """Find objects.
 

@@ -16,9 +16,8 @@ if TYPE_CHECKING:
 @click.argument("predictions", type=options.PATH, metavar="PREDICTIONS.jsonl")
 @options.lines
 @options.zones
-@click.option("--out", type=options.PATH, metavar="DIR", help="Default: a new folder under runs/.")
+@options.out_folder()
 @options.force
-@options.debug
 def track(
     predictions: Path, lines: tuple[str, ...], zones: tuple[str, ...], out: Path | None, force: bool
 ) -> None:

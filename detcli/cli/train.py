@@ -14,11 +14,8 @@ from detcli.runtime.threads import usable_cores
 
 
 @click.command()
-@click.option(
-    "--config",
-    type=options.PATH,
-    metavar="FILE|PRESET",
-    help="See `detcli config list`. Default: one that suits --init.",
+@options.path(
+    "--config", "FILE|PRESET", "See `detcli config list`. Default: one that suits --init."
 )
 @click.option(
     "--data",
@@ -29,8 +26,8 @@ from detcli.runtime.threads import usable_cores
 @options.dataset("--val", help="A separate dataset to validate on.")
 @options.images
 @click.option("--init", metavar="MODEL", help="Fine-tune this model, which sets the architecture.")
-@click.option("--out", type=options.PATH, metavar="DIR", help="Default: a new folder under runs/.")
-@click.option("--resume", type=options.PATH, metavar="RUN_DIR", help="Go on with an earlier run.")
+@options.out_folder()
+@options.path("--resume", "RUN_DIR", "Go on with an earlier run.")
 @options.assignments
 @options.device
 @click.option(
@@ -45,7 +42,6 @@ from detcli.runtime.threads import usable_cores
     is_flag=True,
     help="Replace the run in --out, or resume on a dataset that has changed.",
 )
-@options.debug
 @click.pass_obj
 def train(
     shared: dict[str, Any],

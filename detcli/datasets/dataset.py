@@ -144,6 +144,8 @@ class Dataset:
         return {"size": list(self.size(image)), "counts": counts} if counts else None
 
     def subset(self, images: NDArray[Any]) -> "Dataset":
+        """Keep the images that these indices, or these (N,) booleans, select."""
+        images = np.arange(len(self))[images]
         counts = np.diff(self.starts)[images]
         return replace(
             self,

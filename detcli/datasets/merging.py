@@ -69,9 +69,9 @@ def _with_holdout(sets: list[Splits], share: float, to_validate: bool) -> list[S
         for name in [name for name in splits if _purpose(name) == "train"][:1]:
             dataset = splits[name]
             is_held = (is_drawn if index else held_out)(dataset, share)
-            splits[name] = dataset.subset(np.flatnonzero(~is_held))
+            splits[name] = dataset.subset(~is_held)
             if is_held.any():
-                splits["val"] = dataset.subset(np.flatnonzero(is_held))
+                splits["val"] = dataset.subset(is_held)
     return result
 
 

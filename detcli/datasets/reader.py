@@ -65,7 +65,7 @@ class DatasetReader:
             del labels, checked_images  # While the collector is still paused.
         check_split(dataset, f"{self.path} ({split})", unlabelled, config, problems)
         if config.skip_empty_images:
-            return dataset.subset(np.flatnonzero(np.diff(dataset.starts)))
+            return dataset.subset(np.diff(dataset.starts) > 0)
         return dataset
 
     def read_all(self) -> dict[str, Dataset]:

@@ -1,1 +1,1 @@
-"""Who may write where. Every command that writes asks `claims` first."""
+"""Who may write where. Every command that writes asks `overwrite_guard` first."""

@@ -47,9 +47,8 @@ def _read_file(file: Path, max_pixels: int, problems: Problems) -> Iterator[Imag
             shapes = [_read_shape(region, max_pixels) for region in regions]
         except MALFORMED as error:
             raise malformed_file(file, f"a region of {name}", error) from error
-        for region, shape in zip(regions, shapes, strict=True):
-            if shape is None:
-                skipped[region.get("type", "point")] += 1
+        pairs = zip(regions, shapes, strict=True)
+        skipped.update(region.get("type", "point") for region, shape in pairs if shape is None)
         yield ImageRecord(file, name, list(filter(None, shapes)), next(iter(sizes), None))
     warn_of_skipped(skipped, file, problems)
     if waiting:

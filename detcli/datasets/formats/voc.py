@@ -14,12 +14,7 @@ from detcli.datasets.dataset import ANY_CLASS
 from detcli.datasets.discovery.folder import DatasetFolder, DiscoveredDataset
 from detcli.datasets.formats.fields import parse_flag, parse_size
 from detcli.datasets.formats.masks.reader import MaskSet
-from detcli.datasets.formats.per_image import (
-    Pair,
-    pair_with_images,
-    read_pairs,
-    split_pairs,
-)
+from detcli.datasets.formats.per_image import Pair, pair_with_images, read_pairs, split_pairs
 from detcli.datasets.formats.shapes import cxcywh_to_xyxy
 from detcli.datasets.formats.voc_masks import add_masks
 from detcli.datasets.formats.writer import (

@@ -133,11 +133,10 @@ def whole_set(config: DataConfig, split: str | None) -> Dataset:
     """The split of that name, or else the images of every split."""
     problems = Problems()
     source = _reader(config, problems)
-    names = (
-        [split_names.named(split, source.splits, "--split")]
-        if split
-        else split_names.distinct(source.splits)
-    )
+    if split:
+        names = [split_names.named(split, source.splits, "--split")]
+    else:
+        names = split_names.distinct(source.splits)
     parts = [source.read(name) for name in names]
     problems.report()
     return concat_datasets(parts)

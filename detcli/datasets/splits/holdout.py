@@ -37,7 +37,7 @@ def hold_out(
         # Where one recorded name fits images on both sides, the draw tells them apart.
         is_held = was_held & (is_held | ~was_trained)
     log.info("No validation split: holding out %d of %d images", is_held.sum(), len(dataset))
-    return dataset.subset(np.flatnonzero(~is_held)), dataset.subset(np.flatnonzero(is_held))
+    return dataset.subset(~is_held), dataset.subset(is_held)
 
 
 def is_drawn(dataset: Dataset, share: float) -> NDArray[np.bool_]:

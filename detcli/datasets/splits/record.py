@@ -134,12 +134,8 @@ def restore_sides(train: Dataset, val: Dataset, record: DataRecord) -> tuple[Dat
     if not (to_val.any() or to_train.any()):
         return train, val
     return (
-        concat_datasets(
-            [train.subset(np.flatnonzero(~to_val)), val.subset(np.flatnonzero(to_train))]
-        ),
-        concat_datasets(
-            [val.subset(np.flatnonzero(~to_train)), train.subset(np.flatnonzero(to_val))]
-        ),
+        concat_datasets([train.subset(~to_val), val.subset(to_train)]),
+        concat_datasets([val.subset(~to_train), train.subset(to_val)]),
     )
 
 
