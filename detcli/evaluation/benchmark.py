@@ -21,7 +21,7 @@ from detcli.inference.load_pipeline import load_pipeline
 from detcli.inference.locate_model import locate_model
 from detcli.inference.pipeline import ImageFault, Pipeline
 from detcli.media.images import Pixels
-from detcli.media.sample_image import sample_image
+from detcli.media.synthetic_image import synthetic_image
 from detcli.runtime.allocator import keep_freed_memory
 from detcli.runtime.logs import show_logs
 
@@ -63,7 +63,7 @@ def _measure(file: Path, device: str, settings: Settings, data: Dataset | None) 
     """Measure one model, in a process of its own, for an entry of `detcli bench --json`."""
     keep_freed_memory()
     pipeline = load_pipeline(file, device, settings)
-    photos = _sample_photos(pipeline, data) if data else [sample_image(_HEIGHT, _WIDTH)]
+    photos = _sample_photos(pipeline, data) if data else [synthetic_image(_HEIGHT, _WIDTH)]
     # The first image of each size is slow, since the runtime prepares for it.
     for photo in {photo.shape: photo for photo in photos}.values():
         pipeline.detect(photo)

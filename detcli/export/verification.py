@@ -8,7 +8,7 @@ import torch
 from detcli.errors import DetcliError
 from detcli.inference.backends.onnx_runtime import open_onnx
 from detcli.inference.backends.pytorch import TorchBackend
-from detcli.media.sample_image import sample_image
+from detcli.media.synthetic_image import synthetic_image
 from detcli.models.checkpoint.card import ModelCard
 from detcli.models.interface import Model
 from detcli.structures.instances import Objects
@@ -28,7 +28,7 @@ def verify(file: Path, model: Model, card: ModelCard) -> None:
     if exported.fixed_canvas:
         usual = larger = usual.replace(size=exported.fixed_canvas[::-1])
     for input, score in dict.fromkeys([(usual, 0.0), (larger, 0.0), (usual, 1.0)]):
-        image = preprocess(sample_image(*input.size[::-1]), input)
+        image = preprocess(synthetic_image(*input.size[::-1]), input)
         options = card.predict.replace(score=score)
         (found,), (wanted,) = exported.detect([image], options), original.detect([image], options)
         # A static R-CNN's NMS is given only its best candidates, so its list may end early.

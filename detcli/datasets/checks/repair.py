@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from detcli.config.data import DataConfig
 from detcli.datasets.checks.images import CheckedImage
-from detcli.datasets.checks.mask_columns import MaskColumns, mask_areas, mask_columns
+from detcli.datasets.checks.masks import MaskColumns, mask_areas, mask_columns
 from detcli.datasets.checks.problems import Problems, malformed
 from detcli.datasets.dataset import ANY_CLASS, IGNORED_REGION, Dataset, ImageTable, ObjectTable
 from detcli.datasets.records import Labels, ObjectRecord

@@ -6,7 +6,7 @@ import numpy as np
 from detcli.media.images import Pixels
 
 
-def sample_image(height: int, width: int) -> Pixels:
+def synthetic_image(height: int, width: int) -> Pixels:
     """Make noise at several scales, so that no two places score alike."""
     random = np.random.default_rng(0)
     layers = [
