@@ -30,7 +30,7 @@ def resolve(config: YoloConfig, data: DatasetStatistics) -> YoloConfig:
     input, backbone, stride = config.input_spec, config.backbone, config.stride
     cell_size: Any
     if isinstance(backbone, DarknetConfig):  # Its layers decide the grid.
-        stride, cell_size = None, np.divide(input.size, grid_size(backbone.layers, input.size))
+        stride, cell_size = None, np.divide(input.size, grid_size(backbone, input.size))
     else:
         if stride is None or is_auto(stride):
             all_large = data.small_object_scale(input) >= _LARGE_OBJECT_SCALE

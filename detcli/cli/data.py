@@ -64,7 +64,7 @@ def check(
 @options.images
 @click.option("--split", metavar="NAME", help="Default: the training split.")
 @_config
-@click.option("--count", type=click.IntRange(1, 100), default=16, show_default=True, help="Images.")
+@options.integer("--count", click.IntRange(1, 100), default=16, help="Images.")
 @options.path("--out", "FILE|DIR", "Default: a new folder under runs/.")
 @options.assignments
 @options.force
@@ -111,17 +111,9 @@ def convert(
 
 @data.command()
 @click.argument("dest", type=options.PATH)
-@click.option(
-    "--count",
-    type=click.IntRange(1, 1_000_000),
-    default=200,
-    show_default=True,
-    help="Training images.",
-)
-@click.option(
-    "--size", type=click.IntRange(32, 8192), default=128, show_default=True, help="Their side."
-)
-@click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
+@options.integer("--count", click.IntRange(1, 1_000_000), default=200, help="Training images.")
+@options.integer("--size", click.IntRange(32, 8192), default=128, help="Their side.")
+@options.integer("--seed", click.IntRange(0), default=0)
 @options.force
 def synth(dest: Path, count: int, size: int, seed: int, force: bool) -> None:
     """Generate a dataset of shapes, with boxes and masks, in COCO format."""

@@ -31,7 +31,7 @@ _PER_CLASS = ("AP", "AP50", "AP75", "AR100", "objects")
 @options.repeated(
     "--min", "minimums", "FIGURE=VALUE", "Exit with 1 if a figure is lower, as in bbox.AP50=0.7."
 )
-@click.option("--voc", is_flag=True, help="Add Pascal VOC's AP, over 11 points and over all.")
+@options.switch("--voc", "Add Pascal VOC's AP, over 11 points and over all.")
 @options.tile
 @options.refine
 @options.assignments

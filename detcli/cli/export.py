@@ -14,10 +14,8 @@ _NOTABLE_LOSS = 0.01  # of AP
 @click.command()
 @options.model
 @options.path("--out", "FILE.onnx", required=True)
-@click.option(
-    "--static", is_flag=True, help="Fix every shape, for OpenCV, TensorRT and edge compilers."
-)
-@click.option("--int8", is_flag=True, help="Quantise to 8 bits, and print the AP before and after.")
+@options.switch("--static", "Fix every shape, for OpenCV, TensorRT and edge compilers.")
+@options.switch("--int8", "Quantise to 8 bits, and print the AP before and after.")
 @options.dataset("--data", help="For --int8: the images to calibrate on. Default: the run's own.")
 @options.images
 @options.assignments

@@ -24,11 +24,7 @@ def import_() -> None:
     type=click.Choice(["letterbox", "stretch"]),
     help="Default: letterbox, as the original Darknet does. Its main fork stretches.",
 )
-@click.option(
-    "--backbone-only",
-    is_flag=True,
-    help="The weights cover the first layers only, for `train --init`.",
-)
+@options.switch("--backbone-only", "The weights cover the first layers only, for `train --init`.")
 @_out
 @options.force
 def darknet(

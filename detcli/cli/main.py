@@ -8,24 +8,23 @@ import warnings
 
 import click
 
-from detcli.cli import (
-    bench,
-    compare,
-    config,
-    data,
-    doctor,
-    eval,
-    export,
-    import_,
-    predict,
-    track,
-    train,
-)
+from detcli.cli.bench import bench
+from detcli.cli.compare import compare
+from detcli.cli.config import config
 from detcli.cli.console import ignore_broken_pipes
+from detcli.cli.data import data
+from detcli.cli.doctor import doctor
+from detcli.cli.eval import evaluate
+from detcli.cli.export import export
+from detcli.cli.import_ import import_
+from detcli.cli.predict import predict
+from detcli.cli.track import track
+from detcli.cli.train import train
 from detcli.errors import DetcliError
 from detcli.runtime.logs import show_logs
 from detcli.runtime.signals import interrupt_on_signals
 
+COMMANDS = (train, evaluate, predict, track, compare, data, import_, export, bench, config, doctor)
 INTERRUPTED = 130
 
 debug = click.option("--debug", is_flag=True, expose_value=False, help="Show an error's traceback.")
@@ -38,19 +37,7 @@ def detcli() -> None:
     """Train, evaluate and run object detectors."""
 
 
-for command in (
-    train.train,
-    eval.evaluate,
-    predict.predict,
-    track.track,
-    compare.compare,
-    data.data,
-    import_.import_,
-    export.export,
-    bench.bench,
-    config.config,
-    doctor.doctor,
-):
+for command in COMMANDS:
     detcli.add_command(command)
     # `--debug` may stand before a command's name, or among its own options.
     for leaf in command.commands.values() if isinstance(command, click.Group) else [command]:

@@ -14,6 +14,14 @@ PATH = click.Path(path_type=Path, readable=False)
 WRITABLE_FORMATS = click.Choice(["coco", "yolo", "voc", "labelme"], case_sensitive=False)
 
 
+def switch(flag: str, help: str) -> Decorator:
+    return click.option(flag, is_flag=True, help=help)
+
+
+def integer(flag: str, bounds: click.IntRange, default: int, help: str | None = None) -> Decorator:
+    return click.option(flag, type=bounds, default=default, show_default=True, help=help)
+
+
 def path(flag: str, metavar: str, help: str | None = None, required: bool = False) -> Decorator:
     return click.option(flag, type=PATH, metavar=metavar, help=help, required=required)
 
@@ -25,9 +33,7 @@ def repeated(flag: str, name: str, metavar: str, help: str) -> Decorator:
 device = click.option(
     "--device", default="auto", metavar="auto|cpu|cuda[:N]|mps", help="Where the model runs."
 )
-force = click.option(
-    "--force", is_flag=True, help="Replace the output that this command left there before."
-)
+force = switch("--force", "Replace the output that this command left there before.")
 images = path("--images", "DIR", "Where the images are, if not with the labels.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 model = path(
@@ -41,9 +47,7 @@ tile = click.option(
     metavar="SIZE",
     help="Look at overlapping squares of SIZE pixels, in place of the whole image.",
 )
-refine = click.option(
-    "--refine", is_flag=True, help="Give each detection a full-resolution mask, with SAM 2."
-)
+refine = switch("--refine", "Give each detection a full-resolution mask, with SAM 2.")
 lines = repeated(
     "--line", "lines", "X1,Y1,X2,Y2", "Count the objects that cross this line, each way."
 )

@@ -37,9 +37,7 @@ def _crop_side(context: click.Context, option: click.Parameter, text: Any) -> An
 @click.option("--every", type=click.IntRange(1), default=1, metavar="N", help="Use one frame in N.")
 @click.option("--start", type=SECONDS, default=0.0, metavar="S", help="Start a video at S seconds.")
 @click.option("--end", type=SECONDS, metavar="S", help="End a video or a stream at S seconds.")
-@click.option(
-    "--track", is_flag=True, help="Follow each object through a video, and count it once."
-)
+@options.switch("--track", "Follow each object through a video, and count it once.")
 @options.lines
 @options.zones
 @click.option(
@@ -47,8 +45,8 @@ def _crop_side(context: click.Context, option: click.Parameter, text: Any) -> An
     metavar="LENGTH",
     help="A pixel's side, such as 0.5um, to measure in real units.",
 )
-@click.option("--no-draw", is_flag=True, help="Write no pictures.")
-@click.option("--no-captions", is_flag=True, help="Draw no names or scores.")
+@options.switch("--no-draw", "Write no pictures.")
+@options.switch("--no-captions", "Draw no names or scores.")
 @click.option(
     "--colour-by",
     type=click.Choice(["class", "object"]),
@@ -60,7 +58,7 @@ def _crop_side(context: click.Context, option: click.Parameter, text: Any) -> An
     metavar="SIZE|native",
     help="Also save each object: SIZE pixels square, or at its own size.",
 )
-@click.option("--crop-aspect", is_flag=True, help="Keep proportions: SIZE is the longer side.")
+@options.switch("--crop-aspect", "Keep proportions: SIZE is the longer side.")
 @click.option(
     "--crop-margin",
     type=click.FloatRange(0, 10),
@@ -68,11 +66,11 @@ def _crop_side(context: click.Context, option: click.Parameter, text: Any) -> An
     metavar="SHARE",
     help="Add this share of the box on each side of a crop.",
 )
-@click.option("--crop-mask", is_flag=True, help="Make a crop transparent outside its mask.")
+@options.switch("--crop-mask", "Make a crop transparent outside its mask.")
 @click.option(
     "--dataset", type=options.WRITABLE_FORMATS, help="Also write the results as a dataset."
 )
-@click.option("--polygons", is_flag=True, help="In --dataset, write masks as polygons to edit.")
+@options.switch("--polygons", "In --dataset, write masks as polygons to edit.")
 @options.path("--coco-results", "FILE", "Also write results.json, with the ids of this COCO file.")
 @options.assignments
 @options.device

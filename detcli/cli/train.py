@@ -37,11 +37,7 @@ from detcli.runtime.threads import usable_cores
     metavar="N",
     help="Train in N processes on this machine, one for each GPU.",
 )
-@click.option(
-    "--force",
-    is_flag=True,
-    help="Replace the run in --out, or resume on a dataset that has changed.",
-)
+@options.switch("--force", "Replace the run in --out, or resume on a dataset that has changed.")
 @click.pass_obj
 def train(
     shared: dict[str, Any],

@@ -47,9 +47,8 @@ class JoinedReader:
             problems.report()
         self.readings = [reader.readings[0] for reader in readers]
         self.written_names = {name for reader in readers for name in reader.written_names}
-        self.joined = _joined(
-            _with_shared_names(_with_holdout(sets, config.val_share, to_validate))
-        )
+        sets = _with_holdout(sets, config.val_share, to_validate)
+        self.joined = _joined(_with_shared_names(sets))
         self.splits = list(self.joined)
 
     def read(self, split: str, images: str = "check") -> Dataset:
@@ -128,9 +127,8 @@ def _merge_entries(earlier: list[_Entry], later: list[_Entry], whole: Dataset) -
             other for other in by_key[whole.path(row).stem] if _look_alike(whole, other.photo, row)
         ]
         replaced.update(twins)
-        split = next(
-            (e.split for e in (*twins, entry) if _purpose(e.split) != "train"), entry.split
-        )
+        held_splits = (e.split for e in (*twins, entry) if _purpose(e.split) != "train")
+        split = next(held_splits, entry.split)
         photo = next((e.photo for e in twins if whole.size(e.photo) == whole.size(row)), row)
         added.append(_Entry(split, photo, labels=row))
     if names := sorted(whole.path(entry.photo).name for entry in replaced):

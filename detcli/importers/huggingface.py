@@ -13,17 +13,10 @@ from detcli.importers.cache import cached_model
 from detcli.io.cache import fingerprint
 from detcli.io.text import class_name
 from detcli.models.checkpoint.card import ModelCard
+from detcli.models.hub import transformers_loader
 from detcli.models.hub.build import adapt_network
 from detcli.models.hub.detector import TAKES_PIXEL_MASK
 from detcli.models.hub.download import checkpoint_folder
-from detcli.models.hub.transformers_loader import (
-    build_config,
-    from_pretrained,
-    read_architecture,
-    read_normalisation,
-    read_processor,
-    using_transformers,
-)
 
 _NO_CLASS = ("N/A", "")
 # Some architectures cache their anchors for one input size. Without these they work them out.
@@ -44,16 +37,16 @@ def hub_model(name: str) -> Path:
 
 def _convert(name: str, folder: Path) -> tuple[dict[str, Tensor], ModelCard]:
     remedy = "Name an object detector that transformers knows, or upgrade transformers."
-    with using_transformers(name, remedy) as transformers:
-        architecture = read_architecture(folder)
+    with transformers_loader.using_transformers(name, remedy) as transformers:
+        architecture = transformers_loader.read_architecture(folder)
         architecture |= {key: None for key in _FIXED_SIZES if key in architecture}
-        config = build_config(architecture)
+        config = transformers_loader.build_config(architecture)
         if type(config) not in transformers.MODEL_FOR_OBJECT_DETECTION_MAPPING:
             raise ValueError(f"it is a {config.model_type} model, which detects no objects")
         kind = transformers.AutoModelForObjectDetection
-        network = adapt_network(from_pretrained(kind, folder, config))
-        input = _input_config(read_processor(folder))
-        mean, std = read_normalisation(folder)
+        network = adapt_network(transformers_loader.from_pretrained(kind, folder, config))
+        input = _input_config(transformers_loader.read_processor(folder))
+        mean, std = transformers_loader.read_normalisation(folder)
         names = [class_name(config.id2label[label]) for label in range(config.num_labels)]
 
     checkpoint = {

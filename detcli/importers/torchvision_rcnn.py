@@ -12,13 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from detcli.config.maskrcnn import (
-    BoxHeadConfig,
-    MaskHeadConfig,
-    MaskRcnnConfig,
-    PyramidConfig,
-    RpnConfig,
-)
+from detcli.config import maskrcnn
 from detcli.config.model import InputConfig, ResNetConfig
 from detcli.config.predict import PredictConfig
 from detcli.errors import FileError
@@ -105,17 +99,19 @@ def _read_state_dict(file: Path) -> dict[str, Tensor]:
     raise FileError(file, "holds no state dict of torchvision's Mask R-CNN or Faster R-CNN.")
 
 
-def _infer_config(state: dict[str, Tensor], spare_logits: int, eps: float) -> MaskRcnnConfig:
+def _infer_config(
+    state: dict[str, Tensor], spare_logits: int, eps: float
+) -> maskrcnn.MaskRcnnConfig:
     is_v2 = "rpn.head.conv.1.0.weight" in state
     box_head: dict[str, Any] = {"convs": 4, "batch_norm": True, "hidden": (1024,)} if is_v2 else {}
-    return MaskRcnnConfig(
+    return maskrcnn.MaskRcnnConfig(
         input=InputConfig(size=(1333, 800), resize="torchvision"),
         convention="torchvision",
         backbone=ResNetConfig(depth=50, norm_eps=eps),
-        pyramid=PyramidConfig(batch_norm=is_v2),
-        rpn=RpnConfig(convs=2 if is_v2 else 1, train_proposals=2000),
-        box_head=BoxHeadConfig(spare_logits=spare_logits, **box_head),
-        mask_head=MaskHeadConfig(
+        pyramid=maskrcnn.PyramidConfig(batch_norm=is_v2),
+        rpn=maskrcnn.RpnConfig(convs=2 if is_v2 else 1, train_proposals=2000),
+        box_head=maskrcnn.BoxHeadConfig(spare_logits=spare_logits, **box_head),
+        mask_head=maskrcnn.MaskHeadConfig(
             enabled="roi_heads.mask_predictor.conv5_mask.bias" in state, batch_norm=is_v2
         ),
     )

@@ -90,10 +90,9 @@ def warn_of_pages(path: Path, max_pixels: int) -> None:
 
 def from_pillow(image: Image.Image, value_range: ValueRange = None, upright: bool = True) -> Pixels:
     is_deep = image.mode.startswith(("I", "F"))
+    rgb = image
     if not is_deep and image.mode != "RGB":
         rgb = image.convert("RGBA" if image.has_transparency_data else "RGB")
-    else:
-        rgb = image
     pixels = from_array(np.asarray(rgb), value_range)
     return _apply_orientation(pixels, image) if upright else pixels
 

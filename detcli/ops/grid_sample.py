@@ -5,15 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from detcli.ops import layout
-from detcli.ops.arguments import (
-    check_choice,
-    check_device,
-    check_features,
-    check_floating,
-    check_shape,
-    geometry_dtype,
-)
+from detcli.ops import arguments, layout
 from detcli.ops.backend import Kernels, no_second_derivative, register_op
 from detcli.ops.reference import grid_sample as reference
 
@@ -35,14 +27,14 @@ def grid_sample(
     The grid holds x, y and z, which run from -1 to 1 across the input.
     """
     sides = ("D", "H", "W") if isinstance(input, Tensor) and input.dim() == 5 else ("H", "W")
-    check_features("input", input, sides)
-    check_shape("grid", grid, input.shape[0], *sides, len(sides))
-    check_floating("grid", grid)
-    check_device("grid", grid, "input", input)
-    check_choice("mode", mode, "bilinear", "nearest")
-    check_choice("padding_mode", padding_mode, *_PADDINGS)
+    arguments.check_features("input", input, sides)
+    arguments.check_shape("grid", grid, input.shape[0], *sides, len(sides))
+    arguments.check_floating("grid", grid)
+    arguments.check_device("grid", grid, "input", input)
+    arguments.check_choice("mode", mode, "bilinear", "nearest")
+    arguments.check_choice("padding_mode", padding_mode, *_PADDINGS)
     options = (mode == "nearest", _PADDINGS.index(padding_mode), bool(align_corners))
-    return _grid_sample(input, grid.to(geometry_dtype(input)), *options)
+    return _grid_sample(input, grid.to(arguments.geometry_dtype(input)), *options)
 
 
 def _empty_output(input: Tensor, grid: Tensor, *_: Any) -> Tensor:

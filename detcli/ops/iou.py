@@ -70,9 +70,8 @@ _box_iou = register_op(
 
 
 def _empty_matches(anchors: Tensor, objects: Tensor) -> tuple[Tensor, ...]:
-    return tuple(
-        anchors.new_empty(anchors.shape[:2], dtype=d) for d in (None, torch.int64, torch.bool)
-    )
+    dtypes = (anchors.dtype, torch.int64, torch.bool)
+    return tuple(anchors.new_empty(anchors.shape[:2], dtype=dtype) for dtype in dtypes)
 
 
 def _compiled_match(kernels: Kernels, anchors: Tensor, objects: Tensor) -> tuple[Tensor, ...]:

@@ -3,15 +3,7 @@
 import torch
 from torch import Tensor
 
-from detcli.ops import backend
-from detcli.ops.arguments import (
-    check_boxes,
-    check_device,
-    check_real,
-    check_shape,
-    dense,
-    geometry_dtype,
-)
+from detcli.ops import arguments, backend
 from detcli.ops.backend import Kernels, register_op
 from detcli.ops.reference import nms as reference
 
@@ -29,8 +21,8 @@ def nms(boxes: Tensor, scores: Tensor, iou_threshold: float) -> Tensor:
 def batched_nms(boxes: Tensor, scores: Tensor, idxs: Tensor, iou_threshold: float) -> Tensor:
     """As `nms`, but a box suppresses only boxes with the same group id in `idxs` (N,)."""
     _check(boxes, scores, iou_threshold)
-    check_shape("idxs", idxs, boxes.shape[0])
-    check_device("idxs", idxs, "boxes", boxes)
+    arguments.check_shape("idxs", idxs, boxes.shape[0])
+    arguments.check_device("idxs", idxs, "boxes", boxes)
     return _nms(boxes, scores, idxs, iou_threshold)
 
 
@@ -40,17 +32,19 @@ def nms_sorted(boxes: Tensor, is_usable: Tensor, iou_threshold: float) -> Tensor
     Only those that are usable (N, K) take part. It gives (N, K) of booleans for the boxes that are
     kept, so unlike `nms` it never makes the host wait for a GPU.
     """
-    check_shape("boxes", boxes, "N", "K", 4)
-    check_shape("is_usable", is_usable, boxes.shape[0], boxes.shape[1])
-    check_device("is_usable", is_usable, "boxes", boxes)
-    return _nms_sorted(boxes.detach().to(geometry_dtype(boxes)), is_usable.bool(), iou_threshold)
+    arguments.check_shape("boxes", boxes, "N", "K", 4)
+    arguments.check_shape("is_usable", is_usable, boxes.shape[0], boxes.shape[1])
+    arguments.check_device("is_usable", is_usable, "boxes", boxes)
+    return _nms_sorted(
+        boxes.detach().to(arguments.geometry_dtype(boxes)), is_usable.bool(), iou_threshold
+    )
 
 
 def _check(boxes: Tensor, scores: Tensor, iou_threshold: float) -> None:
-    check_boxes("boxes", boxes)
-    check_shape("scores", scores, boxes.shape[0])
-    check_real("scores", scores)
-    check_device("scores", scores, "boxes", boxes)
+    arguments.check_boxes("boxes", boxes)
+    arguments.check_shape("scores", scores, boxes.shape[0])
+    arguments.check_real("scores", scores)
+    arguments.check_device("scores", scores, "boxes", boxes)
     if iou_threshold != iou_threshold:
         raise ValueError("iou_threshold must be a number, not NaN")
 
@@ -58,12 +52,12 @@ def _check(boxes: Tensor, scores: Tensor, iou_threshold: float) -> None:
 def _compiled(
     kernels: Kernels, boxes: Tensor, scores: Tensor, groups: Tensor | None, threshold: float
 ) -> Tensor:
-    dtype = geometry_dtype(boxes, scores)
-    boxes, scores = dense(boxes, dtype), dense(scores, dtype)
+    dtype = arguments.geometry_dtype(boxes, scores)
+    boxes, scores = arguments.dense(boxes, dtype), arguments.dense(scores, dtype)
     if groups is not None:
         # Ids often come as floats, sliced from a table of detections.
         ids = groups.unique(return_inverse=True)[1] if groups.is_floating_point() else groups
-        groups = dense(ids, torch.int64)
+        groups = arguments.dense(ids, torch.int64)
     if kernels.is_cuda:
         return _nms_on_cuda(kernels, boxes, scores, groups, threshold)
     kept = torch.empty(boxes.shape[0], dtype=torch.int64)
@@ -93,9 +87,9 @@ def _without_kernels(
     boxes: Tensor, scores: Tensor, groups: Tensor | None, threshold: float
 ) -> Tensor:
     """Run NMS on the CPU. It is sequential, so that beats plain PyTorch on any other device."""
-    arguments = (boxes.cpu(), scores.cpu(), None if groups is None else groups.cpu(), threshold)
+    on_cpu = (boxes.cpu(), scores.cpu(), None if groups is None else groups.cpu(), threshold)
     kernels = backend.kernels_for("cpu")
-    kept = _compiled(kernels, *arguments) if kernels else reference.nms(*arguments)
+    kept = _compiled(kernels, *on_cpu) if kernels else reference.nms(*on_cpu)
     return kept.to(boxes.device)
 
 
@@ -125,8 +119,8 @@ def _compiled_sorted(
 
 
 def _sorted_without_kernels(boxes: Tensor, is_usable: Tensor, threshold: float) -> Tensor:
-    arguments, kernels = (boxes.cpu(), is_usable.cpu(), threshold), backend.kernels_for("cpu")
-    kept = _compiled_sorted(kernels, *arguments) if kernels else reference.nms_sorted(*arguments)
+    on_cpu, kernels = (boxes.cpu(), is_usable.cpu(), threshold), backend.kernels_for("cpu")
+    kept = _compiled_sorted(kernels, *on_cpu) if kernels else reference.nms_sorted(*on_cpu)
     return kept.to(boxes.device)
 
 

@@ -6,20 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from detcli.ops import layout
-from detcli.ops.arguments import (
-    OutputSize,
-    check_boxes,
-    check_choice,
-    check_device,
-    check_features,
-    check_indices,
-    check_integers,
-    check_shape,
-    geometry_dtype,
-    height_and_width,
-    to_roi_format,
-)
+from detcli.ops import arguments, layout
+from detcli.ops.arguments import OutputSize
 from detcli.ops.backend import Kernels, no_second_derivative, register_op
 from detcli.ops.boxes import box_area
 from detcli.ops.reference import roi_align as reference
@@ -42,8 +30,8 @@ def roi_align(
     has `sampling_ratio` samples along each axis or, if that is not positive, one for each pixel
     up to 256. `aligned` takes pixel centres to lie at halves, as continuous coordinates do.
     """
-    check_features("input", input)
-    rois, size = to_roi_format(boxes, input), height_and_width(output_size)
+    arguments.check_features("input", input)
+    rois, size = arguments.to_roi_format(boxes, input), arguments.height_and_width(output_size)
     rule = int(Rule.ALIGNED if aligned else Rule.UNALIGNED)
     scales = [float(spatial_scale)]
     return _sample([input], rois, None, scales, rule, sampling_ratio, size, 0.0, False)
@@ -68,12 +56,12 @@ def pyramid_roi_align(
     if list(strides) != [1 << first_level + i for i in range(len(strides))]:
         raise ValueError(f"strides must be consecutive powers of two, not {list(strides)}")
     for level in levels:
-        check_features("levels", level)
-        check_shape("levels", level, *levels[0].shape[:2], "H", "W")
-        check_device("levels", level, "the first level", levels[0])
+        arguments.check_features("levels", level)
+        arguments.check_shape("levels", level, *levels[0].shape[:2], "H", "W")
+        arguments.check_device("levels", level, "the first level", levels[0])
         if level.dtype != levels[0].dtype:
             raise TypeError(f"levels must have one dtype, not {levels[0].dtype} and {level.dtype}")
-    rois, size = to_roi_format(boxes, levels[0]), height_and_width(output_size)
+    rois, size = arguments.to_roi_format(boxes, levels[0]), arguments.height_and_width(output_size)
     wanted = torch.floor(4 + torch.log2(box_area(rois[:, 1:]).sqrt() / 224) + 1e-6) - first_level
     level_of = wanted.clamp(0, len(levels) - 1).nan_to_num(0).long()
     rule, scales = int(Rule.ALIGNED if aligned else Rule.UNALIGNED), [1 / s for s in strides]
@@ -94,14 +82,14 @@ def resize_and_crop(
     and `box_index` (R,) has each one's image. The corners of the output sample the box's corners.
     Reversed corners flip, and a sample outside the image is `fill`.
     """
-    check_features("input", input)
-    check_boxes("boxes", boxes)
-    check_shape("box_index", box_index, boxes.shape[0])
-    check_integers("box_index", box_index)
-    check_device("boxes", boxes, "input", input)
-    check_device("box_index", box_index, "input", input)
-    check_choice("mode", mode, "bilinear", "nearest")
-    dtype, size = geometry_dtype(input), height_and_width(output_size)
+    arguments.check_features("input", input)
+    arguments.check_boxes("boxes", boxes)
+    arguments.check_shape("box_index", box_index, boxes.shape[0])
+    arguments.check_integers("box_index", box_index)
+    arguments.check_device("boxes", boxes, "input", input)
+    arguments.check_device("box_index", box_index, "input", input)
+    arguments.check_choice("mode", mode, "bilinear", "nearest")
+    dtype, size = arguments.geometry_dtype(input), arguments.height_and_width(output_size)
     rois = torch.cat([box_index[:, None].to(dtype), boxes.detach()[:, [1, 0, 3, 2]].to(dtype)], 1)
     rule = int(Rule.CROP_BILINEAR if mode == "bilinear" else Rule.CROP_NEAREST)
     return _sample([input], rois, None, [1.0], rule, 1, size, float(fill), False)
@@ -112,17 +100,10 @@ def _empty_output(levels: list[Tensor], rois: Tensor, *options: Any) -> Tensor:
     return layout.allocate(levels[0], [rois.shape[0], levels[0].shape[1], *size], channels_last)
 
 
-def _check(
-    levels: list[Tensor],
-    rois: Tensor,
-    level_of: Tensor | None,
-    scales: list[float],
-    rule: int,
-    ratio: int,
-    *_: Any,
-) -> None:
+def _check(levels: list[Tensor], rois: Tensor, *options: Any) -> None:
+    _, _, rule, ratio, *_ = options
     name = "box_index" if rule >= Rule.CROP_BILINEAR else "the image indices in boxes"
-    check_indices(name, rois[:, 0], levels[0].shape[0])
+    arguments.check_indices(name, rois[:, 0], levels[0].shape[0])
     if ratio > MOST_SAMPLES:
         raise ValueError(f"sampling_ratio must be at most {MOST_SAMPLES}, not {ratio}")
 

@@ -6,14 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from detcli.ops import layout
-from detcli.ops.arguments import (
-    OutputSize,
-    check_features,
-    check_indices,
-    height_and_width,
-    to_roi_format,
-)
+from detcli.ops import arguments, layout
+from detcli.ops.arguments import OutputSize
 from detcli.ops.backend import Kernels, no_second_derivative, register_op
 from detcli.ops.reference import roi_pool as reference
 
@@ -31,8 +25,8 @@ def roi_pool(
 
     `boxes` is as for `roi_align`, and is rounded to whole pixels. A bin outside the input is 0.
     """
-    check_features("input", input)
-    rois, size = to_roi_format(boxes, input), height_and_width(output_size)
+    arguments.check_features("input", input)
+    rois, size = arguments.to_roi_format(boxes, input), arguments.height_and_width(output_size)
     return _pool(input, rois, float(spatial_scale), size)
 
 
@@ -41,7 +35,7 @@ def _empty_output(input: Tensor, rois: Tensor, scale: float, size: list[int]) ->
 
 
 def _check(input: Tensor, rois: Tensor, *_: Any) -> None:
-    check_indices("the image indices in boxes", rois[:, 0], input.shape[0])
+    arguments.check_indices("the image indices in boxes", rois[:, 0], input.shape[0])
 
 
 def _compiled(

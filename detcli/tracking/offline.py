@@ -80,9 +80,8 @@ def _tracklets(times: NDArray[np.float64], found: Sequence[Objects]) -> Iterator
 
 def _link_tracklets(tracklets: list[Track], times: NDArray[np.float64]) -> Iterator[Track]:
     """Link each tracklet to one that starts where it was heading. The best links go first."""
-    starts, ends = (
-        [_fit_endpoint(tracklet, times, index) for tracklet in tracklets] for index in (0, -1)
-    )
+    starts = [_fit_endpoint(tracklet, times, 0) for tracklet in tracklets]
+    ends = [_fit_endpoint(tracklet, times, -1) for tracklet in tracklets]
     start_times, links = np.array([start.seconds for start in starts]), []
     for first, end in enumerate(ends):
         window = np.array([end.seconds, end.seconds + LONGEST_GAP_SECONDS])

@@ -177,9 +177,8 @@ class ZoneCounter:
         """Take the track's next observation, and give the visit that it ends, if any."""
         depth, visit = cv2.pointPolygonTest(self._corners, observation.centre, True), self._visit
         if depth >= 0:
-            self._visit = Visit(
-                visit.first if visit else observation, observation, observation.seconds
-            )
+            first = visit.first if visit else observation
+            self._visit = Visit(first, observation, observation.seconds)
         elif visit:
             if visit.left_at == visit.last.seconds:
                 self._visit = visit._replace(left_at=observation.seconds)

@@ -99,10 +99,11 @@ def random_affine(
     # Where it is off no random number is drawn, so the setting shifts none of the later draws.
     if config.quarter_turn and random.random() < config.quarter_turn:
         cos, sin = -sin, cos
+    destination, factors = centre + shift, flips * zoom * stretch
     return (
-        translation(*(centre + shift))
+        translation(*destination)
         @ np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
-        @ scaling(*(flips * zoom * stretch))
+        @ scaling(*factors)
         @ translation(*-centre)
         @ placement.matrix
     )

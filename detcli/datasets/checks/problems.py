@@ -78,9 +78,13 @@ class Problems:
             raise UsageError("\n".join(self.summary("error", examples=3)))
 
 
-def malformed_file(file: Path, what: str, error: Exception) -> FileError:
-    """Make the error for a label file in which parsing `what` raised `error`."""
-    return FileError(file, malformed(what, error), "malformed-labels")
+@contextmanager
+def parsing(file: Path, what: str) -> Iterator[None]:
+    """Turn a wrong or absent value in the block into an error that names `what` in `file`."""
+    try:
+        yield
+    except MALFORMED as error:
+        raise FileError(file, malformed(what, error), "malformed-labels") from error
 
 
 def malformed(what: str, error: Exception) -> str:

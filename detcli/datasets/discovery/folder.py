@@ -23,14 +23,8 @@ _HEAD_BYTES = 1 << 20
 _UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}(-|__)")
 _LABEL_FOLDER = re.compile(r"ann|label|xml|json", re.IGNORECASE)
 # detcli's own results hold pictures under the names of their sources.
-_RESULT_MARKERS = {
-    "predictions.jsonl",
-    "metrics.jsonl",
-    manifest_name("predict"),
-    manifest_name("train"),
-    manifest_name("audit"),
-    manifest_name("track"),
-}
+_RESULT_KINDS = ("predict", "train", "audit", "track")
+_RESULT_MARKERS = {"predictions.jsonl", "metrics.jsonl", *map(manifest_name, _RESULT_KINDS)}
 _SINGLE_PICTURES = {
     manifest_name("compare"): "comparison.png",
     manifest_name("preview"): "preview.png",

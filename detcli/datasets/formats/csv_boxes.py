@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from detcli.config.data import DataConfig
-from detcli.datasets.checks.problems import MALFORMED, Problems, malformed_file
+from detcli.datasets.checks.problems import Problems, parsing
 from detcli.datasets.discovery.folder import DatasetFolder, DiscoveredDataset
 from detcli.datasets.formats.fields import parse_flag, parse_size
 from detcli.datasets.formats.multi_image import HEAD_BYTES, read_multi_image_files
@@ -58,7 +58,7 @@ def _read_file(file: Path, names: dict[str, str]) -> Iterator[ImageRecord]:
     _refuse_unclear_numbers(rows, delimiter, file)
     records: dict[str, ImageRecord] = {}
     for line, row in rows:
-        try:
+        with parsing(file, f"line {line}"):
             if not row["image"]:
                 raise ValueError("it names no image")
             height, width = (_parse_number(row.get(side) or "0") for side in ("height", "width"))
@@ -69,8 +69,6 @@ def _read_file(file: Path, names: dict[str, str]) -> Iterator[ImageRecord]:
                 name, crowd = row.get("class", UNNAMED_CLASS), parse_flag(row.get("crowd"))
                 entry = ObjectRecord(names.get(name, name), (x1, y1, x2, y2), crowd=crowd)
                 record.objects.append(entry)
-        except MALFORMED as error:
-            raise malformed_file(file, f"line {line}", error) from error
     # Open Images gives fractions of the sides. No set of boxes in pixels ends so near the corner.
     boxes = [entry.box for record in records.values() for entry in record.objects if entry.box]
     in_fractions = all(max(box) < 2 for box in boxes)

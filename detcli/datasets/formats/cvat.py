@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from detcli.config.data import DataConfig
-from detcli.datasets.checks.problems import MALFORMED, Problems, malformed_file
+from detcli.datasets.checks.problems import Problems, parsing
 from detcli.datasets.discovery.folder import DatasetFolder, DiscoveredDataset
 from detcli.datasets.formats.fields import parse_size
 from detcli.datasets.formats.shapes import ellipse, merge_shapes, warn_of_skipped
@@ -58,10 +58,8 @@ def _read_image(image: Element, file: Path, max_pixels: int, problems: Problems)
     name, size = image.attrib["name"], parse_size(image.get("height"), image.get("width"))
     groups, skipped = defaultdict(list), Counter[str]()
     for index, shape in enumerate(image):
-        try:
+        with parsing(file, f"a {shape.tag} of {name}"):
             record = _read_shape(shape, max_pixels)
-        except MALFORMED as error:
-            raise malformed_file(file, f"a {shape.tag} of {name}", error) from error
         if record is None:
             skipped[shape.tag] += 1
         else:

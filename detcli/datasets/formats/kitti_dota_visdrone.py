@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from detcli.config.data import DataConfig
-from detcli.datasets.checks.problems import MALFORMED, Problems, malformed_file
+from detcli.datasets.checks.problems import Problems, parsing
 from detcli.datasets.dataset import IGNORED_REGION
 from detcli.datasets.discovery.folder import DatasetFolder, DiscoveredDataset
 from detcli.datasets.formats.per_image import Pair, pair_with_images, read_pairs, split_pairs
@@ -50,11 +50,9 @@ class RowFormat:
         objects = []
         for number, line in enumerate(read_text(file).splitlines(), start=1):
             words = re.findall(r"[^\s,]+", line)
-            try:
+            with parsing(file, f"line {number}"):
                 if words and not words[0].startswith(("imagesource:", "gsd:")):  # DOTA's heading
                     objects.append(self.read_row(words))
-            except MALFORMED as error:
-                raise malformed_file(file, f"line {number}", error) from error
         return ImageRecord(file, file.stem, objects)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from urllib.parse import parse_qs, unquote, urlsplit
 
 from detcli.config.data import DataConfig
-from detcli.datasets.checks.problems import MALFORMED, Problems, malformed_file
+from detcli.datasets.checks.problems import Problems, parsing
 from detcli.datasets.discovery.folder import DatasetFolder, DiscoveredDataset, is_image
 from detcli.datasets.formats.fields import parse_size
 from detcli.datasets.formats.label_studio_brush import brush_mask
@@ -38,15 +38,13 @@ def _read_file(file: Path, max_pixels: int, problems: Problems) -> Iterator[Imag
     skipped, waiting = Counter[str](), []
     for task in read_json(file):
         name = _image_name(task.get("data", task))
-        try:
+        with parsing(file, f"a region of {name}"):
             regions = _regions(task, name, file, problems)
             if regions is None:
                 waiting.append(Path(name).name)
                 continue
             sizes = [parse_size(r["original_height"], r["original_width"]) for r in regions]
             shapes = [_read_shape(region, max_pixels) for region in regions]
-        except MALFORMED as error:
-            raise malformed_file(file, f"a region of {name}", error) from error
         pairs = zip(regions, shapes, strict=True)
         skipped.update(region.get("type", "point") for region, shape in pairs if shape is None)
         yield ImageRecord(file, name, list(filter(None, shapes)), next(iter(sizes), None))

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from detcli.config.data import DataConfig
-from detcli.datasets.checks.problems import MALFORMED, Problems, malformed_file
+from detcli.datasets.checks.problems import Problems, parsing
 from detcli.datasets.dataset import ANY_CLASS, IGNORED_REGION
 from detcli.datasets.discovery.folder import DatasetFolder, DiscoveredDataset
 from detcli.datasets.formats.fields import parse_flag, parse_size
@@ -58,11 +58,9 @@ def _read_file(file: Path, config: DataConfig, problems: Problems) -> ImageRecor
     size = parse_size(document.get("imageHeight"), document.get("imageWidth"))
     groups, skipped = defaultdict(list), Counter[str]()
     for index, shape in enumerate(document["shapes"]):
-        try:
+        label = f" ({shape.get('label')})" if isinstance(shape, dict) else ""
+        with parsing(file, f"shape {index + 1}{label}"):
             record = _read_shape(shape, file, config)
-        except MALFORMED as error:
-            label = f" ({shape.get('label')})" if isinstance(shape, dict) else ""
-            raise malformed_file(file, f"shape {index + 1}{label}", error) from error
         if record:
             record.difficult = parse_flag(shape.get("difficult"))  # X-AnyLabeling has it.
             group = shape.get("group_id")

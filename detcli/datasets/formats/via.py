@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from detcli.config.data import DataConfig
-from detcli.datasets.checks.problems import MALFORMED, Problems, malformed_file
+from detcli.datasets.checks.problems import Problems, parsing
 from detcli.datasets.discovery.folder import DatasetFolder, DiscoveredDataset
 from detcli.datasets.formats.multi_image import read_multi_image_files
 from detcli.datasets.formats.shapes import ellipse, warn_of_skipped
@@ -42,16 +42,12 @@ def _read_file(file: Path, problems: Problems) -> Iterator[ImageRecord]:
     for image in images:
         objects = []
         for number, region in enumerate(_as_list(image["regions"]), start=1):
-            try:
+            with parsing(file, f"region {number} of {image['filename']}"):
                 name = _as_text((region.get("region_attributes") or {}).get(key))
                 if name.isdecimal():
                     name = options.get(name) or name
-                record = _read_shape(
-                    UNNAMED_CLASS if key is None else name, region["shape_attributes"]
-                )
-            except MALFORMED as error:
-                what = f"region {number} of {image['filename']}"
-                raise malformed_file(file, what, error) from error
+                name = UNNAMED_CLASS if key is None else name
+                record = _read_shape(name, region["shape_attributes"])
             if record:
                 objects.append(record)
             else:

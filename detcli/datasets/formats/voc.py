@@ -12,19 +12,13 @@ from detcli.config.data import DataConfig
 from detcli.datasets.checks.problems import Problems
 from detcli.datasets.dataset import ANY_CLASS
 from detcli.datasets.discovery.folder import DatasetFolder, DiscoveredDataset
+from detcli.datasets.formats import writer
 from detcli.datasets.formats.fields import parse_flag, parse_size
 from detcli.datasets.formats.masks.reader import MaskSet
 from detcli.datasets.formats.per_image import Pair, pair_with_images, read_pairs, split_pairs
 from detcli.datasets.formats.shapes import cxcywh_to_xyxy
 from detcli.datasets.formats.voc_masks import add_masks
-from detcli.datasets.formats.writer import (
-    Annotation,
-    DatasetWriter,
-    Destination,
-    Size,
-    escape_controls,
-    rounded,
-)
+from detcli.datasets.formats.writer import Annotation, DatasetWriter, Destination, Size
 from detcli.datasets.records import ImageRecord, Labels, ObjectRecord, Splits
 from detcli.errors import FileError
 from detcli.io.text import read_lines, read_xml
@@ -123,7 +117,7 @@ class VocWriter(DatasetWriter):
                 continue
             self.losses["masks; the boxes are kept"] += entry.mask is not None
             element = SubElement(root, "object")
-            x1, y1, x2, y2 = map(rounded, entry.box)
+            x1, y1, x2, y2 = map(writer.rounded, entry.box)
             _add_tags(element, name=self.name_of(entry.label), difficult=int(entry.difficult))
             _add_tags(SubElement(element, "bndbox"), xmin=x1, ymin=y1, xmax=x2, ymax=y2)
         indent(root)
@@ -138,4 +132,4 @@ class VocWriter(DatasetWriter):
 
 def _add_tags(parent: Element, **texts: object) -> None:
     for tag, text in texts.items():
-        SubElement(parent, tag).text = escape_controls(str(text))
+        SubElement(parent, tag).text = writer.escape_controls(str(text))

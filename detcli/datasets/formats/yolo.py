@@ -11,21 +11,11 @@ import yaml
 from detcli.config.data import DataConfig
 from detcli.datasets.checks.problems import Problems
 from detcli.datasets.discovery.folder import DatasetFolder, DiscoveredDataset
+from detcli.datasets.formats import yolo_layout, yolo_rows
 from detcli.datasets.formats.per_image import Pair, read_pairs
 from detcli.datasets.formats.writer import Annotation, DatasetWriter, Destination, Size
-from detcli.datasets.formats.yolo_layout import (
-    PLACEHOLDERS_KEY,
-    YoloLayout,
-    config_files,
-    label_files,
-)
-from detcli.datasets.formats.yolo_rows import (
-    Row,
-    detect_extra_values,
-    may_be_keypoints,
-    parse_row,
-    to_object,
-)
+from detcli.datasets.formats.yolo_layout import YoloLayout
+from detcli.datasets.formats.yolo_rows import Row
 from detcli.datasets.records import ImageRecord, Labels, Splits
 from detcli.datasets.splits.names import role_of
 from detcli.errors import FileError
@@ -36,7 +26,7 @@ from detcli.structures.masks import Bitmap, Polygons
 
 
 def find(folder: DatasetFolder) -> list[Path]:
-    return label_files(folder) or config_files(folder)
+    return yolo_layout.label_files(folder) or yolo_layout.config_files(folder)
 
 
 def read_splits(source: DiscoveredDataset, config: DataConfig, problems: Problems) -> Splits:
@@ -54,7 +44,7 @@ def read_splits(source: DiscoveredDataset, config: DataConfig, problems: Problem
             objects = []
             for number, row in (rows[file] if file in rows else _read_rows(file)).items():
                 with _errors_at_line(file, number):
-                    objects.append(to_object(trim(row), names))
+                    objects.append(yolo_rows.to_object(trim(row), names))
             return ImageRecord(file, file.stem, objects, in_fractions=True)
 
         records = read_pairs(folder, pairs, read_file, problems)
@@ -76,7 +66,7 @@ def _read_rows(file: Path) -> dict[int, Row]:
     for number, line in enumerate(read_text(file).splitlines(), start=1):
         if text := line.partition("#")[0].strip():
             with _errors_at_line(file, number):
-                rows[number] = parse_row(text)
+                rows[number] = yolo_rows.parse_row(text)
     return rows
 
 
@@ -90,11 +80,11 @@ def _row_trimmer(
     if not rows:
         return list
     place = next(iter(by_file)).parent
-    if extras := detect_extra_values(rows):
+    if extras := yolo_rows.detect_extra_values(rows):
         what, trim = extras
         problems.warn("extra-values", place, f"its rows end in {what}; skipped that.")
         return trim
-    if may_be_keypoints(rows):
+    if yolo_rows.may_be_keypoints(rows):
         message = (
             "its rows are read as polygons, but look like boxes with keypoints. If they are, add "
             "`kpt_shape` to its data.yaml."
@@ -156,7 +146,7 @@ class YoloWriter(DatasetWriter):
         placeholders = {key: place for key, place in placeholders.items() if key not in own}
         description: dict[str, object] = {**self._splits, **placeholders}
         if placeholders:
-            description[PLACEHOLDERS_KEY] = list(placeholders)
+            description[yolo_layout.PLACEHOLDERS_KEY] = list(placeholders)
         description["names"] = dict(enumerate(self.classes))
         text = yaml.safe_dump(description, sort_keys=False, allow_unicode=True)
         self.output.write(self.folder / "data.yaml", text)

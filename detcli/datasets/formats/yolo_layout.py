@@ -98,13 +98,9 @@ class YoloLayout:
 
     def _declared_splits(self) -> dict[str, list[Path]]:
         """Find each split's folders of images, or its lists of images."""
-        places = {}
+        places, placeholders = {}, self._config.get(PLACEHOLDERS_KEY) or ()
         for key, value in self._config.items():
-            if (
-                role_of(str(key))
-                and value
-                and key not in (self._config.get(PLACEHOLDERS_KEY) or ())
-            ):
+            if role_of(str(key)) and value and key not in placeholders:
                 entries = [str(entry) for entry in (value if isinstance(value, list) else [value])]
                 found = list(filter(None, map(self._locate, entries)))
                 if found:

@@ -12,12 +12,7 @@ from detcli.datasets.merging import JoinedReader
 from detcli.datasets.reader import DatasetReader
 from detcli.datasets.splits import names as split_names
 from detcli.datasets.splits.holdout import hold_out
-from detcli.datasets.splits.record import (
-    DataRecord,
-    recorded_validation_set,
-    restore_sides,
-    split_rows,
-)
+from detcli.datasets.splits.record import DataRecord, recorded_val_set, restore_sides, split_rows
 from detcli.errors import UsageError
 
 log = logging.getLogger(__name__)
@@ -100,7 +95,7 @@ def evaluation_set(
     if not chosen:
         _, dataset = hold_out(dataset, config, decided, source.path)
     if is_recorded:
-        dataset = recorded_validation_set(dataset, decided, source.path)
+        dataset = recorded_val_set(dataset, decided, source.path)
     log.info("Data: %s, %s", source.title, _described(dataset, chosen))
     return dataset
 
@@ -156,9 +151,8 @@ def _described(dataset: Dataset, split: str | None) -> str:
     images = "image" if len(dataset) == 1 else "images"
     if split is None:
         return f"{len(dataset)} held-out {images}"
-    return f"{len(dataset)} {images}" + (
-        "" if split == split_names.UNSPLIT else f" of the split {split}"
-    )
+    origin = "" if split == split_names.UNSPLIT else f" of the split {split}"
+    return f"{len(dataset)} {images}{origin}"
 
 
 def _reader(config: DataConfig, problems: Problems, record: DataRecord | None = None) -> Reader:

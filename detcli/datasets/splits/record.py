@@ -133,13 +133,12 @@ def restore_sides(train: Dataset, val: Dataset, record: DataRecord) -> tuple[Dat
     to_train = was_trained & ~was_held
     if not (to_val.any() or to_train.any()):
         return train, val
-    return (
-        concat_datasets([train.subset(~to_val), val.subset(to_train)]),
-        concat_datasets([val.subset(~to_train), train.subset(to_val)]),
-    )
+    restored_train = concat_datasets([train.subset(~to_val), val.subset(to_train)])
+    restored_val = concat_datasets([val.subset(~to_train), train.subset(to_val)])
+    return restored_train, restored_val
 
 
-def recorded_validation_set(val: Dataset, record: DataRecord, place: Path) -> Dataset:
+def recorded_val_set(val: Dataset, record: DataRecord, place: Path) -> Dataset:
     """Keep the images that the run was validated on, and say how the dataset differs."""
     names, wanted = record.find(val), record.names("val")
     kept = np.flatnonzero([name in wanted for name in names])

@@ -1,20 +1,12 @@
 """A Darknet body, built from its list of layers."""
 
 import math
-from collections.abc import Sequence
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from detcli.config.yolov2 import (
-    ConvLayer,
-    DarknetConfig,
-    Layer,
-    MaxPoolLayer,
-    ReorgLayer,
-    RouteLayer,
-)
+from detcli.config.yolov2 import ConvLayer, DarknetConfig, MaxPoolLayer, ReorgLayer, RouteLayer
 from detcli.errors import UsageError
 from detcli.models.backbones.interface import Backbone
 from detcli.models.layers.conv_norm_act import ConvNormAct
@@ -110,11 +102,11 @@ def conv_block(layer: ConvLayer, inputs: int, outputs: int, eps: float) -> ConvN
     )
 
 
-def grid_size(layers: Sequence[Layer], size: tuple[int, int]) -> tuple[int, int]:
+def grid_size(config: DarknetConfig, size: tuple[int, int]) -> tuple[int, int]:
     """The output's width and height for an input of `size`, if the layers fit together at it."""
     shapes: list[tuple[int, ...]] = []
     channels, sides = 3, list(size)
-    for index, layer in enumerate(layers):
+    for index, layer in enumerate(config.layers):
         fits = True
         match layer:
             case ConvLayer():

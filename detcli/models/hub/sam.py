@@ -10,14 +10,8 @@ from PIL import Image
 
 from detcli.media.images import Pixels
 from detcli.models.cuda_settings import ONE_NETWORK_AT_A_TIME
+from detcli.models.hub import transformers_loader
 from detcli.models.hub.download import checkpoint_folder
-from detcli.models.hub.transformers_loader import (
-    build_config,
-    from_pretrained,
-    read_architecture,
-    read_normalisation,
-    using_transformers,
-)
 from detcli.structures.affine import for_opencv, scaling, translation
 from detcli.structures.masks import Bitmap
 
@@ -37,15 +31,21 @@ class SamSegmenter:
 
     def __init__(self, name: str, device: torch.device) -> None:
         folder = checkpoint_folder(name)
-        with using_transformers(name, "Set predict.outline_model to a SAM 2 model.") as library:
-            architecture = read_architecture(folder)
+        with transformers_loader.using_transformers(
+            name, "Set predict.outline_model to a SAM 2 model."
+        ) as library:
+            architecture = transformers_loader.read_architecture(folder)
             if not architecture["model_type"].startswith("sam2"):
                 raise ValueError(f"it is a {architecture['model_type']} model")
             keys = ("vision_config", "prompt_encoder_config", "mask_decoder_config")
             parts = {key: architecture[key] for key in keys}
-            config = build_config({"model_type": "sam2", **parts})
-            self._network = from_pretrained(library.Sam2Model, folder, config).to(device)
-            self._mean, self._std = map(torch.tensor, read_normalisation(folder))
+            config = transformers_loader.build_config({"model_type": "sam2", **parts})
+            self._network = transformers_loader.from_pretrained(
+                library.Sam2Model, folder, config
+            ).to(device)
+            self._mean, self._std = map(
+                torch.tensor, transformers_loader.read_normalisation(folder)
+            )
         self._side, self._device = config.prompt_encoder_config.image_size, device
 
     @torch.inference_mode()

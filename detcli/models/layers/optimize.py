@@ -10,15 +10,9 @@ import torch
 from torch import nn
 
 from detcli.models.interface import Model
+from detcli.models.layers import fast_conv
 from detcli.models.layers.conv_norm_act import ConvNormAct
-from detcli.models.layers.fast_conv import (
-    FrozenConv,
-    FusedConv,
-    PackedConv,
-    folded_weights,
-    negative_slope,
-    suits_winograd,
-)
+from detcli.models.layers.fast_conv import FrozenConv, FusedConv, PackedConv
 from detcli.ops import backend, convolution
 from detcli.ops.backend import Kernels
 
@@ -57,7 +51,7 @@ def fold_batch_norm(model: Model) -> Model:
     model.eval().requires_grad_(False)
     for block in model.modules():
         if isinstance(block, Block) and block.norm is not None:
-            weight, bias = folded_weights(block)
+            weight, bias = fast_conv.folded_weights(block)
             assert bias is not None
             block.conv.weight = nn.Parameter(weight, requires_grad=False)
             block.conv.bias = nn.Parameter(bias, requires_grad=False)
@@ -82,10 +76,10 @@ def _kernels_for(block: Block) -> Kernels | None:
         conv.weight.dtype == torch.float32
         and conv.groups == 1
         and conv.out_channels % convolution.PANEL == 0
-        and negative_slope(block.activation) is not None
+        and fast_conv.negative_slope(block.activation) is not None
     )
     if not (kernels and "avx" in kernels.name and fits):
         return None
     # With AVX-512, PyTorch's direct sum is faster than ours, and only less arithmetic can win.
     is_avx2 = torch.backends.cpu.get_cpu_capability() == "AVX2"
-    return kernels if is_avx2 or suits_winograd(conv) else None
+    return kernels if is_avx2 or fast_conv.suits_winograd(conv) else None

@@ -57,7 +57,7 @@ class YoloV2(OneStageModel):
         darknet = config.backbone
         if isinstance(darknet, DarknetConfig):
             # A Darknet network is whole in itself: it needs no neck, and has its own last layer.
-            grid_size(darknet.layers, config.input.size)  # It raises if the layers do not fit.
+            grid_size(darknet, config.input.size)  # It raises if the layers do not fit.
             last, (width,) = darknet.layers[-1], self.backbone.channels
             assert isinstance(last, ConvLayer)
             self.output = conv_block(last, width, outputs, darknet.norm_eps)

@@ -26,9 +26,9 @@ def nms(boxes: Tensor, scores: Tensor, groups: Tensor | None, threshold: float) 
             block = block[~suppresses(better, block).any(0)]
         within = suppresses(block, block).triu(1)
         # Each round settles at least one more box, and the greedy result is the only fixed point.
-        alive = torch.ones_like(block, dtype=torch.bool)
-        while not torch.equal(alive, survivors := ~within[alive].any(0)):
-            alive = survivors
+        alive, survivors = torch.ones_like(block, dtype=torch.bool), ~within.any(0)
+        while not torch.equal(alive, survivors):
+            alive, survivors = survivors, ~within[survivors].any(0)
         kept = torch.cat([kept, block[alive]])
     return kept
 

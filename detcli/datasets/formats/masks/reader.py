@@ -11,16 +11,12 @@ import numpy as np
 from detcli.config.data import DataConfig, MaskKind
 from detcli.datasets.checks.problems import Problems
 from detcli.datasets.discovery.folder import DiscoveredDataset
+from detcli.datasets.formats import per_image
 from detcli.datasets.formats.masks import decode, layout
 from detcli.datasets.formats.masks.encoding import MEANINGS, MaskEncoding, MaskStats, mask_stats
 from detcli.datasets.formats.masks.labelmap import read_labelmap
 from detcli.datasets.formats.masks.layout import MaskFile
-from detcli.datasets.formats.per_image import (
-    Pair,
-    add_unlabelled,
-    read_pairs,
-    split_pairs,
-)
+from detcli.datasets.formats.per_image import Pair
 from detcli.datasets.records import (
     UNNAMED_CLASS,
     ImageRecord,
@@ -39,13 +35,17 @@ log = logging.getLogger(__name__)
 
 def read_splits(source: DiscoveredDataset, config: DataConfig, problems: Problems) -> Splits:
     folder, masks = source.folder, MaskSet(source, config, problems)
-    pairs = add_unlabelled(folder, [Pair(own[0].path, own[0].image) for own in masks.groups])
-    groups = split_pairs(folder, pairs, problems, ["segmentation"])
+    pairs = per_image.add_unlabelled(
+        folder, [Pair(own[0].path, own[0].image) for own in masks.groups]
+    )
+    groups = per_image.split_pairs(folder, pairs, problems, ["segmentation"])
     by_first_file = {own[0].path: own for own in masks.groups}
 
     def read_split(group: list[Pair]) -> Labels:
         classes = masks.classes
-        records = read_pairs(folder, group, lambda file: masks.read(by_first_file[file]), problems)
+        records = per_image.read_pairs(
+            folder, group, lambda file: masks.read(by_first_file[file]), problems
+        )
         return Labels(records, classes, mask_kind=masks.kind)
 
     return {name: partial(read_split, group) for name, group in groups.items()}
@@ -181,9 +181,8 @@ class MaskSet:
             return [ObjectRecord(name, mask=part) for part in parts]
         objects = []
         masks = dict(decode.bitmaps_by_value(values))
-        for value in sorted(masks, key=encoding.rank):
-            if value in encoding.background:
-                continue
+        foreground_values = [value for value in masks if value not in encoding.background]
+        for value in sorted(foreground_values, key=encoding.rank):
             mask = masks[value]
             parts = decode.connected_components(mask) if kind == "classes" else [mask]
             # A soft edge between two values passes through others, which leaves thin rings of them.
