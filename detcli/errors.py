@@ -37,10 +37,10 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
     names = list(choices)
     if nearest := get_close_matches(word, names, n=1):
         return f"did you mean {nearest[0]!r}?"
-    return f"choose from {listing(names, 12)}."
+    return f"choose from {join_names(names, 12)}."
 
 
-def listing(names: Iterable[object], most: int = 5) -> str:
+def join_names(names: Iterable[object], most: int = 5) -> str:
     """Join names with commas, and count those past the first `most`."""
     names = list(names)
     rest = f" and {len(names) - most} more" if len(names) > most else ""

@@ -32,7 +32,7 @@ def read_table(file: Path) -> Table:
     return table
 
 
-def tracked(detections: Table, frame_count: int) -> Table:
+def with_progress(detections: Table, frame_count: int) -> Table:
     """The boxes that the command gives a track."""
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         with Path("found.jsonl").open("w") as file:
@@ -80,7 +80,7 @@ def main(folder: Path) -> None:
     shortfalls = []
     for name, least in LEAST_IDF1.items():
         truth, detections = (read_table(folder / name / file) for file in ("gt.txt", "det.txt"))
-        tracks = tracked(detections, frame_count=int(truth[:, 0].max()) + 1)
+        tracks = with_progress(detections, frame_count=int(truth[:, 0].max()) + 1)
         people, found = (len(np.unique(table[:, 1])) for table in (truth, tracks))
         print(f"| {name} | {people} | {found} | {(score := idf1(truth, tracks)):.1f} |")
         shortfalls += [f"{name} is under {least}."] if score < least else []

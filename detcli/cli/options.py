@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from detcli.errors import listing
+from detcli.errors import join_names
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -74,8 +74,8 @@ def dataset(flag: str, help: str) -> Decorator:
     def only_one(_: click.Context, __: click.Parameter, paths: tuple[Path, ...]) -> Path | None:
         if len(set(paths)) > 1:
             raise click.UsageError(
-                f"{flag} was given more than once ({listing(paths)}), and takes one dataset. Join "
-                "them with `detcli data merge`, and name the result."
+                f"{flag} was given more than once ({join_names(paths)}), and takes one dataset. "
+                "Join them with `detcli data merge`, and name the result."
             )
         return paths[0] if paths else None
 

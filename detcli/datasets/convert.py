@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from detcli.datasets.dataset import ANY_CLASS, Dataset
 from detcli.datasets.formats.registry import WRITERS
 from detcli.datasets.formats.writer import Annotation, DatasetWriter
-from detcli.runtime.progress import tracked
+from detcli.runtime.progress import with_progress
 
 log = logging.getLogger(__name__)
 
@@ -18,7 +18,7 @@ def convert(
 ) -> None:
     """Write all splits, with their images. `objects_of` stands in for `annotations_of`."""
     for split, dataset in splits.items():
-        for image in tracked(range(len(dataset)), f"Writing {split}", len(dataset)):
+        for image in with_progress(range(len(dataset)), f"Writing {split}", len(dataset)):
             # A copy would bring along a rotation that the labels ignore, or be a LabelMe file.
             path = dataset.path(image)
             can_copy = dataset.images.upright[image] and path.suffix.lower() != ".json"

@@ -15,7 +15,7 @@ from detcli.datasets.dataset import Dataset, concat_datasets
 from detcli.datasets.reader import DatasetReader, Reading
 from detcli.datasets.splits.holdout import held_out, is_drawn
 from detcli.datasets.splits.names import UNSPLIT, distinct, role_of
-from detcli.errors import listing
+from detcli.errors import join_names
 from detcli.media.perceptual_hash import are_same_photo
 
 log = logging.getLogger(__name__)
@@ -135,7 +135,7 @@ def _merge_entries(earlier: list[_Entry], later: list[_Entry], whole: Dataset) -
         log.info(
             "%d photos are in two datasets, and get the later one's labels: %s",
             len(names),
-            listing(names, 3),
+            join_names(names, 3),
         )
     return [entry for entry in earlier if entry not in replaced] + added
 

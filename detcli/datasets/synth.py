@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from detcli.datasets.formats.writer import Destination
 from detcli.media.images import Pixels, encode_image
-from detcli.runtime.progress import tracked
+from detcli.runtime.progress import with_progress
 
 _CORNERS = {"circle": 32, "square": 4, "triangle": 3}
 _SUBPIXEL_BITS = 4
@@ -36,7 +36,7 @@ def write_shapes(
             "annotations": [],
             "categories": [{"id": i, "name": name} for i, name in enumerate(_CORNERS, start=1)],
         }
-        for number in tracked(range(1, count + 1), "Drawing shapes", count):
+        for number in with_progress(range(1, count + 1), "Drawing shapes", count):
             pixels, shapes = _draw_scene(size, np.random.default_rng([seed, stream, number]))
             name = f"{split}-{number:04}.png"
             output.write(Path(subfolder, split, name), encode_image(pixels, ".png"))

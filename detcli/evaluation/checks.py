@@ -7,7 +7,7 @@ import numpy as np
 
 from detcli.datasets.dataset import Dataset
 from detcli.datasets.splits.leakage import was_seen
-from detcli.errors import UsageError, listing
+from detcli.errors import UsageError, join_names
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +43,7 @@ def _warn_if_few(truth: Dataset) -> None:
         log.warning(
             "These classes have under %d objects to be scored on, so their AP is mostly luck: %s",
             _FEW_OF_ONE,
-            listing(rare),
+            join_names(rare),
         )
 
 
@@ -53,8 +53,8 @@ def check_classes(truth: Dataset, classes: Sequence[str]) -> None:
         raise UsageError("The dataset has no labelled images to score. Check --data and --split.")
     if classes and not set(classes) & set(truth.classes):
         raise UsageError(
-            f"The predicted classes ({listing(classes)}) and the dataset's "
-            f"({listing(truth.classes)}) share no name. Rename the dataset's with "
+            f"The predicted classes ({join_names(classes)}) and the dataset's "
+            f"({join_names(truth.classes)}) share no name. Rename the dataset's with "
             "--set 'data.class_map={old: new}'."
         )
 
@@ -63,10 +63,12 @@ def check_comparable(truth: Dataset, classes: Sequence[str], cap: int, complete:
     """Run every check for the predicted `classes`. `complete`: no others could be predicted."""
     check_classes(truth, classes)
     if unscored := [name for name in classes if name not in truth.classes]:
-        log.warning("The dataset lacks these classes, which are not scored: %s", listing(unscored))
+        log.warning(
+            "The dataset lacks these classes, which are not scored: %s", join_names(unscored)
+        )
     unknown = [name for name in truth.classes if name not in classes]
     if complete and unknown:
-        log.warning("The model lacks these classes, which score 0: %s", listing(unknown))
+        log.warning("The model lacks these classes, which score 0: %s", join_names(unknown))
     _warn_if_few(truth)
     counts = np.bincount(truth.image_indices[~truth.objects.crowd], minlength=1)
     if counts.max() > cap:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from detcli.errors import listing
+from detcli.errors import join_names
 from detcli.evaluation.checks import FEW_OBJECTS
 from detcli.evaluation.coco_metrics import Metrics
 from detcli.evaluation.error_analysis import error_costs
@@ -50,8 +50,8 @@ def recommend_thresholds(analysis: ThresholdAnalysis) -> Iterator[str]:
             settings[name] = shlex.quote(f"predict.class_scores.{name}={curve.best_threshold:.2g}")
     if settings:
         yield (
-            f"Give {listing(settings)} a threshold of its own. On these images, F1 is far higher "
-            f"with `--set {' --set '.join(list(settings.values())[:5])}`."
+            f"Give {join_names(settings)} a threshold of its own. On these images, F1 is far "
+            f"higher with `--set {' --set '.join(list(settings.values())[:5])}`."
         )
 
 
@@ -102,6 +102,6 @@ def _more_labels(analysis: ThresholdAnalysis, boxes: Metrics) -> Iterator[str]:
         yield f"Label more photos. On {counts.sum()} objects, these figures are mostly noise."
     elif weak:
         yield (
-            f"Label more of {listing(weak, 3)}. The AP50 of {weak[0]} is {scores[weak[0]]:.2f}, "
+            f"Label more of {join_names(weak, 3)}. The AP50 of {weak[0]} is {scores[weak[0]]:.2f}, "
             f"where the mean of the classes is {boxes['AP50']:.2f}."
         )

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from detcli.errors import FileError, listing
+from detcli.errors import FileError, join_names
 from detcli.evaluation.coco_metrics import METRIC_NAMES, Metrics
 from detcli.evaluation.error_analysis import error_costs
 from detcli.evaluation.evaluate import REPORT_FILES, EvaluationResult
@@ -52,7 +52,7 @@ def write_report(
         page,
         Path(__file__).with_name("report.html"),
         is_tuned_here=analysis.is_tuned_here,
-        own_thresholds=listing(own_thresholds),
+        own_thresholds=join_names(own_thresholds),
         title=title,
         image_count=len(truth),
         classes=classes,

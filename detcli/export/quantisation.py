@@ -13,7 +13,7 @@ from onnxruntime import quantization
 
 from detcli.datasets.dataset import Dataset
 from detcli.inference.backends.onnx_runtime import ERRORS_ONLY, Arrays, open_onnx
-from detcli.runtime.progress import tracked
+from detcli.runtime.progress import with_progress
 from detcli.transforms.geometry import square_input
 from detcli.transforms.preprocess import crop_square, preprocess
 
@@ -30,7 +30,7 @@ def quantise(source: Path, target: Path, images: Dataset) -> None:
     graph = onnx.load(source).graph
     layers = [node.name for node in graph.node if node.op_type in _LAYERS]
     rows = np.random.default_rng(0).permutation(len(images))[:CALIBRATION_IMAGES].tolist()
-    inputs = tracked(_calibration_inputs(source, images, rows), "Calibrating", len(rows))
+    inputs = with_progress(_calibration_inputs(source, images, rows), "Calibrating", len(rows))
     onnxruntime.set_default_logger_severity(ERRORS_ONLY)  # The quantiser opens sessions too.
     # The quantiser talks through the root logger, and would give that a handler if it had none.
     silence = logging.NullHandler()

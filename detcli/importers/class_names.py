@@ -3,7 +3,7 @@
 from collections import Counter
 from pathlib import Path
 
-from detcli.errors import FileError, listing
+from detcli.errors import FileError, join_names
 from detcli.io.text import class_name, read_lines
 
 # In a list of names, this stands for an id that no class has.
@@ -30,5 +30,5 @@ def read_names(file: Path, counts: list[int]) -> list[str]:
         raise FileError(file, f"{cause} Give one to a line.")
     repeated = [name for name, count in Counter(names).items() if count > 1 and name != UNUSED]
     if repeated:
-        raise FileError(file, f"repeats {listing(repeated)}. Give each class a name of its own.")
+        raise FileError(file, f"repeats {join_names(repeated)}. Give each class a name of its own.")
     return names

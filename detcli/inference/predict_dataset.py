@@ -7,7 +7,7 @@ from detcli.config.predict import EVALUATION_SCORE
 from detcli.datasets.dataset import Dataset
 from detcli.inference.pipeline import ImageFault, Pipeline
 from detcli.runtime.prefetch import prefetched
-from detcli.runtime.progress import tracked
+from detcli.runtime.progress import with_progress
 from detcli.structures.instances import Objects
 
 
@@ -16,7 +16,7 @@ def predict_dataset(pipeline: Pipeline, dataset: Dataset, images: Sequence[int])
     decoded = prefetched(decode, images, pipeline.backend.feeding_threads)
     results = pipeline.detect_many(decoded, lambda pixels: pixels, EVALUATION_SCORE)
     found = []
-    for _, result in tracked(results, "Evaluating", len(images)):
+    for _, result in with_progress(results, "Evaluating", len(images)):
         if isinstance(result, ImageFault):
             raise result
         found.append(result.found)

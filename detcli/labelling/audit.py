@@ -20,7 +20,7 @@ from detcli.media.images import Pixels, ValueRange
 from detcli.outputs.overwrite_guard import Inputs, claim_folder
 from detcli.results.contact_sheet import resize_long_side
 from detcli.results.drawing import draw_coloured
-from detcli.runtime.progress import tracked
+from detcli.runtime.progress import with_progress
 from detcli.structures.instances import Instances
 
 _LINES, _PAGE = _FILES = ("findings.jsonl", "findings.html")
@@ -75,7 +75,7 @@ def _cards(dataset: Dataset, findings: list[Finding], value_range: ValueRange) -
     for finding in findings:
         cards.append({"finding": finding, "name": dataset.path(finding.image).name})
         by_image[finding.image].append(cards[-1])
-    for image, own_cards in tracked(by_image.items(), "Cropping", len(by_image)):
+    for image, own_cards in with_progress(by_image.items(), "Cropping", len(by_image)):
         pixels, labels = dataset.pixels(image, value_range), dataset.instances(image, False).boxes
         for card in own_cards:
             card["crop"] = data_url(_crop(pixels, labels, card["finding"]))

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from detcli.config.schema import ModelConfig
-from detcli.errors import UsageError, listing
+from detcli.errors import UsageError, join_names
 from detcli.models.hub.detector import HubDetector
 from detcli.models.interface import Model
 from detcli.models.maskrcnn.model import MaskRcnn
@@ -21,7 +21,7 @@ def build_model(config: ModelConfig, class_count: int) -> Model:
     """A model with random weights. This is the one gate that keeps `auto` out of the models."""
     if unresolved := config.unresolved_keys():
         raise UsageError(
-            f"{listing(unresolved)} can be `auto` only in training, which works it out from the "
+            f"{join_names(unresolved)} can be `auto` only in training, which works it out from the "
             "data. Give it a value."
         )
     return FAMILIES[config.family](config, class_count)

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from detcli.config.data import DataConfig
 from detcli.datasets.discovery.archives import is_archive
 from detcli.datasets.discovery.folder import is_image
-from detcli.errors import UsageError, listing
+from detcli.errors import UsageError, join_names
 from detcli.outputs.dataset_guard import enclosing_dataset, holds_data
 from detcli.outputs.folder import OutputFolder
 from detcli.outputs.manifest import Kind, read_manifest
@@ -56,7 +56,7 @@ def claim_folder(
     _refuse_to_change_dataset(path, kind, earlier, inputs)
     if foreign := sorted(occupied - earlier):
         raise UsageError(
-            f"{path} holds {listing(foreign, 3)}, which detcli did not write or which has been "
+            f"{path} holds {join_names(foreign, 3)}, which detcli did not write or which has been "
             "edited since, and --force does not replace that. Move it, or choose another folder."
         )
     if not force and any(path.glob("[!.]*")):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from detcli.datasets.dataset import Dataset
 from detcli.datasets.discovery.image_lookup import parts_of, stem_of
-from detcli.errors import FileError, listing
+from detcli.errors import FileError, join_names
 
 # Tools make a number of a name in these ways: from `2007_000027` as VOC's converters do, from
 # `COCO_val2014_000139`, and from Roboflow's `12_jpg.rf.3fa9`.
@@ -43,9 +43,9 @@ def images_by_id(truth: Dataset, ids: set[str], results: Path) -> dict[str, int]
     disputed = [key for key in sorted(ids) if any(rival[key] != best[key] for rival in rivals)]
     if unclear := misfits(best) or disputed:
         cause = (
-            f"has results for the image ids {listing(unclear)}. The labels carry no ids, and each "
-            "of these is the name or the number of no image's file, or of several. Use the files' "
-            "names as ids, or check --data and --split."
+            f"has results for the image ids {join_names(unclear)}. The labels carry no ids, and "
+            "each of these is the name or the number of no image's file, or of several. Use the "
+            "files' names as ids, or check --data and --split."
         )
         raise FileError(results, cause)
     return {key: images[0] for key, images in best.items()}

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from detcli.datasets.dataset import Dataset
 from detcli.datasets.discovery.image_lookup import PathsByEnding
 from detcli.datasets.formats.coco import normalise_id, parse_segmentation
-from detcli.errors import FileError, listing
+from detcli.errors import FileError, join_names
 from detcli.io.text import parse_json, read_text
 from detcli.results.image_ids import images_by_id
 from detcli.results.prediction_record import PredictionRecord, parse_detections, reporting_malformed
@@ -78,7 +78,7 @@ def _read_jsonl(text: str, file: Path, truth: Dataset) -> Predictions:
         if len(missing) == len(paths) and records:
             raise FileError(file, "names none of the dataset's images. Check --data and --split.")
         log.warning(
-            "%s has no line for %s; their objects count as missed.", file, listing(missing, 3)
+            "%s has no line for %s; their objects count as missed.", file, join_names(missing, 3)
         )
     labels: dict[str, int] = {}
     per_image = [parse_detections([], labels, sizes=[])] * len(paths)

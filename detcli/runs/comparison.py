@@ -7,7 +7,7 @@ from typing import Any
 
 from detcli.config.loader import load_config
 from detcli.datasets.splits.record import SplitRow
-from detcli.errors import UsageError, listing
+from detcli.errors import UsageError, join_names
 from detcli.runs.data_record import read_data_record
 from detcli.runs.folder import RunFolder, main_ap
 
@@ -35,10 +35,12 @@ def warn_if_validated_apart(runs: Sequence[RunFolder]) -> None:
             "%s and %s were validated on different images or labels, so their figures cannot be "
             "ranked. Pass --data to score all the models on the same images.",
             known[0],
-            listing(others),
+            join_names(others),
         )
     if unknown := [path for path in images if not images[path]]:
-        log.warning("%s has no split.csv, so its validation images are unknown.", listing(unknown))
+        log.warning(
+            "%s has no split.csv, so its validation images are unknown.", join_names(unknown)
+        )
 
 
 def _validation_images(run: RunFolder) -> list[SplitRow]:

@@ -59,7 +59,7 @@ class Progress:
         self._bar.close()
 
 
-def tracked(items: Iterable[Item], title: str, total: int) -> Iterator[Item]:
+def with_progress(items: Iterable[Item], title: str, total: int) -> Iterator[Item]:
     """Yield `items`, of which there are `total`, and show the progress."""
     stride = max(1, total // 1000)
     with Progress(title) as progress:

@@ -6,7 +6,7 @@ import subprocess
 from collections.abc import Iterable
 from pathlib import Path
 
-from detcli.errors import DetcliError, listing
+from detcli.errors import DetcliError, join_names
 
 
 def resume_command(folder: Path) -> str:
@@ -17,7 +17,7 @@ def resume_command(folder: Path) -> str:
 def not_finite(step: int, images: Iterable[Path], saved_in: Path | None) -> DetcliError:
     """`saved_in` is the run's folder, if it has a checkpoint."""
     return DetcliError(
-        f"The loss or its gradient is not finite at step {step}, on {listing(images, 16)}. "
+        f"The loss or its gradient is not finite at step {step}, on {join_names(images, 16)}. "
         f"{_try_again(saved_in)} with a lower --set train.learning_rate=..., a longer "
         "train.warmup, a lower train.clip_norm or train.precision=float32, and check those images' "
         "labels."

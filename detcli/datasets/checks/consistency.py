@@ -11,7 +11,7 @@ from detcli.config.data import DataConfig
 from detcli.datasets.checks.problems import Problems
 from detcli.datasets.dataset import ANY_CLASS, Dataset
 from detcli.datasets.splits.names import role_of
-from detcli.errors import listing, suggestion
+from detcli.errors import join_names, suggestion
 from detcli.structures.box_iou import paired_iou
 
 MANY_EMPTY = 0.3
@@ -26,7 +26,7 @@ def check_split(
     empty = int((np.diff(dataset.starts) == 0).sum())
     counts = f"{empty - len(unlabelled)} declared empty, {len(unlabelled)} with no label file"
     if unlabelled:
-        counts += f", such as {listing(unlabelled, 2)}"
+        counts += f", such as {join_names(unlabelled, 2)}"
     finding = f"{empty} of {len(dataset)} images have no objects ({counts})"
     if empty and config.skip_empty_images:
         problems.warn("empty-images", place, f"{finding}. They were left out.")
@@ -114,7 +114,7 @@ def check_across_splits(splits: dict[str, Dataset], place: Path, problems: Probl
         absent = [name for name in all_classes(splits) if not counts.get(name)]
         if absent:
             message = (
-                f"the split {split} has no object of {listing(absent)}, so it cannot teach or "
+                f"the split {split} has no object of {join_names(absent)}, so it cannot teach or "
                 "test those classes. Add some, or drop a class with data.class_map."
             )
             problems.warn("class-missing-from-split", place, message)

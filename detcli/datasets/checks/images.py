@@ -10,7 +10,7 @@ from detcli.datasets.discovery.folder import DatasetFolder
 from detcli.datasets.records import ImageRecord
 from detcli.errors import FileError
 from detcli.media.images import ImageInfo, inspect_image
-from detcli.runtime.progress import tracked
+from detcli.runtime.progress import with_progress
 from detcli.runtime.threads import usable_cores
 
 ImageUse = Literal["check", "find", "ignore"]
@@ -50,7 +50,7 @@ def check_images(
     checked_images = []
     pool = ThreadPoolExecutor(usable_cores())
     try:
-        results = tracked(pool.map(inspect, to_open), "Checking images", len(to_open))
+        results = with_progress(pool.map(inspect, to_open), "Checking images", len(to_open))
         for record, size in zip(records, trusted, strict=True):
             if size:
                 if images == "find" and not record.path:

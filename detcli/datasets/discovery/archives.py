@@ -15,7 +15,7 @@ from detcli.errors import FileError
 from detcli.io.atomic import writing
 from detcli.io.cache import cache_folder, fingerprint
 from detcli.io.paths import safe_stem
-from detcli.runtime.progress import tracked
+from detcli.runtime.progress import with_progress
 
 MAX_BYTES, MAX_FILES = 100_000_000_000, 2_000_000
 # Photos hardly shrink in a zip. Labels and masks do, so a small archive may have any ratio.
@@ -55,7 +55,7 @@ def _unpack(path: Path, target: Path) -> None:
             members = [member for member in archive.infolist() if member.filename[-1:] not in "/\\"]
             _check_members(members, path)
             target.mkdir()
-            for member in tracked(members, "Unpacking", len(members)):
+            for member in with_progress(members, "Unpacking", len(members)):
                 file = target.joinpath(*PureWindowsPath(member.filename).parts)
                 file.parent.mkdir(parents=True, exist_ok=True)
                 # No more is read than the size that it declares, and a link becomes a plain file.

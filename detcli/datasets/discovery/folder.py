@@ -15,7 +15,7 @@ import webencodings
 
 from detcli.datasets.discovery.image_lookup import SameNameImages, parts_of, stem_of
 from detcli.datasets.splits.names import role_of, split_in
-from detcli.errors import FileError, UsageError, listing
+from detcli.errors import FileError, UsageError, join_names
 from detcli.io.paths import manifest_name
 from detcli.media.images import IMAGE_SUFFIXES
 
@@ -202,7 +202,7 @@ class DatasetFolder:
             images = self._images_named(stem).best(name, folders, role)
         if len(images) > 1:
             cause = (
-                f"its image could be any of {listing(images)}. "
+                f"its image could be any of {join_names(images)}. "
                 "Name the right folder with --images, or rename the others."
             )
             raise FileError(label_file, cause, "ambiguous-image")

@@ -21,10 +21,10 @@ from detcli.datasets.formats.fields import parse_flag, parse_size
 from detcli.datasets.formats.writer import Annotation, DatasetWriter, Destination, Size, rounded
 from detcli.datasets.records import ImageRecord, Labels, ObjectRecord, RawMask, Splits
 from detcli.datasets.splits.names import UNSPLIT, split_in
-from detcli.errors import FileError, UsageError, listing
+from detcli.errors import FileError, UsageError, join_names
 from detcli.io.atomic import writing
 from detcli.io.text import read_json
-from detcli.runtime.progress import tracked
+from detcli.runtime.progress import with_progress
 from detcli.structures.masks import Polygons
 
 # The COCO download and CVAT put these beside the `instances_` files.
@@ -43,7 +43,7 @@ def read_splits(source: DiscoveredDataset, config: DataConfig, problems: Problem
     for group in groups.values():
         if len(group) > 1:
             raise UsageError(
-                f"{source.folder.path} could be several datasets: {listing(group)}. "
+                f"{source.folder.path} could be several datasets: {join_names(group)}. "
                 "Name one of these files as the dataset (and another with --val)."
             )
     return {name: partial(_read_file, file, config, problems) for name, (file,) in groups.items()}
@@ -94,7 +94,9 @@ def _read_file(file: Path, config: DataConfig, problems: Problems) -> Labels:
         used = set()
         annotations = document.get("annotations") or []
         _warn_of_painted_masks(annotations, file, config, problems)
-        for index, entry in enumerate(tracked(annotations, "Reading labels", len(annotations))):
+        for index, entry in enumerate(
+            with_progress(annotations, "Reading labels", len(annotations))
+        ):
             try:
                 image = normalise_id(entry["image_id"])
                 category = normalise_id(entry["category_id"])

@@ -17,7 +17,7 @@ from detcli.datasets.formats.label_studio_brush import brush_mask
 from detcli.datasets.formats.multi_image import HEAD_BYTES, read_multi_image_files
 from detcli.datasets.formats.shapes import cxcywh_to_xyxy, ellipse, warn_of_skipped
 from detcli.datasets.records import UNNAMED_CLASS, ImageRecord, ObjectRecord, Splits
-from detcli.errors import listing
+from detcli.errors import join_names
 from detcli.io.text import read_json
 
 Region = dict[str, Any]  # its shape, its labels and the image's size, in one mapping
@@ -50,7 +50,7 @@ def _read_file(file: Path, max_pixels: int, problems: Problems) -> Iterator[Imag
         yield ImageRecord(file, name, list(filter(None, shapes)), next(iter(sizes), None))
     warn_of_skipped(skipped, file, problems)
     if waiting:
-        message = f"left out {len(waiting)} images not yet labelled: {listing(waiting, 3)}."
+        message = f"left out {len(waiting)} images not yet labelled: {join_names(waiting, 3)}."
         problems.warn("unlabelled-images", file, message)
 
 

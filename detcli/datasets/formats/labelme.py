@@ -19,7 +19,7 @@ from detcli.datasets.formats.per_image import Pair, pair_with_images, read_pairs
 from detcli.datasets.formats.shapes import bounding_box, ellipse, merge_shapes, warn_of_skipped
 from detcli.datasets.formats.writer import Annotation, DatasetWriter, Size, rounded
 from detcli.datasets.records import ImageRecord, Labels, ObjectRecord, Splits
-from detcli.errors import listing
+from detcli.errors import join_names
 from detcli.io.text import read_json, read_lines
 from detcli.media.images import encode_image, open_image
 from detcli.structures.masks import Bitmap, Polygons
@@ -38,7 +38,7 @@ def read_splits(source: DiscoveredDataset, config: DataConfig, problems: Problem
         # LabelMe saves a file only once an image has been worked on.
         waiting = [Path(record.name).name for record in records if not record.label_file]
         if waiting:
-            message = f"left out {len(waiting)} images not yet labelled: {listing(waiting, 3)}."
+            message = f"left out {len(waiting)} images not yet labelled: {join_names(waiting, 3)}."
             problems.warn("unlabelled-images", folder.path, message)
         labelled = [record for record in records if record.label_file]
         return Labels(labelled, _declared_classes(folder))

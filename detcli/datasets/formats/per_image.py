@@ -10,9 +10,9 @@ from detcli.datasets.discovery.folder import DatasetFolder, is_image
 from detcli.datasets.discovery.image_lookup import parts_of, stem_of
 from detcli.datasets.records import ImageRecord, add_once
 from detcli.datasets.splits.names import UNSPLIT, role_of, split_in
-from detcli.errors import FileError, listing
+from detcli.errors import FileError, join_names
 from detcli.io.text import read_lines
-from detcli.runtime.progress import tracked
+from detcli.runtime.progress import with_progress
 
 ReadFile = Callable[[Path], ImageRecord]
 
@@ -67,7 +67,7 @@ def read_pairs(
     """Parse the label files. An image that has none gets a record with no objects."""
     records: dict[str, ImageRecord] = {}
     failed = set()
-    for label_file, image in tracked(pairs, "Reading labels", len(pairs)):
+    for label_file, image in with_progress(pairs, "Reading labels", len(pairs)):
         if label_file is None:
             continue
         failed.add(image)
@@ -93,7 +93,7 @@ def warn_of_unlisted(pairs: list[Pair], splits: dict[str, list[Pair]], problems:
     if left:
         message = (
             f"{len(left)} labelled images are in no split's list and are left out "
-            f"({listing((file.name for file in left), 3)}). Add them to a list to use them."
+            f"({join_names((file.name for file in left), 3)}). Add them to a list to use them."
         )
         problems.warn("unlisted-images", left[0].parent, message)
 

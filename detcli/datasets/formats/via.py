@@ -13,7 +13,7 @@ from detcli.datasets.discovery.folder import DatasetFolder, DiscoveredDataset
 from detcli.datasets.formats.multi_image import read_multi_image_files
 from detcli.datasets.formats.shapes import ellipse, warn_of_skipped
 from detcli.datasets.records import UNNAMED_CLASS, ImageRecord, ObjectRecord, Splits
-from detcli.errors import listing
+from detcli.errors import join_names
 from detcli.io.text import read_json
 
 # VIA has no classes, only attributes that each user names. These are the usual names.
@@ -81,8 +81,8 @@ def _class_attribute(
     key = min(uses, key=rank, default=None)
     if len(uses) > 1:
         message = (
-            f"its regions have the attributes {listing(uses)}, and {key} is taken as the class. To "
-            "use another, delete the rest in VIA and export again."
+            f"its regions have the attributes {join_names(uses)}, and {key} is taken as the "
+            "class. To use another, delete the rest in VIA and export again."
         )
         problems.warn("several-attributes", file, message)
     return key

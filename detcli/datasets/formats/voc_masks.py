@@ -8,7 +8,7 @@ from detcli.datasets.checks.problems import Problems
 from detcli.datasets.discovery.folder import DatasetFolder
 from detcli.datasets.formats.masks.reader import MaskSet
 from detcli.datasets.records import ImageRecord, ObjectRecord
-from detcli.runtime.progress import tracked
+from detcli.runtime.progress import with_progress
 from detcli.structures.box_iou import pairwise_iou
 from detcli.structures.masks import Bitmap
 
@@ -27,7 +27,7 @@ def select(folder: DatasetFolder, masks: list[Path]) -> list[Path]:
 def add_masks(records: list[ImageRecord], masks: MaskSet, problems: Problems) -> None:
     """Give the objects that were read from XML files their masks."""
     by_image = {files[0].image: files for files in masks.groups}
-    for record in tracked(records, "Reading masks", len(records)):
+    for record in with_progress(records, "Reading masks", len(records)):
         if files := by_image.get(record.path):
             with problems.reading(files[0].path):
                 masked = masks.read(files)

@@ -20,7 +20,7 @@ from detcli.datasets.records import ImageRecord, Labels, Splits
 from detcli.datasets.splits.names import role_of
 from detcli.errors import FileError
 from detcli.io.text import read_text
-from detcli.runtime.progress import tracked
+from detcli.runtime.progress import with_progress
 from detcli.structures import rle
 from detcli.structures.masks import Bitmap, Polygons
 
@@ -35,7 +35,9 @@ def read_splits(source: DiscoveredDataset, config: DataConfig, problems: Problem
     def read_split(folder: DatasetFolder, pairs: list[Pair]) -> Labels:
         names = layout.class_names(next((file for file, _ in pairs if file), folder.root))
         rows: dict[Path, dict[int, Row]] = {}
-        for file in tracked([file for file, _ in pairs if file], "Reading labels", len(pairs)):
+        for file in with_progress(
+            [file for file, _ in pairs if file], "Reading labels", len(pairs)
+        ):
             with problems.reading(file):
                 rows[file] = _read_rows(file)
         trim = _row_trimmer(rows, layout.has_keypoints, problems)

@@ -11,7 +11,7 @@ from detcli.datasets.discovery.folder import DatasetFolder, is_image
 from detcli.datasets.discovery.image_lookup import stem_of
 from detcli.datasets.formats.per_image import Pair, pair_with_images, split_pairs, warn_of_unlisted
 from detcli.datasets.splits.names import role_of, split_in
-from detcli.errors import FileError, UsageError, listing
+from detcli.errors import FileError, UsageError, join_names
 from detcli.io.text import class_name, read_json, read_lines, read_yaml
 
 # The key in data.yaml that lists the splits which are there only for other trainers' sake.
@@ -42,7 +42,7 @@ class YoloLayout:
         self._file = folder.path
         if found := config_files(folder):
             if len(found) > 1 and len({file.suffix == ".data" for file in found}) == 1:
-                remedy = f"Name one of {listing(found)}."
+                remedy = f"Name one of {join_names(found)}."
                 raise UsageError(f"{folder.path} could be several datasets. {remedy}")
             self._file, self._config = found[0], _read_config(found[0])
         self.has_keypoints = "kpt_shape" in self._config
@@ -71,7 +71,7 @@ class YoloLayout:
         nearest = [file for file in files if nearness(file) == closest]
         if len({tuple(read_lines(file)) for file in nearest}) > 1:
             remedy = "Remove the wrong ones."
-            raise UsageError(f"The class names in {listing(nearest)} differ. {remedy}")
+            raise UsageError(f"The class names in {join_names(nearest)} differ. {remedy}")
         names = dict(enumerate(read_lines(nearest[0]))) if nearest else {}
         notes = nearest[0].with_name("notes.json") if nearest else self._folder.root / "notes.json"
         return _names_in_notes(notes, names) if notes.is_file() else names
@@ -106,7 +106,9 @@ class YoloLayout:
                 if found:
                     places[key.lower()] = found
                 if len(found) < len(entries):
-                    message = f"gives {listing(entries)} for {key}, which is not there. Correct it."
+                    message = (
+                        f"gives {join_names(entries)} for {key}, which is not there. Correct it."
+                    )
                     self._problems.warn("missing-split", self._file, message)
         if places:
             return places

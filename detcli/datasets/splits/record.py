@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from detcli.datasets.dataset import Dataset, concat_datasets
 from detcli.datasets.reader import Reading
-from detcli.errors import UsageError, listing
+from detcli.errors import UsageError, join_names
 
 log = logging.getLogger(__name__)
 
@@ -148,7 +148,7 @@ def recorded_val_set(val: Dataset, record: DataRecord, place: Path) -> Dataset:
             "them, or pick other images with --split."
         )
     if missing := sorted(wanted.difference(names)):
-        log.warning("%s has lost validation images of the run: %s", place, listing(missing, 3))
+        log.warning("%s has lost validation images of the run: %s", place, join_names(missing, 3))
     if others := len(val) - len(kept):
         log.info("Left out %d images that the run was not validated on. See --split.", others)
     return val.subset(kept)

@@ -11,7 +11,7 @@ from typing import Any
 import webencodings
 
 from detcli.datasets.discovery.folder import is_image, walk
-from detcli.errors import UsageError, listing
+from detcli.errors import UsageError, join_names
 from detcli.inference.sources.in_memory import is_one_item
 from detcli.inference.sources.source import Source
 from detcli.io.paths import UniqueNames
@@ -34,7 +34,9 @@ def find_sources(words: Sequence[str]) -> list[Source]:
         if (key := os.path.abspath(path)) not in sources:
             sources[key] = Source.of_file(path, names.take(Path(name.parent, name.stem)))
     if not any(os.path.isfile(source.content) for source in sources.values()):
-        raise UsageError(f"Found no images at {listing(words)}. Name images, videos or a folder.")
+        raise UsageError(
+            f"Found no images at {join_names(words)}. Name images, videos or a folder."
+        )
     return list(sources.values())
 
 

@@ -8,7 +8,7 @@ import safetensors.torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 
-from detcli.errors import FileError, listing
+from detcli.errors import FileError, join_names
 from detcli.io.atomic import write_atomically
 from detcli.models.checkpoint.check_weights_file import check_weights_file, is_safetensors
 
@@ -62,7 +62,7 @@ def load_weights(model: nn.Module, tensors: Mapping[str, Tensor], source: Path) 
             name for name in wanted if name in given and given[name].shape != wanted[name].shape
         ],
     }
-    found = [f"{fault} {listing(names, 3)}" for fault, names in faults.items() if names]
+    found = [f"{fault} {join_names(names, 3)}" for fault, names in faults.items() if names]
     if found:
         cause = f"does not fit the network: it {'; and '.join(found)}. Check that they go together."
         if not faults["has no use for"] and not faults["has the wrong shape for"]:

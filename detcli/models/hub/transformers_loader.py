@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from safetensors import SafetensorError
 
-from detcli.errors import UsageError, is_out_of_memory, listing
+from detcli.errors import UsageError, is_out_of_memory, join_names
 
 INSTALL = "pip install '.[hub]'"
 # A folder's own files, and never Python code among them.
@@ -105,5 +105,5 @@ def from_pretrained(kind: Any, folder: Path, config: Any) -> Any:
         **_LOCAL_AND_SAFE,
     )
     if missing := sorted(report["missing_keys"]):
-        raise ValueError(f"its weights lack {listing(missing, 3)}")
+        raise ValueError(f"its weights lack {join_names(missing, 3)}")
     return network

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from detcli.datasets.discovery.image_lookup import parts_of
-from detcli.errors import FileError, listing
+from detcli.errors import FileError, join_names
 from detcli.io.text import class_name, read_json
 from detcli.outputs.folder import OutputFolder
 from detcli.results.frame import Frame
@@ -35,14 +35,14 @@ class CocoIds(NamedTuple):
             categories = {class_name(each["name"]): each["id"] for each in document["categories"]}
         counts = Counter(names)
         if unknown := [source for source in sources if counts[parts_of(source.name)[0]] != 1]:
-            cause = f"has no id, or several, for {listing(unknown)}. Predict on its images."
+            cause = f"has no id, or several, for {join_names(unknown)}. Predict on its images."
             raise FileError(file, cause)
         if categories.keys().isdisjoint(classes):
-            cause = f"has none of the model's classes ({listing(classes)}). Check it."
+            cause = f"has none of the model's classes ({join_names(classes)}). Check it."
             raise FileError(file, cause)
         if absent := [name for name in classes if name not in categories]:
             log.warning(
-                "%s has no id for %s, which results.json leaves out.", file, listing(absent)
+                "%s has no id for %s, which results.json leaves out.", file, join_names(absent)
             )
         return cls(dict(zip(names, ids, strict=True)), categories)
 

@@ -10,7 +10,7 @@ from torch import Tensor
 from detcli.config.loader import Settings, presets, with_settings
 from detcli.config.schema import Config, ModelConfig
 from detcli.datasets.dataset import Dataset
-from detcli.errors import listing
+from detcli.errors import join_names
 from detcli.inference.locate_model import locate_model
 from detcli.models.build import build_model
 from detcli.models.checkpoint.card import ModelCard
@@ -94,7 +94,7 @@ def transfer(
     fresh = [name for name, weight in weights.items() if not copy(name, weight)]
     log.info("Kept what the model knew of %d of the %d classes", len(label_pairs), len(classes))
     if new_classes := [name for name in classes if name not in known]:
-        log.info("Not loaded, as they are new: the classes %s", listing(new_classes))
+        log.info("Not loaded, as they are new: the classes %s", join_names(new_classes))
     if fresh:
         log.info("Not loaded, as they are new or of another shape: %s", _layers_of(fresh))
     if unused := [name for name in tensors if name not in weights]:
@@ -118,4 +118,4 @@ def _copy_class_rows(
 
 
 def _layers_of(tensor_names: Sequence[str]) -> str:
-    return listing(dict.fromkeys(name.rpartition(".")[0] for name in tensor_names))
+    return join_names(dict.fromkeys(name.rpartition(".")[0] for name in tensor_names))

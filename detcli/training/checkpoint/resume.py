@@ -5,7 +5,7 @@ import logging
 from detcli.config.loader import Settings
 from detcli.datasets.splits.build import TrainingSets
 from detcli.datasets.splits.record import DataRecord
-from detcli.errors import UsageError, listing
+from detcli.errors import UsageError, join_names
 from detcli.io.text import read_yaml
 from detcli.models.checkpoint.model_file import is_model_file
 from detcli.runs.folder import RunFolder, main_ap
@@ -44,8 +44,8 @@ def check_resumable(run: RunFolder, settings: Settings) -> None:
 def check_same_classes(run: RunFolder, state: TrainState, classes: list[str]) -> None:
     if state.classes != classes:
         raise UsageError(
-            f"The dataset's classes have changed from {listing(state.classes)} to "
-            f"{listing(classes)}. Start a new run from this one with --init {run.path}."
+            f"The dataset's classes have changed from {join_names(state.classes)} to "
+            f"{join_names(classes)}. Start a new run from this one with --init {run.path}."
         )
 
 
@@ -53,7 +53,7 @@ def check_same_images(run: RunFolder, record: DataRecord, sets: TrainingSets, fo
     """Stop if images or labels differ from the run's record of them. With `force`, only warn."""
     changes = record.changes(sets.train, sets.val) if record.rows else {}
     if changes:
-        found = "; ".join(f"{kind}: {listing(names, 3)}" for kind, names in changes.items())
+        found = "; ".join(f"{kind}: {join_names(names, 3)}" for kind, names in changes.items())
         message = f"The dataset has changed since {run.path} was saved ({found})."
         if not force:
             raise UsageError(f"{message} Restore it, or pass --force to go on with it as it is.")

@@ -2,7 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-from detcli.runtime.progress import tracked
+from detcli.runtime.progress import with_progress
 from detcli.runtime.threads import usable_cores
 from detcli.training.distributed import World
 from detcli.transforms.batches import Batches
@@ -25,7 +25,7 @@ def fill_cache(batches: Batches, megabytes: int, world: World, has_workers: bool
     def decode_share() -> None:
         images = range(world.local_rank, len(sizes), world.local_size)
         with ThreadPoolExecutor(usable_cores(world.local_size)) as pool:
-            list(tracked(pool.map(decode, images), "Caching images", len(images)))
+            list(with_progress(pool.map(decode, images), "Caching images", len(images)))
 
     world.run_on_all(decode_share)
     batches.cache = cache

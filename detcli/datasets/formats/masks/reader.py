@@ -26,7 +26,7 @@ from detcli.datasets.records import (
     add_once,
 )
 from detcli.errors import FileError
-from detcli.runtime.progress import tracked
+from detcli.runtime.progress import with_progress
 from detcli.runtime.threads import usable_cores
 from detcli.structures.masks import Bitmap
 
@@ -156,7 +156,7 @@ class MaskSet:
 
         pool = ThreadPoolExecutor(usable_cores())
         try:
-            results = tracked(pool.map(attempt, masks), "Surveying masks", len(masks))
+            results = with_progress(pool.map(attempt, masks), "Surveying masks", len(masks))
             stats = [each for each in results if each]
         finally:
             pool.shutdown(cancel_futures=True)

@@ -7,7 +7,7 @@
 
 namespace detcli {
 
-// The same numbers as `Rule` in detcli/ops/sampling_rules.py.
+// The same numbers as `Rule` in detcli/ops/reference/roi_align.py.
 enum class Rule { Aligned, Unaligned, CropBilinear, CropNearest };
 
 // The cap on the adaptive grid, for each axis of a bin.

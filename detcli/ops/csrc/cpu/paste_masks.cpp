@@ -20,7 +20,7 @@ class RleWriter {
     edges_.push_back(pixel);
   }
 
-  // The format is described at `runs_of` in detcli/rle.py.
+  // The format is described at `runs_of` in detcli/structures/rle.py.
   std::string finish(int64_t pixels) {
     if (edges_.empty() || edges_.back() != pixels) edges_.push_back(pixels);
     const auto run = [&](size_t i) { return edges_[i] - (i ? edges_[i - 1] : 0); };
