@@ -10,8 +10,9 @@ CXX_SOURCES := $(shell find detcli/ops/csrc tests/ops/emulation -type f)
 BUILD_INPUTS := pyproject.toml CMakeLists.txt $(wildcard cmake/*) $(CXX_SOURCES)
 # Without isolation the build folder stays valid, so only changed kernels are compiled again.
 INSTALL := $(BIN)/pip install --no-build-isolation --config-settings=build-dir=build/dev
+PYTEST := OMP_NUM_THREADS=1 OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist worksteal
 
-.PHONY: setup demo test test-gpu sanitize lint bench bench-gpu smoke-wheel check-install
+.PHONY: setup demo test test-quick test-gpu sanitize lint bench bench-gpu smoke-wheel check-install
 
 setup: $(VENV)/.dev
 
@@ -39,7 +40,10 @@ demo: $(VENV)/.product
 	@echo "The pictures are in $(DEMO)/boxes-pictures/images and $(DEMO)/masks-pictures/images"
 
 test: setup
-	OMP_NUM_THREADS=1 OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist worksteal
+	$(PYTEST)
+
+test-quick: setup
+	$(PYTEST) -m 'not slow'
 
 test-gpu: setup
 	$(BIN)/pytest --gpu tests/ops

@@ -32,6 +32,24 @@ def pytest_configure(config):
         os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
 
 
+# `make test-quick` leaves out the tests in these places, and those that need a trained model.
+SLOW_PLACES = (
+    "tests/export/",
+    "tests/training/",
+    "tests/models/hub/",
+    "tests/importers/test_torchvision_rcnn.py",
+    "tests/cli/test_bench.py",
+    "tests/test_benchmarks.py",
+)
+TRAINED_FIXTURES = {"yolo_run", "mask_run", "semantic_run"}
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.nodeid.startswith(SLOW_PLACES) or TRAINED_FIXTURES & set(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
+
+
 def pytest_sessionstart(session):
     if session.config.getoption("--gpu"):
         import torch

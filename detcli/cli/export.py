@@ -46,7 +46,7 @@ def export(
     if not all(map(find_spec, ("onnx", "onnxscript", "onnxruntime"))):
         raise UsageError(MISSING_EXTRA)
     from detcli.export.export_onnx import export_onnx
-    from detcli.export.graph import is_exported
+    from detcli.export.trace import is_exported
     from detcli.outputs.overwrite_guard import Inputs, claim_file
 
     settings = options.settings_of(assignments, {"data.path": data, "data.images": images})

@@ -10,8 +10,8 @@ from detcli.datasets.dataset import Dataset
 from detcli.datasets.splits.build import TrainingSets
 from detcli.evaluation.coco_metrics import IouType
 from detcli.evaluation.evaluate import evaluate_pipeline
-from detcli.export.graph import write_graph
 from detcli.export.quantisation import CALIBRATION_IMAGES, quantise
+from detcli.export.trace import write_graph
 from detcli.export.verification import verify
 from detcli.inference.backends.onnx_runtime import open_onnx
 from detcli.inference.pipeline import Pipeline

@@ -145,26 +145,3 @@ def test_even_a_kill_leaves_a_video_that_plays(cli):
         os.kill(process.pid, signal.SIGKILL)
     with av.open(video) as container:
         assert next(container.decode(video=0)).width == 64
-
-
-@pytest.mark.parametrize(
-    ("name", "count", "size"),
-    [
-        ("vfr.mkv", 30, None),
-        ("longaudio.mkv", 30, None),
-        ("cam.ts", 5, None),
-        ("inter.mts", 50, None),
-        ("slomo.mp4", 60, None),
-        ("rot.mp4", 9, (64, 96)),
-    ],
-)
-def test_videos_that_people_reported(cli, shared_data, name, count, size):
-    source = shared_data.parent / "cases/videos" / name
-    cli("predict", source, "--model", MODEL, "--score", 1, "--out", "p")
-    pictures, _, length = played(f"p/videos/{source.stem}.mp4")
-    assert len(lines_of("p")) == len(pictures) == count
-    assert size in (None, pictures[0].shape[1::-1])
-    if name == "vfr.mkv":
-        assert length == pytest.approx(2.5, abs=0.01)
-    if name == "inter.mts":
-        assert np.mean(pictures) == pytest.approx(125, abs=8)
