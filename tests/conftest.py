@@ -39,6 +39,10 @@ SLOW_PLACES = (
     "tests/models/hub/",
     "tests/importers/test_torchvision_rcnn.py",
     "tests/cli/test_bench.py",
+    "tests/cli/test_endings.py",
+    "tests/datasets/test_damaged_files.py",
+    "tests/media/test_streams.py",
+    "tests/ops/test_pytorch_integration.py",
     "tests/test_benchmarks.py",
 )
 TRAINED_FIXTURES = {"yolo_run", "mask_run", "semantic_run"}
