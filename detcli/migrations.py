@@ -33,18 +33,38 @@ def check_version(version: object, source: Path) -> int:
 def lift_config(stored: Mapping[str, Any], source: Path) -> dict[str, Any]:
     """The sections of a config file. One that a user wrote may state no version."""
     config = dict(stored)
-    version = check_version(config.pop("version", 1), source)
-    if version == 1 and isinstance(config.get("data"), dict):
+    if check_version(config.pop("version", 1), source) > 1:
+        return config
+    if isinstance(config.get("data"), dict):
         config["data"] = {key: value for key, value in config["data"].items() if key != "reading"}
+    if "version" in stored and isinstance(config.get("predict"), dict):
+        config["predict"] = _with_automatic_cap(config["predict"])
+        match config:
+            case {"model": {"input": {"crop": None}}, "predict": {"tile": None}}:
+                config["predict"]["tile"] = "auto"  # That is what `auto` was resolved to.
     return config
 
 
 def lift_model_metadata(stored: Mapping[str, str], source: Path) -> dict[str, str]:
     """The metadata of a model file or an ONNX file."""
     metadata = dict(stored)
-    if check_version(metadata["format_version"], source) == 1:
-        metadata.setdefault("trained_on", "")
-    return metadata
+    if check_version(metadata["format_version"], source) > 1:
+        return metadata
+    predict = {**json.loads(metadata["predict"])}
+    if "preprocessing" in metadata:  # It is an ONNX file, whose cap is part of its graph.
+        if predict.get("max_detections", "auto") == "auto":
+            predict["max_detections"] = 100
+    else:
+        predict = _with_automatic_cap(predict)
+    metadata["predict"] = json.dumps(predict)
+    return {"trained_on": "", "photo_sizes": "null"} | metadata
+
+
+def _with_automatic_cap(predict: Mapping[str, Any]) -> dict[str, Any]:
+    """Version 1 stored `auto` as the number that it stood for: 100, or 200 and up in 50s."""
+    cap = str(predict.get("max_detections"))
+    was_automatic = cap.isdecimal() and int(cap) % 50 == 0 and int(cap) not in (0, 50, 150)
+    return {**predict, "max_detections": "auto"} if was_automatic else dict(predict)
 
 
 def lift_run_record(stored: Mapping[str, Any], source: Path) -> dict[str, Any]:

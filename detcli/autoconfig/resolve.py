@@ -11,13 +11,12 @@ from detcli.autoconfig.batch_size import resolve_batch_size
 from detcli.autoconfig.checks import check_flips, check_object_sizes
 from detcli.autoconfig.hardware import Hardware
 from detcli.autoconfig.input_size import resolve_input
+from detcli.autoconfig.predict import resolve_predict
 from detcli.autoconfig.statistics import DatasetStatistics
-from detcli.config.predict import DEFAULT_MAX_DETECTIONS, PredictConfig
 from detcli.config.schema import Config, ModelConfig
 from detcli.config.section import is_auto
 from detcli.datasets.checks.problems import Problems
 from detcli.datasets.dataset import Dataset
-from detcli.transforms.geometry import round_up
 
 log = logging.getLogger(__name__)
 
@@ -26,9 +25,6 @@ _MODEL_RULES: dict[str, Callable[[Any, DatasetStatistics], ModelConfig]] = {
     "maskrcnn": maskrcnn.resolve,
     "hub": hub.resolve,
 }
-# The cap on detections leaves room for new images that are fuller still, and for detections that
-# are wrong. It is then rounded up, to read well. Both are judgements.
-_CAP_HEADROOM, _CAP_STEP = 1.5, 50
 
 
 def resolve(config: Config, dataset: Dataset, hardware: Hardware) -> Config:
@@ -41,7 +37,7 @@ def resolve(config: Config, dataset: Dataset, hardware: Hardware) -> Config:
     resolved = resolved.replace(
         model=_MODEL_RULES[config.model.family](resolved.model, data),
         augment=resolve_augment(resolved.augment, resolved.model.input_spec, data, dataset.classes),
-        predict=_resolve_predict(config, data),
+        predict=resolve_predict(config, dataset),
     )
     resolved = resolve_backbone(resolved, hardware)
 
@@ -54,15 +50,3 @@ def resolve(config: Config, dataset: Dataset, hardware: Hardware) -> Config:
     check_flips(dataset.classes, resolved.augment, place, problems)
     problems.report()
     return resolved
-
-
-def _resolve_predict(config: Config, data: DatasetStatistics) -> PredictConfig:
-    predict = config.predict
-    if is_auto(predict.tile):  # A model that is trained on crops must be shown tiles like them.
-        predict = predict.replace(tile=config.model.input.crop)
-    if is_auto(predict.max_detections):
-        most, cap = data.most_objects_in_an_image, DEFAULT_MAX_DETECTIONS
-        if most > cap:
-            cap = round_up(_CAP_HEADROOM * most, to=_CAP_STEP)
-        predict = predict.replace(max_detections=cap)
-    return predict

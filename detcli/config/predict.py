@@ -20,7 +20,8 @@ from detcli.config.section import (
 from detcli.errors import UsageError, suggestion
 
 EVALUATION_SCORE = 0.001
-DEFAULT_MAX_DETECTIONS = 100
+# What `max_detections: auto` stands for. No network has room for as many objects.
+NO_CAP = 100_000
 # For a model that has not been validated yet.
 DEFAULT_SCORE = 0.3
 # These suit a machine or a job and not a model, so a model file leaves them out.
@@ -30,8 +31,7 @@ JOB_KEYS = {"batch_size", "precision", "refine", "outline_model"}
 class PredictConfig(Section):
     """Which detections are kept.
 
-    A model file may still hold `auto` here, if it was imported or never validated. The properties
-    give the values that then apply.
+    A model file may still hold `auto` here. The properties give the values that then apply.
     """
 
     score: Fraction | Auto = "auto"
@@ -75,7 +75,7 @@ class PredictConfig(Section):
 
     @property
     def detection_cap(self) -> int:
-        return DEFAULT_MAX_DETECTIONS if self.max_detections == "auto" else self.max_detections
+        return NO_CAP if self.max_detections == "auto" else self.max_detections
 
     @property
     def tile_side(self) -> int | None:

@@ -97,6 +97,10 @@ class Dataset:
         labels = self.objects.labels[~self.objects.crowd]
         return np.bincount(labels, minlength=len(self.classes))
 
+    def object_counts(self) -> NDArray[np.int64]:
+        """(N,): the objects in each image, crowds aside."""
+        return np.bincount(self.image_indices[~self.objects.crowd], minlength=len(self))
+
     def boxes_of(self, name: str) -> NDArray[np.float64]:
         """Return the (M, 4) boxes of a class, or none if this split does not have it."""
         label = self.classes.index(name) if name in self.classes else len(self.classes)

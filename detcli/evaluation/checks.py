@@ -3,8 +3,6 @@
 import logging
 from collections.abc import Collection, Sequence
 
-import numpy as np
-
 from detcli.datasets.dataset import Dataset
 from detcli.datasets.splits.leakage import was_seen
 from detcli.errors import UsageError, join_names
@@ -70,7 +68,7 @@ def check_comparable(truth: Dataset, classes: Sequence[str], cap: int, complete:
     if complete and unknown:
         log.warning("The model lacks these classes, which score 0: %s", join_names(unknown))
     _warn_if_few(truth)
-    counts = np.bincount(truth.image_indices[~truth.objects.crowd], minlength=1)
+    counts = truth.object_counts()
     if counts.max() > cap:
         log.warning(
             "%d images hold more objects (up to %d) than the cap of %d detections, which lowers "

@@ -21,7 +21,7 @@ from detcli.evaluation.coco_metrics import CocoEvaluator, Metrics, coco_evaluato
 from detcli.evaluation.thresholds import ThresholdAnalysis
 from detcli.evaluation.voc_metrics import voc_metrics
 from detcli.inference.locate_model import locate_model
-from detcli.results.predictions import Predictions, read_predictions
+from detcli.results.predictions import Predictions, read_predictions, scoring_cap
 from detcli.runs.data_record import read_data_record
 from detcli.runs.folder import RunFolder
 from detcli.runtime.allocator import collector_paused
@@ -125,7 +125,7 @@ def evaluate_predictions(
     """Match the detections in a file of predictions to the labels."""
     config = with_settings(Config(), settings, ("data", "predict"))
     truth = evaluation_set(config.data, split, images=images)
-    predictions, cap = read_predictions(file, truth), config.predict.detection_cap
+    predictions, cap = read_predictions(file, truth), scoring_cap(truth, config.predict)
     check_comparable(truth, predictions.classes, cap, complete=False)
     config.predict.check_classes(truth.classes)
     has_threshold = config.predict.score != "auto" or config.predict.class_scores

@@ -112,5 +112,16 @@ class ThresholdAnalysis:
         return {"score": self.score, "F1": f1, "per_class": per_class}
 
 
+class Thresholds(NamedTuple):
+    """The score threshold for all classes, and those of classes that have their own."""
+
+    score: float | None
+    class_scores: dict[str, float]
+
+
+def choose_thresholds(evaluator: CocoEvaluator, predict: PredictConfig) -> Thresholds:
+    return Thresholds(ThresholdAnalysis(evaluator).score, {})
+
+
 def _ratio(part: int, whole: int) -> float | None:
     return float(part / whole) if whole else None

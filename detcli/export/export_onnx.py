@@ -17,10 +17,14 @@ from detcli.inference.backends.onnx_runtime import open_onnx
 from detcli.inference.pipeline import Pipeline
 from detcli.io.atomic import replacing
 from detcli.models.checkpoint.card import ModelCard
-from detcli.models.interface import Model
+from detcli.models.interface import Model, OneStageModel
 from detcli.models.layers.optimize import fold_batch_norm
 
 log = logging.getLogger(__name__)
+
+# A static R-CNN works on this many detections, however few there are, or on twice as many as the
+# fullest training photo had objects.
+_LEAST_STATIC_CAP = 300
 
 
 class ApChange(NamedTuple):
@@ -37,6 +41,10 @@ def export_onnx(
     """Write a model as ONNX, in 8 bits if given `int8_data`. It folds `model`'s norms in place."""
     model = fold_batch_norm(model)
     card = replace(card, predict=card.predict.replace(precision="float32"))
+    if is_static and card.predict.max_detections == "auto" and not isinstance(model, OneStageModel):
+        cap = max(_LEAST_STATIC_CAP, 2 * card.photo_sizes.most_objects if card.photo_sizes else 0)
+        card = replace(card, predict=card.predict.replace(max_detections=cap))
+        log.info("The file has room for %d detections. See predict.max_detections.", cap)
     with replacing(path) as scratch, tempfile.TemporaryDirectory() as folder:
         plain = Path(folder, "float.onnx") if int8_data else scratch
         log.info("Tracing the network, which can take a minute")

@@ -17,7 +17,7 @@ from torch import Tensor
 from detcli.errors import DetcliError
 from detcli.export.onnx_ops import OPSET, STATIC_TRANSLATIONS, TRANSLATIONS
 from detcli.export.wrappers import DynamicWrapper, static_wrapper
-from detcli.inference.backends.onnx_runtime import INPUTS, WANTED
+from detcli.inference.backends.onnx_runtime import CLASS_THRESHOLDS, INPUTS, WANTED
 from detcli.models.checkpoint.card import ModelCard
 from detcli.models.interface import Model
 from detcli.transforms.geometry import place, square_input
@@ -56,17 +56,18 @@ def _dynamic_graph(model: Model, card: ModelCard) -> ir.Model:
     least = _SMALLEST_TRACED_SIDE * card.model.input_spec.size_divisor
     if min(canvas) < least:
         canvas = (canvas[0] + least, canvas[1] + least)
-    all_classes = torch.ones(len(card.classes), dtype=torch.bool)
+    defaults = torch.ones(len(card.classes), dtype=torch.bool), torch.zeros(len(card.classes))
     traced = _trace(
         DynamicWrapper(model, card.predict),
-        (torch.rand(1, 3, *canvas), torch.tensor(canvas), torch.tensor(0.0), all_classes),
-        input_names=[*INPUTS, WANTED],
-        dynamic_shapes=({2: free, 3: free}, None, None, None),
+        (torch.rand(1, 3, *canvas), torch.tensor(canvas), torch.tensor(0.0), *defaults),
+        input_names=[*INPUTS, WANTED, CLASS_THRESHOLDS],
+        dynamic_shapes=({2: free, 3: free}, None, None, None, None),
         custom_translation_table=TRANSLATIONS,
     )
     graph = traced.graph
-    graph.inputs[-1].const_value = ir.tensor(all_classes.numpy(), name=WANTED)
-    graph.register_initializer(graph.inputs[-1])
+    for optional, default in zip(graph.inputs[len(INPUTS) :], defaults, strict=True):
+        optional.const_value = ir.tensor(default.numpy(), name=optional.name)
+        graph.register_initializer(optional)
     _name_axes(graph.inputs[0], {2: "height", 3: "width"})
     for output in graph.outputs:
         _name_axes(output, {0: "detections"})

@@ -12,11 +12,13 @@ from detcli.models.maskrcnn.model import MaskRcnn
 from detcli.models.maskrcnn.rpn import RPNOutput
 from detcli.models.postprocess import Detections
 from detcli.ops.boxes import box_area, clip_to, intersection
+from detcli.ops.proposals import is_first_or_likely
 from detcli.structures.instances import Instances
 
 _LARGEST_TOP_K = 3840  # TensorRT's limit
 # NMS by a matrix grows with the square of its boxes. It gets this many for each detection.
 _CANDIDATES_PER_DETECTION = 10
+_PROPOSALS_PER_DETECTION = 2
 _NMS_ROUNDS = 12
 _SMALLEST_PROPOSAL = 1e-3
 _LEFT_OUT = -1e4  # a logit below any real one, which half precision can still hold
@@ -31,9 +33,14 @@ class DynamicWrapper(nn.Module):
         self.output_names = OUTPUTS[: 5 if model.predicts_masks else 3]
 
     def forward(
-        self, image: Tensor, extent: Tensor, score_threshold: Tensor, wanted_classes: Tensor
+        self,
+        image: Tensor,
+        extent: Tensor,
+        score_threshold: Tensor,
+        wanted_classes: Tensor,
+        class_thresholds: Tensor,
     ) -> tuple[Tensor, ...]:
-        options = self.options.replace(score=score_threshold)
+        options = self.options.replace(score=torch.maximum(class_thresholds, score_threshold))
         (found,) = self.model.detect(Images(image, extent[None]), options, wanted_classes)
         return tuple(getattr(found, name) for name in self.output_names)
 
@@ -76,15 +83,22 @@ class StaticRcnnWrapper(nn.Module):
     def _proposals(self, output: RPNOutput, extents: Tensor) -> tuple[Tensor, Tensor]:
         """The boxes (P, 4) of `ops.proposals`, and which rows (P,) are filled."""
         rpn, all_boxes, all_logits = self.model.rpn, [], []
+        config = rpn.config
+        room = max(_PROPOSALS_PER_DETECTION * self.options.detection_cap / config.proposals, 1)
         for logits, deltas, anchors in zip(*output, strict=True):
-            best_logits, deltas, anchors = _top_k(rpn.config.pre_nms, logits[0], deltas[0], anchors)
+            best_logits, deltas, anchors = _top_k(
+                int(room * config.pre_nms), logits[0], deltas[0], anchors
+            )
             boxes = clip_to(rpn.coder.decode(deltas, anchors), extents)
             is_usable = (boxes[:, 2:] - boxes[:, :2]).amin(1) >= _SMALLEST_PROPOSAL
-            overlaps = _overlaps_above(boxes, rpn.config.nms_iou)
+            is_usable &= is_first_or_likely(best_logits, config.pre_nms)
+            overlaps = _overlaps_above(boxes, config.nms_iou)
             all_boxes.append(boxes)
             all_logits.append(best_logits.where(cluster_nms(overlaps, is_usable), _LEFT_OUT))
-        logits, boxes = _top_k(rpn.config.proposals, torch.cat(all_logits), torch.cat(all_boxes))
-        return boxes, logits > _LEFT_OUT
+        logits, boxes = _top_k(
+            int(room * config.proposals), torch.cat(all_logits), torch.cat(all_boxes)
+        )
+        return boxes, (logits > _LEFT_OUT) & is_first_or_likely(logits, config.proposals)
 
     def _select_detections(self, boxes: Tensor, scores: Tensor) -> Instances[Tensor]:
         """`select_detections` with no threshold, for boxes (R, K, 4) and scores (R, K)."""

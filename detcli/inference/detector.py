@@ -10,6 +10,7 @@ from PIL import Image
 
 from detcli.config.loader import Settings, data_settings
 from detcli.errors import UsageError
+from detcli.inference.frame_tiling import FrameTiling
 from detcli.inference.load_pipeline import load_pipeline
 from detcli.inference.locate_model import locate_model
 from detcli.inference.pipeline import ImageFault, Pipeline
@@ -75,7 +76,12 @@ class Detector:
             except Exception as error:  # noqa: BLE001 - It is raised below, in its turn.
                 failures.append(error)
 
-        results = self._pipeline.detect_many(until_a_failure(), lambda frame: frame.pixels, score)
+        results = self._pipeline.detect_many(
+            until_a_failure(),
+            lambda frame: frame.pixels,
+            score,
+            tiling_of=FrameTiling(self._pipeline),
+        )
         for frame, result in results:
             if isinstance(result, ImageFault):
                 raise result
@@ -104,7 +110,7 @@ def load(
     *,
     settings: Settings | None = None,
 ) -> Detector:
-    """Load a model file, a run folder's best model, a model by name, or else the newest run's.
+    """Load a model file, a run folder's best model, a model by name, or else the last training's.
 
     `settings` are those of `--set`, such as `{"predict.tile": 640}`.
     """

@@ -9,11 +9,11 @@ from detcli.config.hub import FIRST_DETECTOR, PREFIX
 from detcli.errors import UsageError
 from detcli.importers.model_zoo import MODEL_URLS, zoo_model
 from detcli.media.streams import redact_url
-from detcli.runs.folder import find_model
+from detcli.runs.default_model import find_model
 
 
 def locate_model(model: str | os.PathLike[str] | None) -> Path:
-    """The file for a MODEL: a file, a run folder, a name, or with None the newest run."""
+    """The file for a MODEL: a file, a run folder, a name, or with None the last training."""
     given = None if model is None else Path(model)
     if given and str(given).startswith(PREFIX) and not os.path.exists(given):
         from detcli.importers.huggingface import hub_model  # It imports PyTorch.

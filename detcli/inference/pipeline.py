@@ -14,9 +14,12 @@ import cv2
 import numpy as np
 
 from detcli.config.predict import PredictConfig
+from detcli.inference import auto_tiling
+from detcli.inference.auto_tiling import TilingChoice
 from detcli.inference.backends.interface import Backend
 from detcli.inference.batching import Batcher
-from detcli.inference.tiling import Tile, make_tiles, merge_tiles
+from detcli.inference.duplicates import clean_masks, remove_duplicates
+from detcli.inference.tiling import Tile, Tiling, merge_tiles
 from detcli.media.images import Pixels
 from detcli.models.checkpoint.card import ModelCard
 from detcli.runtime.prefetch import prefetched, read_ahead
@@ -37,10 +40,11 @@ _REFINING_MARGIN = 0.15
 
 
 class ImageResult(NamedTuple):
-    """An image's detections, and whether the cap on detections may have cut some off."""
+    """An image's detections, whether the cap may have cut some off, and how it was tiled."""
 
     found: Objects
     reached_cap: bool
+    tiling: Tiling | None
 
 
 @dataclass(frozen=True)
@@ -49,8 +53,12 @@ class _Image(Generic[Item]):
 
     item: Item
     pixels: Pixels
-    size: tuple[int, int]  # height, width
-    tiles: list[Tile]  # It is empty if the network sees the image whole.
+    tiling: Tiling | None
+    tiles: Sequence[Tile]  # It is empty if the network sees the image whole.
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.pixels.shape[0], self.pixels.shape[1]
 
     @property
     def views(self) -> Sequence[Tile | None]:
@@ -77,6 +85,8 @@ class Pipeline:
     backend: Backend
     card: ModelCard
     segmenter: "SamSegmenter | None" = None  # It gives the masks, in place of the model.
+    # For AP: keep this many detections of a view, and leave duplicates in.
+    scoring_cap: int | None = None
 
     def detect(self, pixels: Pixels, score: float | None = None) -> ImageResult:
         """Find the objects in (H, W, 3) of RGB. `score` replaces the model's threshold."""
@@ -91,46 +101,81 @@ class Pipeline:
         pixels_of: Callable[[Item], Pixels],
         score: float | None = None,
         threaded: bool = True,
+        tiling_of: Callable[[Item], Tiling | None] | None = None,
     ) -> Iterator[tuple[Item, ImageResult | ImageFault]]:
-        """Give each item with its result, in order. There may be no end to `items`."""
-        options, lowest = self._options(score)
+        """Give each item with its result, in order. There may be no end to `items`.
+
+        Without `tiling_of`, the tiling is chosen for each image by itself.
+        """
+        options = self._options(score)
         threads = self.backend.feeding_threads if threaded else 0
-        images = (self._image(item, pixels_of(item)) for item in items)
+
+        def image_of(item: Item) -> _Image[Item]:
+            pixels = pixels_of(item)
+            tiling = tiling_of(item) if tiling_of else self.choose_tiling(pixels).tiling
+            return _image(item, pixels, tiling)
+
+        images = map(image_of, items)
         parts = ((image, tile) for image in images for tile in image.views)
         # A queue on each side lets the other stages go on for as long as a whole batch takes.
         depth = self.backend.queue_depth if threads else 0
         views = read_ahead(prefetched(self._preprocess, parts, threads), depth, _View.held_bytes)
-        outputs = read_ahead(self._network(views, lowest), depth, lambda out: out[0].pixels.nbytes)
+        outputs = read_ahead(self._network(views, options), depth, lambda out: out[0].pixels.nbytes)
         return prefetched(partial(self._postprocess, options), outputs, min(threads, 1))
 
     def stage_seconds(self, pixels: Pixels) -> tuple[float, float, float]:
         """How long one image takes in preprocessing, in the network and in postprocessing."""
-        (options, lowest), image = self._options(None), self._image(None, pixels)
+        options, image = (
+            self._options(None),
+            _image(None, pixels, self.choose_tiling(pixels).tiling),
+        )
         start = perf_counter()
         views = [self._preprocess((image, tile)) for tile in image.views]
         prepared = perf_counter()
-        (outputs,) = self._network(views, lowest)
+        (outputs,) = self._network(views, options)
         detected = perf_counter()
         _, result = self._postprocess(options, outputs)
         if isinstance(result, ImageFault):
             raise result
         return prepared - start, detected - prepared, perf_counter() - detected
 
-    def _options(self, score: float | None) -> tuple[PredictConfig, PredictConfig]:
-        """The options for the results, and for the network, which takes the lowest threshold."""
+    @property
+    def fixed_tiling(self) -> Tiling | None:
+        """The tiling that `predict.tile` sets for all images, if it sets one."""
+        options = self.card.predict
+        return Tiling(options.tile_side, options.overlap) if options.tile_side else None
+
+    def tilings_to_try(self, size: tuple[int, int]) -> list[Tiling]:
+        """The tilings that may suit an image of this height and width better than the whole."""
+        if self.card.predict.tile != "auto" or self.card.photo_sizes is None:
+            return []
+        return auto_tiling.tilings_to_try(size, self.card.photo_sizes, self.card.model.input_spec)
+
+    def choose_tiling(self, pixels: Pixels) -> TilingChoice:
+        """How to see (H, W, 3) of RGB. Only for a far larger photo does this run the network."""
+        size = pixels.shape[0], pixels.shape[1]
+        tilings = self.tilings_to_try(size)
+        if not tilings:
+            return TilingChoice(self.fixed_tiling, is_informed=True)
+        # No threshold, class or cap of the user's has a say in the choice.
+        options = self.card.predict.replace(
+            score=auto_tiling.TRIAL_SCORE, class_scores={}, classes=(), max_detections="auto"
+        )
+
+        def trial(tiles: Sequence[Tile]) -> list[Objects]:
+            image = _Image(None, pixels, None, tiles)
+            views = (self._preprocess((image, tile)) for tile in image.views)
+            ((_, outputs),) = self._network(views, options)
+            # A view that fails here has no say. If its tiling is chosen, it fails again.
+            return [output for output in outputs if not isinstance(output, ImageFault)]
+
+        return auto_tiling.choose_tiling(size, tilings, trial)
+
+    def _options(self, score: float | None) -> PredictConfig:
         options = self.card.predict
         if score is not None:
             options = options.replace(score=score, class_scores={})
-        return options, options.replace(score=min(options.thresholds(self.card.classes)))
-
-    def tiles(self, size: tuple[int, int]) -> list[Tile]:
-        """The tiles of an image of this height and width. There are none if it is seen whole."""
-        side, overlap = self.card.predict.tile_side, self.card.predict.overlap
-        return make_tiles(size, side, overlap) if side else []
-
-    def _image(self, item: Item, pixels: Pixels) -> _Image[Item]:
-        size = pixels.shape[0], pixels.shape[1]
-        return _Image(item, pixels, size, self.tiles(size))
+        return options.replace(max_detections=self.scoring_cap or options.max_detections)
 
     def _preprocess(self, part: tuple[_Image[Any], Tile | None]) -> _View:
         image, tile = part
@@ -183,28 +228,46 @@ class Pipeline:
         if faults := [output for output in outputs if isinstance(output, ImageFault)]:
             return image.item, faults[0]
         by_view = [output for output in outputs if not isinstance(output, ImageFault)]
+        # An ONNX graph has its own cap, and may not know the classes' thresholds.
+        reached_cap = max(map(len, by_view)) >= options.detection_cap
+        by_view = [self._wanted(own, options)[: options.detection_cap] for own in by_view]
         found = by_view[0]
-        if image.tiles:
+        if image.tiling:
             placed = [
                 own.transformed(translation(*tile.window[:2]), image.size)
                 for own, tile in zip(by_view, image.tiles, strict=True)
             ]
-            found = merge_tiles(placed, image.tiles, options, self.backend)
-
-        is_kept = (found.boxes[:, 2:] > found.boxes[:, :2]).all(1)
-        if options.classes:  # Not every ONNX graph can leave out a class itself.
-            is_kept &= np.array(options.wanted(self.card.classes))[found.labels]
-        if options.class_scores:
-            is_kept &= found.scores > np.array(options.thresholds(self.card.classes))[found.labels]
-        reached_cap = max(map(len, by_view)) >= options.detection_cap
-        found = replace(found[is_kept], classes=self.card.classes)
+            found = merge_tiles(placed, image.tiles, image.tiling, options, self.backend)
+        found = found[(found.boxes[:, 2:] > found.boxes[:, :2]).all(1)]
+        found = replace(found, classes=self.card.classes, unfamiliar=_is_unfamiliar(by_view))
         if self.segmenter:
             found = _refine_masks(found, image, self.segmenter)
         elif found.masks is not None:
             aligned = self.card.model.has_aligned_masks
             masks = self.backend.paste(found.masks, found.boxes, image.size, aligned)
             found = replace(found, masks=object_array(masks))
-        return image.item, ImageResult(found, reached_cap)
+        found = clean_masks(found, options)
+        if self.scoring_cap is None:
+            found = remove_duplicates(found, options)
+        return image.item, ImageResult(found, reached_cap, image.tiling)
+
+    def _wanted(self, found: Objects, options: PredictConfig) -> Objects:
+        """The detections that are of a wanted class, and score above its threshold."""
+        assert found.scores is not None
+        thresholds = np.array(options.thresholds(self.card.classes), np.float32)
+        is_wanted = np.array(options.wanted(self.card.classes))
+        return found[is_wanted[found.labels] & (found.scores > thresholds[found.labels])]
+
+
+def _image(item: Item, pixels: Pixels, tiling: Tiling | None) -> _Image[Item]:
+    tiles = tiling.tiles((pixels.shape[0], pixels.shape[1])) if tiling else []
+    return _Image(item, pixels, tiling, tiles)
+
+
+def _is_unfamiliar(by_view: Sequence[Objects]) -> bool | None:
+    """Whether most of what the network saw of an image is unlike its training photos."""
+    votes = [found.unfamiliar for found in by_view if found.unfamiliar is not None]
+    return 2 * sum(votes) > len(votes) if votes else None
 
 
 def _refine_masks(found: Objects, image: _Image[Any], segmenter: "SamSegmenter") -> Objects:

@@ -13,6 +13,7 @@ from threading import Event
 import cv2
 
 from detcli.errors import FileError
+from detcli.inference.frame_tiling import FrameTiling
 from detcli.inference.pipeline import ImageFault, Pipeline
 from detcli.io.atomic import WriteError
 from detcli.results.frame import Frame
@@ -29,11 +30,13 @@ _FAULTS_OF_A_NAME = (errno.ENAMETOOLONG, errno.EEXIST, errno.ENOTDIR, errno.EISD
 
 @dataclass
 class Summary:
-    """What a job did. `capped` counts the images that reached the cap on detections."""
+    """What a job did. `capped`, `tiled` and `unfamiliar` count images and frames alike."""
 
     images: int = 0
     frames: int = 0
     capped: int = 0
+    tiled: int = 0
+    unfamiliar: int = 0
     objects: Counter[str] = field(default_factory=Counter)
     failed: set[str] = field(default_factory=set)
 
@@ -85,7 +88,12 @@ def predict_frames(
                     raise
                 summary.record_failure(frame.origin, fault)
 
-    detect = partial(pipeline.detect_many, pixels_of=lambda f: f.pixels, threaded=not is_live)
+    detect = partial(
+        pipeline.detect_many,
+        pixels_of=lambda f: f.pixels,
+        threaded=not is_live,
+        tiling_of=FrameTiling(pipeline),
+    )
     runs: Iterable[Iterable[Frame]] = ([f] for f in readable()) if is_live else [readable()]
     with ThreadPoolExecutor(1) as writer, Progress("Predicting") as progress:
         writing = writer.submit(lambda: None)
@@ -96,7 +104,11 @@ def predict_frames(
                 summary.record_failure(frame.origin, result)
                 continue
             writing.result()
-            frame = frame._replace(first_id=summary.objects.total() + 1)
+            frame = frame._replace(
+                first_id=summary.objects.total() + 1,
+                is_capped=result.reached_cap,
+                tile_side=result.tiling.side if result.tiling else None,
+            )
             writing = writer.submit(write, frame, result.found)
             if result.reached_cap and not summary.capped:
                 log.warning(
@@ -107,9 +119,13 @@ def predict_frames(
             summary.images += frame.number is None
             summary.frames += frame.number is not None
             summary.capped += result.reached_cap
+            summary.tiled += result.tiling is not None
+            summary.unfamiliar += bool(result.found.unfamiliar)
             summary.objects.update(card.classes[label] for label in result.found.labels)
             progress.show(frame.progress, summary.inputs)
         writing.result()
     if summary.capped > 1:
         log.warning("In all, %d images reached the cap.", summary.capped)
+    if summary.tiled > 1 and not pipeline.fixed_tiling:
+        log.info("In all, %d images were seen in tiles. images.csv says which.", summary.tiled)
     return summary

@@ -1,6 +1,7 @@
 """Large images as overlapping tiles, and their detections as those of one image."""
 
 import math
+from collections.abc import Sequence
 from itertools import pairwise, product
 from typing import Any, NamedTuple
 
@@ -25,23 +26,34 @@ class Tile(NamedTuple):
     core: tuple[float, float, float, float]  # Cores meet in the middle of each overlap.
 
 
-def make_tiles(size: tuple[int, int], side: int, overlap: int) -> list[Tile]:
-    """Tiles spread evenly over an image of height by width, overlapping by at least `overlap`."""
+class Tiling(NamedTuple):
+    """Square tiles of this side, which overlap by at least `overlap`. Both are in pixels."""
 
-    def along(length: int) -> list[tuple[int, float, float]]:
-        count = max(math.ceil((length - overlap) / (side - overlap)), 1)
-        starts = [i * max(length - side, 0) // max(count - 1, 1) for i in range(count)]
-        borders = [-np.inf, *((a + b + side) / 2 for a, b in pairwise(starts)), np.inf]
-        return list(zip(starts, borders, borders[1:], strict=False))
+    side: int
+    overlap: int
 
-    return [
-        Tile((left, top, left + side, top + side), (x1, y1, x2, y2))
-        for (top, y1, y2), (left, x1, x2) in product(*map(along, size))
-    ]
+    def tiles(self, size: tuple[int, int]) -> list[Tile]:
+        """The tiles, spread evenly over an image of height by width."""
+        side, overlap = self
+
+        def along(length: int) -> list[tuple[int, float, float]]:
+            count = max(math.ceil((length - overlap) / (side - overlap)), 1)
+            starts = [i * max(length - side, 0) // max(count - 1, 1) for i in range(count)]
+            borders = [-np.inf, *((a + b + side) / 2 for a, b in pairwise(starts)), np.inf]
+            return list(zip(starts, borders, borders[1:], strict=False))
+
+        return [
+            Tile((left, top, left + side, top + side), (x1, y1, x2, y2))
+            for (top, y1, y2), (left, x1, x2) in product(*map(along, size))
+        ]
 
 
 def merge_tiles(
-    found: list[Objects], tiles: list[Tile], options: PredictConfig, backend: Backend
+    found: list[Objects],
+    tiles: Sequence[Tile],
+    tiling: Tiling,
+    options: PredictConfig,
+    backend: Backend,
 ) -> Objects:
     """Merge the tiles' detections, which are given in the image's pixels.
 
@@ -53,10 +65,10 @@ def merge_tiles(
     owners = np.repeat(np.arange(len(tiles)), [len(own) for own in found])
     windows = np.array([tile.window for tile in tiles])[owners]
     cores = np.array([tile.core for tile in tiles])[owners]
-    boxes, side = merged.boxes, options.tile_side or 0
+    boxes, side = merged.boxes, tiling.side
     is_cut = ((np.abs(boxes - windows) < _EDGE * side) & np.isfinite(cores)).any(1)
     centres = (boxes[:, :2] + boxes[:, 2:]) / 2
-    slack = np.where(is_cut, 0, options.overlap / 4)[:, None]
+    slack = np.where(is_cut, 0, tiling.overlap / 4)[:, None]
     in_core = (centres >= cores[:, :2] - slack) & (centres < cores[:, 2:] + slack)
     rows = np.flatnonzero(in_core.all(1))
 

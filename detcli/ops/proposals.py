@@ -73,15 +73,19 @@ def batched_proposals(
     min_size: float = 1e-3,
     scale: float = 1.0,
     coder: BoxCoder | None = None,
+    room: int = 1,
 ) -> Proposals:
     """`generate_proposals` for N images, with scores (N, A), deltas (N, A, 4) and sizes (N, 2).
+
+    With more `room`, up to that many times `pre_nms` and `post_nms` are taken, as far as their
+    scores are logits above 0.
 
     No shape here depends on a value, so the host never waits for a GPU.
     """
     coder = coder or BoxCoder()
     best_by_level, first = [], 0
     for level in scores:
-        best_by_level.append(_top_k(level, level.isnan(), pre_nms) + first)
+        best_by_level.append(_top_k(level, level.isnan(), room * pre_nms) + first)
         first += level.shape[1]
     chosen = torch.cat(best_by_level, 1)
     chosen_scores = torch.cat(list(scores), 1).gather(1, chosen)
@@ -98,12 +102,20 @@ def batched_proposals(
 
     extended = torch.cat([boxes[..., :2], boxes[..., 2:] + int(coder.pixel_offset)], -1)
     counts = [best.shape[1] for best in best_by_level]
+    if room > 1:
+        by_level = [is_first_or_likely(own, pre_nms) for own in chosen_scores.split(counts, 1)]
+        is_usable = is_usable & torch.cat(by_level, 1)
     levels = zip(extended.split(counts, 1), is_usable.split(counts, 1), strict=True)
     is_kept = torch.cat([nms_sorted(own, usable, iou_threshold) for own, usable in levels], 1)
-    kept = _top_k(chosen_scores, ~is_kept, post_nms)
-    return Proposals(
-        gather_boxes(boxes, kept), chosen_scores.gather(1, kept), is_kept.gather(1, kept)
-    )
+    kept = _top_k(chosen_scores, ~is_kept, room * post_nms)
+    kept_scores = chosen_scores.gather(1, kept)
+    is_filled = is_kept.gather(1, kept) & is_first_or_likely(kept_scores, post_nms)
+    return Proposals(gather_boxes(boxes, kept), kept_scores, is_filled)
+
+
+def is_first_or_likely(logits: Tensor, count: int) -> Tensor:
+    """Which of the falling logits (..., P) are among the first `count`, or more likely than not."""
+    return (torch.arange(logits.shape[-1], device=logits.device) < count) | (logits > 0)
 
 
 def _top_k(scores: Tensor, is_left_out: Tensor, count: int) -> Tensor:

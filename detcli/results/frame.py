@@ -17,7 +17,10 @@ class Frame(NamedTuple):
     seconds: float | None = None
     playback: Playback | None = None
     progress: float | None = None  # the share of the input up to here, if that has an end
+    # The rest is known once the model has seen it.
     first_id: int = 1  # A job's detections are numbered on from one frame to the next.
+    is_capped: bool = False  # `predict.max_detections` may have cut off detections
+    tile_side: int | None = None
 
     @property
     def size(self) -> tuple[int, int]:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from detcli.config.predict import PredictConfig
 from detcli.datasets.dataset import Dataset
 from detcli.datasets.discovery.image_lookup import PathsByEnding
 from detcli.datasets.formats.coco import normalise_id, parse_segmentation
@@ -18,8 +19,11 @@ from detcli.results.image_ids import images_by_id
 from detcli.results.prediction_record import PredictionRecord, parse_detections, reporting_malformed
 from detcli.runtime.allocator import collector_paused
 from detcli.structures.instances import Objects, concatenate
+from detcli.transforms.geometry import round_up
 
 log = logging.getLogger(__name__)
+
+_COCO_CAP = 100
 
 
 class Predictions(NamedTuple):
@@ -33,6 +37,15 @@ class Predictions(NamedTuple):
     def of_images(cls, per_image: Sequence[Objects], classes: Sequence[str]) -> "Predictions":
         images = np.repeat(np.arange(len(per_image)), [len(found) for found in per_image])
         return cls(images, concatenate(per_image), classes)
+
+
+def scoring_cap(truth: Dataset, options: PredictConfig) -> int:
+    """How many detections of an image are scored: COCO's 100, unless the labels need more."""
+    if options.max_detections != "auto":
+        return options.max_detections
+    most = int(truth.object_counts().max(initial=0))
+    # That leaves room for wrong detections too, and is rounded up to read well.
+    return _COCO_CAP if most <= _COCO_CAP else round_up(1.5 * most, to=50)
 
 
 def read_predictions(file: Path, truth: Dataset) -> Predictions:

@@ -1,16 +1,12 @@
-"""The files of a run folder, and finding the model that a user means."""
+"""The files of a run folder."""
 
-import logging
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from detcli.errors import FileError, UsageError
-from detcli.io.paths import RUNS
+from detcli.errors import FileError
 from detcli.io.text import parse_json, read_json, read_text
 from detcli.migrations import lift_run_record
-
-log = logging.getLogger(__name__)
 
 RUN_FILES = (
     "config.yaml",
@@ -95,28 +91,3 @@ class RunFolder:
 def main_ap(figures: dict[str, Any]) -> float:
     """The figure that validations are ranked by: mask AP, or else box AP."""
     return figures["segm" if "segm" in figures else "bbox"]["AP"] or 0.0
-
-
-def find_model(given: Path | None) -> Path:
-    """The model file for a file, a run folder, or with neither the newest run."""
-    if given is None:
-        folders = [RunFolder(path) for path in RUNS.glob("**/") if RunFolder(path).model()]
-        if not folders:
-            raise UsageError(
-                f"No model was given, and {RUNS}/ holds none. Pass --model, or train one."
-            )
-        given = max(folders, key=_last_saved).path
-    elif given.is_file():
-        return given
-    if not given.is_dir():
-        raise UsageError(f"{given} does not exist. Give --model a model file or a run folder.")
-    if (model := RunFolder(given).model()) is None:
-        raise UsageError(
-            f"{given} holds no model. Name a model file, or a folder of `detcli train`."
-        )
-    log.info("Model: %s", model)
-    return model
-
-
-def _last_saved(run: RunFolder) -> float:
-    return max(file.stat().st_mtime for file in (run.best, run.last) if file.is_file())

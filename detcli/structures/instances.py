@@ -43,6 +43,7 @@ class Instances(Generic[Array]):
         source: the path of the image or video, if it came from a file.
         frame: the number of a video's frame, from 0.
         time: that frame's time in seconds.
+        unfamiliar: whether the image is unlike the training photos. None if the model cannot tell.
     """
 
     boxes: Array
@@ -57,6 +58,7 @@ class Instances(Generic[Array]):
     source: str | None = None
     frame: int | None = None
     time: float | None = None
+    unfamiliar: bool | None = None
 
     def __len__(self) -> int:
         return len(self.boxes)

@@ -25,6 +25,7 @@ from detcli.models.checkpoint.model_file import read_card
 from detcli.models.skip_init import empty_model
 from detcli.outputs.folder import OutputFolder
 from detcli.outputs.overwrite_guard import Inputs, claim_folder, own_files
+from detcli.results.predictions import scoring_cap
 from detcli.runs.data_record import read_data_record
 from detcli.runs.folder import GENERATED_DATA, RUN_FILES, RunFolder
 from detcli.training import error_messages
@@ -151,7 +152,7 @@ class Launcher:
         )
         loader = Loader(batches, on_device.train, world, state.step)
 
-        with closing(RunWriter(output, config, datasets.record, state, learner, world)) as writer:
+        with closing(RunWriter(output, config, datasets, state, learner, world)) as writer:
             writer.begin(is_resumed)
             trainer = Trainer(
                 config.train,
@@ -208,7 +209,9 @@ def _plan(config: Config, datasets: TrainingSets, world: World) -> tuple[Config,
     config = resolve(config, datasets.train, Hardware.of(world.device, world.world_size))
     classes = datasets.train.classes
     config.predict.check_classes(classes)
-    check_comparable(datasets.val, classes, config.predict.detection_cap, complete=True)
+    check_comparable(
+        datasets.val, classes, scoring_cap(datasets.val, config.predict), complete=True
+    )
     return config, TrainState(classes=list(classes))
 
 

@@ -13,9 +13,10 @@ from typing import Any
 
 import filelock
 
+from detcli.autoconfig.photo_sizes import measure_photo_sizes
 from detcli.config.loader import dump_config
 from detcli.config.schema import Config
-from detcli.datasets.splits.record import DataRecord
+from detcli.datasets.splits.build import TrainingSets
 from detcli.errors import UsageError
 from detcli.io.atomic import write_atomically, writing
 from detcli.migrations import FORMAT_VERSION
@@ -23,6 +24,7 @@ from detcli.models.checkpoint.card import ModelCard
 from detcli.models.checkpoint.model_file import write_model
 from detcli.outputs.folder import OutputFolder
 from detcli.runs.data_record import write_split
+from detcli.runs.default_model import remember_training
 from detcli.runs.folder import RUN_FILES, RunFolder
 from detcli.training.checkpoint.state import TrainState, write_state
 from detcli.training.distributed import World
@@ -58,16 +60,17 @@ class RunWriter:
         self,
         output: OutputFolder,
         config: Config,
-        data: DataRecord,
+        datasets: TrainingSets,
         state: TrainState,
         learner: Learner,
         world: World,
     ) -> None:
         self.run = RunFolder(output.path)
-        self.card = ModelCard(config.model, tuple(state.classes), config.predict)
+        sizes = measure_photo_sizes(datasets.train)
+        self.card = ModelCard(config.model, tuple(state.classes), config.predict, photo_sizes=sizes)
         self.saved_step = state.step  # of the last checkpoint; 0 if there is none
         self._output, self._config, self._state = output, config, state
-        self._data, self._learner, self._world = data, learner, world
+        self._data, self._learner, self._world = datasets.record, learner, world
         self._metrics = MetricsLogger(output, config.train.tensorboard)
         self._start = _start_entry(config, state.step, world)
         self._is_open = False
@@ -126,6 +129,7 @@ class RunWriter:
         write_atomically(self.run.record, json.dumps(record, indent=2) + "\n")
         write_atomically(self.run.config, dump_config(self._config, self.run.path))
         self._metrics.open(self._start["step"], self._state.metrics_bytes)
+        remember_training(self.run)
         self._is_open = True
 
     def _save_checkpoint(self) -> None:
@@ -142,7 +146,9 @@ class RunWriter:
     def _write_model(self, path: Path) -> None:
         predict, state = self.card.predict, self._state
         if predict.score == "auto" and state.score is not None:
-            predict = predict.replace(score=state.score)
+            predict = predict.replace(
+                score=state.score, class_scores=state.class_scores | predict.class_scores
+            )
         card = replace(
             self.card, predict=predict, step=state.step, trained_on=tuple(state.trained_on)
         )

@@ -105,7 +105,7 @@ class Trainer:
     def validate(self) -> None:
         """Score the model, keep it if it is the best so far, and save the outcome."""
         state, writer, began = self._state, self._writer, time.monotonic()
-        figures, state.score = validate(
+        figures, (state.score, state.class_scores) = validate(
             self._learner.ema.model, writer.card, self._validation_set, self._world
         )
         state.validated_progress = self.progress

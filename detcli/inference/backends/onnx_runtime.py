@@ -23,8 +23,8 @@ from detcli.transforms.preprocess import NetworkInput, float_canvas
 log = logging.getLogger(__name__)
 
 INPUTS = ["image", "extent", "score_threshold"]
-# An input with a default, which is all classes. Programs that do not know it leave it out.
-WANTED = "wanted_classes"
+# These inputs have defaults, so programs may leave them out: all classes, and thresholds of 0.
+WANTED, CLASS_THRESHOLDS = "wanted_classes", "class_thresholds"
 OUTPUTS = ["boxes", "scores", "labels", "masks", "mask_scores"]
 ERRORS_ONLY = 3  # as a severity of ONNX Runtime's log
 MISSING_EXTRA = "ONNX needs an extra. In detcli's clone, run: pip install '.[onnx]'"
@@ -70,9 +70,12 @@ class _DynamicExport(OnnxBackend):
 
     def inputs_for(self, image: NetworkInput, options: PredictConfig) -> Arrays:
         inputs = super().inputs_for(image, options)
+        thresholds = np.array(options.thresholds(self.card.classes), np.float32)
         inputs["extent"] = np.array(image.placement.extent, np.int64)
-        inputs["score_threshold"] = np.array(options.threshold, np.float32)
+        inputs["score_threshold"] = thresholds.min()
         optional_inputs = [value.name for value in self._session.get_overridable_initializers()]
+        if CLASS_THRESHOLDS in optional_inputs:
+            inputs[CLASS_THRESHOLDS] = thresholds
         if options.classes and WANTED in optional_inputs:
             inputs[WANTED] = np.array(options.wanted(self.card.classes))
         elif options.classes:
@@ -97,7 +100,7 @@ class _StaticRcnn(OnnxBackend):
     def _detect_one(self, image: NetworkInput, options: PredictConfig) -> Objects:
         outputs = self._run(image, options)
         found = _as_instances({name: batch[0] for name, batch in outputs.items()})
-        found = found[outputs["scores"][0] > options.threshold]
+        found = found[outputs["scores"][0] > min(options.thresholds(self.card.classes))]
         # The graph does not know where the image ends, so a box may reach into the padding.
         clipped = np.minimum(found.boxes, np.array(image.placement.extent[::-1] * 2, np.float32))
         if found.masks is not None:

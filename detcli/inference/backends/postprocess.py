@@ -17,8 +17,9 @@ def select_detections(
 ) -> Objects:
     """One image's detections, from S boxes (S, 4) with a score for each class (S, K)."""
     is_wanted = np.array(options.wanted(card.classes))
+    is_above = scores > np.array(options.thresholds(card.classes), scores.dtype)
     # Where classes suppress one another, the others must first win their own objects.
-    rows, labels = np.nonzero((scores > options.threshold) & (is_wanted | options.class_agnostic))
+    rows, labels = np.nonzero(is_above & (is_wanted | options.class_agnostic))
     best = np.argsort(-scores[rows, labels], kind="stable")[: options.pre_nms_top_k]
     rows, labels = rows[best], labels[best]
     groups = labels * (not options.class_agnostic)

@@ -80,6 +80,9 @@ class TorchBackend(Backend):
         wanted_classes = None
         if options.classes:
             wanted_classes = upload(torch.tensor(options.wanted(self._card.classes)), self._device)
+        if options.class_scores:  # The threshold is then a tensor, with an entry for each class.
+            thresholds = torch.tensor(options.thresholds(self._card.classes))
+            options = options.replace(score=upload(thresholds, self._device))
         # Only the layers follow autocast. The models turn their outputs into float32 coordinates.
         with torch.autocast(self._device.type, self._dtype, enabled=self._dtype != torch.float32):
             return self._model.detect(images, options, wanted_classes)

@@ -1,6 +1,7 @@
 """Finding the sources that a command line, or a Python program, names."""
 
 import glob
+import logging
 import os
 import sys
 from collections.abc import Iterator, Sequence
@@ -11,12 +12,15 @@ from typing import Any
 import webencodings
 
 from detcli.datasets.discovery.folder import is_image, walk
+from detcli.datasets.formats.masks.layout import label_images
 from detcli.errors import UsageError, join_names
 from detcli.inference.sources.in_memory import is_one_item
 from detcli.inference.sources.source import Source
 from detcli.io.paths import UniqueNames
 from detcli.media.streams import is_live, redact_url
 from detcli.media.video import is_video
+
+log = logging.getLogger(__name__)
 
 
 def find_sources(words: Sequence[str]) -> list[Source]:
@@ -62,12 +66,19 @@ def _is_media(file: str) -> bool:
     return is_image(file) or is_video(file)
 
 
+def _media_in(folder: Path) -> list[Path]:
+    """The photos and videos under a folder. If it is a dataset, its mask images are left out."""
+    masks = label_images(folder)
+    if masks:
+        log.info("Left out %d mask images, such as %s", len(masks), min(masks))
+    return [file for file in map(Path, filter(_is_media, walk(folder))) if file not in masks]
+
+
 def _expand(word: str) -> Iterator[tuple[Path, Path]]:
     """Each file that a word stands for, with its name under the folder that was given."""
     path = Path(word if os.path.exists(word) else word.strip())
     if os.path.isdir(path):
-        files = map(Path, filter(_is_media, walk(path)))
-        yield from ((file, file.relative_to(path)) for file in files)
+        yield from ((file, file.relative_to(path)) for file in _media_in(path))
     elif not os.path.lexists(path) and (matches := sorted(glob.glob(word, recursive=True))):  # noqa: PTH207
         for match in matches:
             if _is_media(match) or os.path.isdir(match):
@@ -98,7 +109,7 @@ def many_sources(items: Any) -> Iterator[Source]:
             )
         elif not os.path.isdir(item):
             yield Source.of_file(item)
-        elif files := list(filter(_is_media, walk(Path(item)))):
-            yield from (Source.of_file(Path(file)) for file in files)
+        elif files := _media_in(Path(item)):
+            yield from map(Source.of_file, files)
         else:
             raise UsageError(f"Found no images or videos in {item}. Check the path.")

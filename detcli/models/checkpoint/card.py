@@ -9,12 +9,14 @@ from typing import Annotated, Self
 from pydantic import Field, TypeAdapter, ValidationError
 from pydantic_core import from_json
 
+from detcli.config.photo_sizes import PhotoSizes
 from detcli.config.predict import JOB_KEYS, PredictConfig
 from detcli.config.schema import ModelConfig, validate
 from detcli.errors import FileError
 from detcli.migrations import FORMAT_VERSION, lift_model_metadata
 
 _CLASSES = TypeAdapter[tuple[str, ...]](Annotated[tuple[str, ...], Field(min_length=1)])
+_PHOTO_SIZES = TypeAdapter[PhotoSizes | None](PhotoSizes | None)
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,7 @@ class ModelCard:
     predict: PredictConfig
     step: int = 0
     trained_on: tuple[int, ...] = ()  # see `detcli.datasets.splits.leakage`
+    photo_sizes: PhotoSizes | None = None  # None if detcli did not measure its training photos
 
     def to_metadata(self) -> dict[str, str]:
         # Where the first weights came from may be a path, which is no business of a reader.
@@ -36,6 +39,7 @@ class ModelCard:
             "classes": json.dumps(self.classes, ensure_ascii=False),
             "predict": self.predict.model_dump_json(exclude=JOB_KEYS),
             "trained_on": " ".join(f"{mark:x}" for mark in self.trained_on),
+            "photo_sizes": _PHOTO_SIZES.dump_json(self.photo_sizes).decode(),
         }
 
     @classmethod
@@ -44,13 +48,14 @@ class ModelCard:
         if "format_version" not in metadata or "model" not in metadata:
             cause = "is not a detcli model. Name a run folder, or see `detcli import --help`."
             raise FileError(source, cause)
-        metadata = lift_model_metadata(metadata, source)
         try:
+            metadata = lift_model_metadata(metadata, source)
             sections = {name: from_json(metadata[name]) for name in ("model", "predict")}
             classes, step = _CLASSES.validate_json(metadata["classes"]), int(metadata["step"])
             trained_on = tuple(int(mark, 16) for mark in metadata["trained_on"].split())
+            photo_sizes = _PHOTO_SIZES.validate_json(metadata["photo_sizes"])
         except (KeyError, ValueError) as error:
             problem = error.errors()[0]["msg"] if isinstance(error, ValidationError) else error
             raise FileError(source, f"has damaged metadata ({problem}). Copy it again.") from error
         config = validate(sections, source)
-        return cls(config.model, classes, config.predict, step, trained_on)
+        return cls(config.model, classes, config.predict, step, trained_on, photo_sizes)

@@ -18,6 +18,8 @@ from detcli.ops.boxes import gather_boxes
 from detcli.ops.proposals import Proposals, batched_proposals
 
 _VALUES_PER_ANCHOR = 5  # an objectness logit, and four box deltas
+# A crowded image may have this many times the usual number of proposals, if they look like objects.
+_ROOM_FOR_CROWDS = 16
 
 
 class RPNOutput(NamedTuple):
@@ -72,6 +74,7 @@ class RPN(nn.Module):
             pre_nms=config.train_pre_nms if for_training else config.pre_nms,
             post_nms=config.train_proposals if for_training else config.proposals,
             iou_threshold=config.nms_iou,
+            room=1 if for_training else _ROOM_FOR_CROWDS,
         )
 
     def losses(self, output: RPNOutput, targets: Targets) -> dict[str, Tensor]:

@@ -39,6 +39,7 @@ class CsvSink(Sink):
             unit = pixel_size.unit
             of_objects += [f"area_{unit}2", *(f"{name}_{unit}" for name in _LENGTHS)]
             of_images += [f"area_{unit}2 {name}" for name in classes]
+        of_images += ["unfamiliar", "capped", "tile"]
         self._objects = CsvWriter(folder, self.FILES[0], ["image", "frame", *of_objects])
         self._images = CsvWriter(folder, self.FILES[1], ["image", "frame", *of_images])
 
@@ -70,6 +71,9 @@ class CsvSink(Sink):
             *chain.from_iterable(zip(counts, totals.round(2).tolist(), strict=True)),
             frame.seconds,
             *self._in_units(totals, dimensions=2),
+            _flag(found.unfamiliar),
+            _flag(frame.is_capped),
+            frame.tile_side,
         )
 
     def close(self) -> None:
@@ -83,3 +87,7 @@ class CsvSink(Sink):
         if self._pixel_size is None:
             return []
         return [float(f"{value:.6g}") for value in values * self._pixel_size.length**dimensions]
+
+
+def _flag(value: bool | None) -> str | None:
+    return None if value is None else str(value).lower()

@@ -24,6 +24,7 @@ class TrainState:
     best: float | None = None
     validations_since_best: int = 0
     score: float | None = None  # the threshold that the last validation chose
+    class_scores: dict[str, float] = field(default_factory=dict)  # and those of single classes
     metrics_bytes: int = 0  # of metrics.jsonl; anything after is from steps that were lost
     loss_sums: dict[str, float] = field(default_factory=dict)  # since the last logged line
     summed_steps: int = 0

@@ -31,6 +31,8 @@ _BY_PRODUCT_FOLDER = re.compile(r"visuali[sz]ation|overlay", re.IGNORECASE)
 _WORD = re.compile(r"[^_. -]+")
 # A mask's name is its photo's, with up to this many more words, as in `a_dog_mask_2`.
 _MAX_ADDED_WORDS = 4
+# At least this share of a mask's pixels equal the next one. Noise keeps a photo far below it.
+_FLAT_SHARE = 0.6
 
 Layer = Literal["objects", "classes"]
 
@@ -58,6 +60,29 @@ def find(folder: DatasetFolder) -> list[Path]:
     masks = named | placed or _pngs_beside_jpegs(images)
     has_photos = any(image not in masks and not is_by_product(image) for image in folder.images)
     return [Path(file) for file in images if file in masks] if has_photos else []
+
+
+def label_images(path: Path) -> set[Path]:
+    """The images in a folder that surely are labels, and no photos.
+
+    A photo of a face mask may be named like one, so each must also belong to a photo, and be flat.
+    """
+    folder = DatasetFolder(path)
+    files = find(folder)
+    by_products = set(filter(is_by_product, folder.images)) if files else set()
+    photos = folder.without_images({*map(str, files), *by_products})
+    paired = [mask.path for mask in parse_mask_paths(photos, files, Problems()) if mask.image]
+    masks = set(filter(_is_flat, paired))
+    return masks.union(map(Path, by_products)) if masks else masks
+
+
+def _is_flat(file: Path) -> bool:
+    """Whether most pixels equal their neighbour. A file that cannot be read is left to fail."""
+    try:
+        values = read_mask_image(file, MAX_PIXELS).values
+    except FileError:
+        return False
+    return bool((values[:, 1:] == values[:, :-1]).sum() >= _FLAT_SHARE * values[:, 1:].size)
 
 
 def is_by_product(file: str) -> bool:
