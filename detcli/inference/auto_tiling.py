@@ -6,15 +6,16 @@ which. So the model is shown it at several scales, and the one that it is surest
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+import random
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from detcli.config.model import InputSpec
 from detcli.config.photo_sizes import PhotoSizes
-from detcli.inference.tiling import Tile, Tiling
+from detcli.inference.tiling import Tile, Tiling, are_cut, are_in_core
 from detcli.structures.instances import Objects
 from detcli.transforms.geometry import place, square_input
 
@@ -22,13 +23,16 @@ from detcli.transforms.geometry import place, square_input
 TRIAL_SCORE = 0.05
 # A photo is far larger when it must shrink this many times more than a large training photo did.
 _FAR_LARGER = 1.5
-# A trial looks at no more tiles than this, spread over the photo.
-_MOST_TRIAL_TILES = 36
-# The weight of a detection with no confidence, which every trial starts with.
-_PRIOR = 1.0
+# A trial takes this many tiles at a time. It ends once their scores add up to the second number.
+_TRIAL_TILES, _ENOUGH_EVIDENCE = 16, 5
+# Above the first confidence something has been found. Above the second, the model is so sure that
+# finer scales get only one round of tiles.
+_FOUND, _SURE = 0.3, 0.5
+# These two were tuned on mosaics and enlargements of photos held out of five training sets.
+_PRIOR, _WEIGHT_OF_NUMBERS = 0.3, 0.05
 
-# What the model finds in each of some tiles of the photo, or with none in all of it.
-Trial = Callable[[Sequence[Tile]], list[Objects]]
+# What the model finds in each of some tiles, in the tile's pixels. With none, it sees the whole.
+Detect = Callable[[Sequence[Tile]], list[Objects]]
 
 
 class TilingChoice(NamedTuple):
@@ -56,37 +60,55 @@ def tilings_to_try(size: tuple[int, int], sizes: PhotoSizes, input: InputSpec) -
     return tilings
 
 
-def choose_tiling(size: tuple[int, int], tilings: Sequence[Tiling], trial: Trial) -> TilingChoice:
-    """Try the whole photo and then ever smaller tiles, until the model grows less sure."""
-    best, best_confidence, has_found = None, -1.0, False
-    for tiling, scores in _trials(size, tilings, trial):
-        own = confidence(scores)
-        if own > best_confidence:
-            best, best_confidence = tiling, own
-            has_found = bool((scores > 0.3).any())
-        elif has_found and best_confidence > 0.3:
-            break
-    return TilingChoice(best, has_found)
-
-
-def confidence(scores: NDArray[np.float32]) -> float:
-    """The mean of the scores, each weighted by itself so that faint ones count little."""
-    return float(np.square(scores).sum() / (scores.sum() + _PRIOR))
-
-
-def _trials(
-    size: tuple[int, int], tilings: Sequence[Tiling], trial: Trial
-) -> Iterator[tuple[Tiling | None, NDArray[np.float32]]]:
-    yield None, _scores(trial([]))
+def choose_tiling(size: tuple[int, int], tilings: Sequence[Tiling], detect: Detect) -> TilingChoice:
+    """Try the whole photo, of this height and width, and then each of the `tilings`."""
+    whole = _Evidence()
+    whole.add(detect([])[0], tile=None)
+    best, best_confidence = None, whole.confidence()
     for tiling in tilings:
-        tiles = tiling.tiles(size)
-        # A random sample, since an even stride could keep to a few columns.
-        sample = np.random.default_rng(0).permutation(len(tiles))[:_MOST_TRIAL_TILES]
-        yield tiling, _scores(trial([tiles[index] for index in sample]))
+        # In a random order, so that the first few stand for all.
+        tiles, evidence = tiling.tiles(size), _Evidence()
+        random.Random(0).shuffle(tiles)
+        for start in range(0, len(tiles), _TRIAL_TILES):
+            some = tiles[start : start + _TRIAL_TILES]
+            for found, tile in zip(detect(some), some, strict=True):
+                evidence.add(found, tile)
+            if evidence.scores >= _ENOUGH_EVIDENCE or best_confidence > _SURE:
+                break
+        confidence = evidence.confidence(share_seen=evidence.views / len(tiles))
+        if confidence > best_confidence:
+            best, best_confidence = tiling, confidence
+    return TilingChoice(best, is_informed=best_confidence > _FOUND)
 
 
-def _scores(found: list[Objects]) -> NDArray[np.float32]:
-    return np.concatenate([np.zeros(0, np.float32), *(np.asarray(own.scores) for own in found)])
+@dataclass
+class _Evidence:
+    """Sums over the detections at one scale."""
+
+    views: int = 0
+    scores: float = 0.0
+    squares: float = 0.0  # of the scores of those that no tile's edge cuts
+
+    def add(self, found: Objects, tile: Tile | None) -> None:
+        assert found.scores is not None
+        scores = uncut = found.scores
+        if tile:
+            window, core = np.array(tile.window), np.array(tile.core)
+            boxes = found.boxes + window[[0, 1, 0, 1]]
+            is_own = are_in_core(boxes, core)
+            scores, uncut = scores[is_own], scores[is_own & ~are_cut(boxes, window, core)]
+        self.views += 1
+        self.scores += float(scores.sum())
+        self.squares += float(np.square(uncut).sum())
+
+    def confidence(self, share_seen: float = 1.0) -> float:
+        """About the mean score, with each weighted by itself so that faint ones count little.
+
+        A cut detection counts as wrong: tiles that are too small show only parts of objects.
+        Between two scales that are about as sure, the one that finds more wins.
+        """
+        mean = self.squares / (self.scores + _PRIOR)
+        return mean * (self.squares / share_seen) ** _WEIGHT_OF_NUMBERS
 
 
 def _scale(size: tuple[int, int], input: InputSpec) -> float:

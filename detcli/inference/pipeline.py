@@ -24,7 +24,7 @@ from detcli.media.images import Pixels
 from detcli.models.checkpoint.card import ModelCard
 from detcli.runtime.prefetch import prefetched, read_ahead
 from detcli.structures.affine import translation
-from detcli.structures.instances import Objects, object_array
+from detcli.structures.instances import Instances, Objects, object_array
 from detcli.transforms.geometry import square_input
 from detcli.transforms.preprocess import NetworkInput, crop_square, preprocess
 
@@ -162,14 +162,15 @@ class Pipeline:
             score=auto_tiling.TRIAL_SCORE, class_scores={}, classes=(), max_detections="auto"
         )
 
-        def trial(tiles: Sequence[Tile]) -> list[Objects]:
+        def detect(tiles: Sequence[Tile]) -> list[Objects]:
             image = _Image(None, pixels, None, tiles)
             views = (self._preprocess((image, tile)) for tile in image.views)
             ((_, outputs),) = self._network(views, options)
             # A view that fails here has no say. If its tiling is chosen, it fails again.
-            return [output for output in outputs if not isinstance(output, ImageFault)]
+            nothing = Instances(np.zeros((0, 4)), np.zeros(0, np.int64), np.zeros(0))
+            return [nothing if isinstance(output, ImageFault) else output for output in outputs]
 
-        return auto_tiling.choose_tiling(size, tilings, trial)
+        return auto_tiling.choose_tiling(size, tilings, detect)
 
     def _options(self, score: float | None) -> PredictConfig:
         options = self.card.predict

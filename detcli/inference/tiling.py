@@ -65,12 +65,9 @@ def merge_tiles(
     owners = np.repeat(np.arange(len(tiles)), [len(own) for own in found])
     windows = np.array([tile.window for tile in tiles])[owners]
     cores = np.array([tile.core for tile in tiles])[owners]
-    boxes, side = merged.boxes, tiling.side
-    is_cut = ((np.abs(boxes - windows) < _EDGE * side) & np.isfinite(cores)).any(1)
-    centres = (boxes[:, :2] + boxes[:, 2:]) / 2
-    slack = np.where(is_cut, 0, tiling.overlap / 4)[:, None]
-    in_core = (centres >= cores[:, :2] - slack) & (centres < cores[:, 2:] + slack)
-    rows = np.flatnonzero(in_core.all(1))
+    boxes, is_cut = merged.boxes, are_cut(merged.boxes, windows, cores)
+    slack = np.where(is_cut, 0, tiling.overlap / 4)[:, None] * [-1, -1, 1, 1]
+    rows = np.flatnonzero(are_in_core(boxes, cores + slack))
 
     assert merged.scores is not None
     groups = merged.labels * (not options.class_agnostic)
@@ -80,6 +77,18 @@ def merge_tiles(
     rows = rows[backend.nms(boxes[rows], ranks[rows], groups[rows], iou)]
     rows = rows[~_are_fragments(merged[rows], groups[rows], owners[rows], is_cut[rows])]
     return merged[rows[np.argsort(-merged.scores[rows], kind="stable")]]
+
+
+def are_cut(boxes: NDArray[Any], windows: NDArray[Any], cores: NDArray[Any]) -> NDArray[np.bool_]:
+    """(N,): which boxes (N, 4) end at an edge of their tile that is not the image's edge too."""
+    sides = windows[..., 2:3] - windows[..., :1]
+    return np.any((np.abs(boxes - windows) < _EDGE * sides) & np.isfinite(cores), axis=1)
+
+
+def are_in_core(boxes: NDArray[Any], cores: NDArray[Any]) -> NDArray[np.bool_]:
+    """(N,): which boxes (N, 4) have their centre in their tile's core."""
+    centres = (boxes[:, :2] + boxes[:, 2:]) / 2
+    return np.all((centres >= cores[..., :2]) & (centres < cores[..., 2:]), axis=1)
 
 
 def _are_fragments(
