@@ -72,7 +72,7 @@ class _DynamicExport(OnnxBackend):
         inputs = super().inputs_for(image, options)
         thresholds = np.array(options.thresholds(self.card.classes), np.float32)
         inputs["extent"] = np.array(image.placement.extent, np.int64)
-        inputs["score_threshold"] = thresholds.min()
+        inputs["score_threshold"] = np.array(thresholds.min())
         optional_inputs = [value.name for value in self._session.get_overridable_initializers()]
         if CLASS_THRESHOLDS in optional_inputs:
             inputs[CLASS_THRESHOLDS] = thresholds

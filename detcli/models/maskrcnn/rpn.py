@@ -20,6 +20,7 @@ from detcli.ops.proposals import Proposals, batched_proposals
 _VALUES_PER_ANCHOR = 5  # an objectness logit, and four box deltas
 # A crowded image may have this many times the usual number of proposals, if they look like objects.
 _ROOM_FOR_CROWDS = 16
+_PROPOSALS_PER_OBJECT = 4
 
 
 class RPNOutput(NamedTuple):
@@ -63,9 +64,15 @@ class RPN(nn.Module):
             result.anchors.append(anchors)
         return result
 
-    def proposals(self, output: RPNOutput, extents: Tensor, for_training: bool) -> Proposals:
-        """The best boxes of each image, clipped to its extent (N, 2), and with no gradient."""
+    def proposals(
+        self, output: RPNOutput, extents: Tensor, for_training: bool, cap: int = 0
+    ) -> Proposals:
+        """The best boxes of each image, clipped to its extent (N, 2), and with no gradient.
+
+        `cap` is the most detections that are wanted of them.
+        """
         config = self.config
+        needs_room = _PROPOSALS_PER_OBJECT * cap > config.proposals
         return batched_proposals(
             [logits.detach() for logits in output.logits],
             [deltas.detach() for deltas in output.deltas],
@@ -74,7 +81,7 @@ class RPN(nn.Module):
             pre_nms=config.train_pre_nms if for_training else config.pre_nms,
             post_nms=config.train_proposals if for_training else config.proposals,
             iou_threshold=config.nms_iou,
-            room=1 if for_training else _ROOM_FOR_CROWDS,
+            room=_ROOM_FOR_CROWDS if needs_room else 1,
         )
 
     def losses(self, output: RPNOutput, targets: Targets) -> dict[str, Tensor]:
