@@ -25,11 +25,17 @@ _PER_CLASS = ("AP", "AP50", "AP75", "AR100", "objects")
 @options.dataset("--data", help="Default: the run's validation images.")
 @options.images
 @click.option("--split", metavar="NAME", help="Default: the validation split.")
-@options.score("The threshold for the report's precision and recall. Default: the model's own.")
+@options.score("One threshold for all classes, to count at. Default: the model's own.")
 @options.as_json
 @options.out_folder("Write metrics.json and report.html here.")
 @options.repeated(
     "--min", "minimums", "FIGURE=VALUE", "Exit with 1 if a figure is lower, as in bbox.AP50=0.7."
+)
+@options.repeated(
+    "--max",
+    "maximums",
+    "FIGURE=VALUE",
+    "Exit with 1 if a figure is higher, as in threshold.count_error=2.",
 )
 @options.switch("--voc", "Add Pascal VOC's AP, over 11 points and over all.")
 @options.tile
@@ -47,6 +53,7 @@ def evaluate(
     as_json: bool,
     out: Path | None,
     minimums: tuple[str, ...],
+    maximums: tuple[str, ...],
     voc: bool,
     tile: int | None,
     refine: bool,
@@ -60,15 +67,17 @@ def evaluate(
     if refine and predictions:
         raise click.UsageError("--refine needs --model. Or pass it to `detcli predict`.")
     from detcli.evaluation import evaluate as evaluation
-    from detcli.evaluation.quality_gate import check_minimums, parse_minimum
+    from detcli.evaluation.data_choice import choose_data
+    from detcli.evaluation.quality_gate import check_limits, parse_limit
     from detcli.inference.locate_model import locate_model
     from detcli.outputs.overwrite_guard import Inputs, claim_folder
 
-    gates = [parse_minimum(minimum) for minimum in minimums]
+    limits = [parse_limit("--min", text) for text in minimums]
+    limits += [parse_limit("--max", text) for text in maximums]
     flags = {"data.path": data, "data.images": images, "predict.tile": tile, "predict.score": score}
     settings = options.settings_of(assignments, flags | {"predict.refine": refine or None})
     file = predictions or locate_model(model)
-    chosen = evaluation.choose_data(None if predictions else file, settings)
+    chosen = choose_data(None if predictions else file, settings)
     inputs = Inputs.of_data(chosen.config, file)
     folder = claim_folder(out, "eval", evaluation.REPORT_FILES, inputs, force) if out else None
     if predictions:
@@ -82,6 +91,7 @@ def evaluate(
         click.echo(json.dumps(metrics, indent=2))
     else:
         _print_metrics(result, metrics)
+        _print_counts(result, metrics["threshold"])
         _print_errors(result)
     if folder:
         from detcli.evaluation.report import write_report
@@ -89,7 +99,7 @@ def evaluate(
         title = f"{predictions or model or 'The newest run'} on {data or 'its validation images'}"
         page = write_report(folder, result, metrics, title)
         click.echo(f"The report is {page}", err=True)
-    check_minimums(metrics, gates)
+    check_limits(metrics, limits)
 
 
 def _print_metrics(result: "EvaluationResult", metrics: dict[str, Any]) -> None:
@@ -115,6 +125,29 @@ def _print_rows(title: str, columns: Sequence[str], rows: Iterable[tuple[str, An
     print_table([[title, *columns], *([name, *map(row.get, columns)] for name, row in rows)])
 
 
+def _print_counts(result: "EvaluationResult", figures: dict[str, Any]) -> None:
+    def cells(row: dict[str, Any]) -> list[object]:
+        share = row["relative_count_error"]
+        percent = None if share is None else f"{share:.1%}"
+        return [row["objects"], row["detections"], f"{row['count_error']:.2f}", percent]
+
+    header = ["counts", "threshold", "objects", "found", "error per image", "as a share"]
+    rows = [[name, float(row["score"]), *cells(row)] for name, row in figures["per_class"].items()]
+    click.echo()
+    print_table([header, *rows, ["all classes", None, *cells(figures)]])
+    analysis = result.at_threshold
+    true, found, correct = (table.sum() for table in analysis.counts)
+    click.echo(
+        f"Counted {analysis.description}: {correct} right, {found - correct} false and "
+        f"{true - correct} missed."
+    )
+    if analysis.is_tuned_here and analysis.score is not None:
+        click.echo(
+            "That threshold has the best F1 on these very images, which flatters the counts. "
+            "Pass --score for the one that you use."
+        )
+
+
 def _print_errors(result: "EvaluationResult") -> None:
     from detcli.evaluation.error_analysis import error_costs
     from detcli.evaluation.recommendations import recommend_thresholds
@@ -125,12 +158,6 @@ def _print_errors(result: "EvaluationResult") -> None:
             f"\nThe costliest error is {worst.name} ({worst.meaning}): "
             f"{worst.cost:.3f} of {result.evaluators[-1].iou_type} AP50."
         )
-    if result.predict:
-        analysis = result.at_threshold
-        true, found, correct = (table.sum() for table in analysis.counts)
-        click.echo(
-            f"At the threshold {analysis.score:.3g}, {correct} of the {true} objects are found, "
-            f"with {found - correct} false detections."
-        )
-        for recommendation in recommend_thresholds(analysis):
+    if not result.at_threshold.is_tuned_here:
+        for recommendation in recommend_thresholds(result.at_threshold):
             click.echo(recommendation)

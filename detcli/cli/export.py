@@ -37,7 +37,7 @@ def export(
         raise click.UsageError("--data and --images are for calibration, so pass --int8 too.")
     from detcli.datasets.splits.build import calibration_sets
     from detcli.evaluation.checks import check_classes
-    from detcli.evaluation.evaluate import choose_data
+    from detcli.evaluation.data_choice import choose_data
     from detcli.inference.backends.onnx_runtime import MISSING_EXTRA
     from detcli.inference.load_pipeline import is_onnx, with_card_settings
     from detcli.inference.locate_model import locate_model

@@ -14,8 +14,8 @@ import psutil
 
 from detcli.config.loader import Settings, data_settings
 from detcli.datasets.dataset import Dataset
-from detcli.datasets.splits.build import evaluation_set
 from detcli.errors import DetcliError
+from detcli.evaluation.data_choice import evaluation_sets
 from detcli.evaluation.evaluate import evaluate_pipeline
 from detcli.inference.load_pipeline import load_pipeline
 from detcli.inference.locate_model import locate_model
@@ -40,12 +40,13 @@ def benchmark(
 ) -> list[dict[str, Any]]:
     """Measure each model, or the newest, on the dataset of `settings` or else a made-up image."""
     files = [locate_model(model) for model in models] or [locate_model(None)]
-    config = data_settings(settings)
-    data = evaluation_set(config, split) if config.path else None
-    if data is None:
+    datasets: Sequence[Dataset | None] = [None] * len(files)
+    if data_settings(settings).path:
+        datasets = evaluation_sets(files, split, settings)
+    else:
         log.info("Timing on a made-up image of %dx%d. For your own, pass --data.", _WIDTH, _HEIGHT)
     results = []
-    for name, file in zip(models or files, files, strict=True):
+    for name, file, data in zip(models or files, files, datasets, strict=True):
         log.info("Measuring %s", file)
         # Each gets a new process, so that none is charged with another's libraries and memory.
         with ProcessPoolExecutor(1, get_context("spawn")) as pool:

@@ -8,13 +8,13 @@ from typing import NamedTuple, get_args
 
 import numpy as np
 
-from detcli.config.loader import Settings, data_settings
+from detcli.config.loader import Settings
 from detcli.datasets.dataset import Dataset
-from detcli.datasets.splits.build import evaluation_set
 from detcli.datasets.splits.leakage import was_seen
 from detcli.evaluation.bootstrap import Interval, bootstrap, confidence_interval
 from detcli.evaluation.checks import warn_if_trained_on
 from detcli.evaluation.coco_metrics import IouType, Metrics, coco_metrics
+from detcli.evaluation.data_choice import evaluation_sets
 from detcli.evaluation.evaluate import evaluate_pipeline
 from detcli.inference.load_pipeline import load_pipeline
 from detcli.inference.locate_model import locate_model
@@ -42,11 +42,11 @@ def compare_models(
 ) -> tuple[list[Metrics], list[Difference]]:
     """Score each model, and test each pair's difference in AP by a paired bootstrap."""
     files = [locate_model(model) for model in models]
-    truth = evaluation_set(data_settings(settings), split)
+    datasets = evaluation_sets(files, split, settings)
     pipelines = [load_pipeline(file, device, settings) for file in files]
-    truth = _without_training_images(truth, pipelines)
+    datasets = _without_training_images(datasets, pipelines)
     metrics, resampled = [], []
-    for file, pipeline in zip(files, pipelines, strict=True):
+    for file, pipeline, truth in zip(files, pipelines, datasets, strict=True):
         warn_if_trained_on(truth, pipeline.card.trained_on, file)
         evaluators = evaluate_pipeline(pipeline, truth)
         metrics.append(coco_metrics(evaluators))
@@ -57,16 +57,20 @@ def compare_models(
         aps = {i: own[iou_type]["AP"] or 0.0 for i, own in enumerate(metrics) if iou_type in own}
         for leader, other in combinations(sorted(aps, key=lambda i: -aps[i]), 2):
             lead = aps[leader] - aps[other]
-            interval = confidence_interval(resampled[leader][iou_type] - resampled[other][iou_type])
+            # A class map that drops objects can bring more resamples. The first ones are the same.
+            pairs = zip(resampled[leader][iou_type], resampled[other][iou_type], strict=False)
+            interval = confidence_interval(np.array([first - second for first, second in pairs]))
             differences.append(Difference(iou_type, leader, other, lead, interval))
     return metrics, differences
 
 
-def _without_training_images(truth: Dataset, pipelines: Sequence[Pipeline]) -> Dataset:
+def _without_training_images(
+    datasets: list[Dataset], pipelines: Sequence[Pipeline]
+) -> list[Dataset]:
     """Drop the images that any of the models learnt from, if that leaves something to score."""
-    is_seen = was_seen(truth, [mark for each in pipelines for mark in each.card.trained_on])
-    rest = truth.subset(np.flatnonzero(~is_seen))
-    if not is_seen.any() or not rest.class_counts().any():
-        return truth
-    log.info("Scoring on the %d images that none of the models was trained on", len(rest))
-    return rest
+    marks = [mark for each in pipelines for mark in each.card.trained_on]
+    rests = [truth.subset(~was_seen(truth, marks)) for truth in datasets]
+    if len(rests[0]) == len(datasets[0]) or not all(rest.class_counts().any() for rest in rests):
+        return datasets
+    log.info("Scoring on the %d images that none of the models was trained on", len(rests[0]))
+    return rests

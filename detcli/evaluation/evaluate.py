@@ -1,30 +1,30 @@
 """Evaluation from start to end, of a model or of a file of predictions."""
 
 import os
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
-from detcli.config.data import DataConfig
-from detcli.config.loader import Settings, data_settings, load_config, with_settings
+from detcli.config.loader import Settings, with_settings
 from detcli.config.predict import PredictConfig
 from detcli.config.schema import Config
 from detcli.datasets.checks.images import ImageUse
 from detcli.datasets.dataset import Dataset
 from detcli.datasets.splits.build import evaluation_set
-from detcli.datasets.splits.record import DataRecord
 from detcli.errors import UsageError
 from detcli.evaluation.bootstrap import bootstrap, confidence_interval
 from detcli.evaluation.checks import check_comparable, warn_if_trained_on
 from detcli.evaluation.coco_metrics import CocoEvaluator, Metrics, coco_evaluators, coco_metrics
-from detcli.evaluation.thresholds import ThresholdAnalysis
+from detcli.evaluation.counts import ThresholdAnalysis
+from detcli.evaluation.data_choice import DataChoice, choose_data
+from detcli.evaluation.duplicates import without_duplicates
 from detcli.evaluation.voc_metrics import voc_metrics
 from detcli.inference.locate_model import locate_model
 from detcli.results.predictions import Predictions, read_predictions, scoring_cap
-from detcli.runs.data_record import read_data_record
 from detcli.runs.folder import RunFolder
 from detcli.runtime.allocator import collector_paused
+from detcli.structures.instances import Objects
 
 if TYPE_CHECKING:
     from detcli.inference.pipeline import Pipeline
@@ -56,40 +56,17 @@ class EvaluationResult:
     """Detections matched to the labels, from which every metric and the report follow."""
 
     evaluators: list[CocoEvaluator]  # of the boxes, and then perhaps of the masks
-    predict: PredictConfig | None  # None: a file of predictions, with no threshold given
+    at_threshold: ThresholdAnalysis  # of the detections that `predict` would give
     run: RunFolder | None = None  # the folder that holds the model
 
     def metrics(self, with_voc: bool = False) -> Metrics:
-        """What `eval --json` prints: the COCO metrics, and their confidence intervals."""
+        """What `eval --json` prints: the COCO metrics, their intervals, and the counts."""
         metrics: Metrics = coco_metrics(self.evaluators) | {"intervals": {}}
         for evaluator in self.evaluators:
             intervals = {key: confidence_interval(aps) for key, aps in bootstrap(evaluator).items()}
             metrics["intervals"][evaluator.iou_type] = intervals
+        metrics["threshold"] = self.at_threshold.summarize()
         return metrics | ({"voc": voc_metrics(self.evaluators[0])} if with_voc else {})
-
-    @cached_property
-    def at_threshold(self) -> ThresholdAnalysis:
-        return ThresholdAnalysis(self.evaluators[0], self.predict)
-
-
-class DataChoice(NamedTuple):
-    """The dataset to score on. It has a `record` if it is the one that the model's run used."""
-
-    config: DataConfig
-    record: DataRecord | None = None
-
-
-def choose_data(model: Path | None, settings: Settings) -> DataChoice:
-    """Choose the dataset: a run's own is read with its settings, any other with the defaults."""
-    given = data_settings(settings)
-    if model is None:
-        return DataChoice(given)
-    run = RunFolder(model.parent)
-    trained_on = load_config(run.config) if run.config.is_file() and run.record.is_file() else None
-    if trained_on and (given.path is None or _same_place(given, trained_on.data)):
-        record = read_data_record(run).overridden_by(settings)
-        return DataChoice(data_settings(settings, trained_on), record)
-    return DataChoice(given)
 
 
 def evaluate_model(
@@ -104,18 +81,15 @@ def evaluate_model(
         raise UsageError(f"{file} is not in a run folder. Pass --data with a dataset to score on.")
     truth = evaluation_set(data.config, split, data.record)
     warn_if_trained_on(truth, pipeline.card.trained_on, file)
-    evaluators = evaluate_pipeline(pipeline, truth)
-    return EvaluationResult(evaluators, pipeline.card.predict, RunFolder(file.parent))
+    card, (raw, evaluators) = pipeline.card, _detect_and_match(pipeline, truth)
+    predicted = without_duplicates(_past_the_cap(pipeline, truth, raw), card.predict)
+    at_threshold = ThresholdAnalysis(truth, predicted, card.predict)
+    return EvaluationResult(evaluators, at_threshold, RunFolder(file.parent))
 
 
 def evaluate_pipeline(pipeline: "Pipeline", truth: Dataset) -> list[CocoEvaluator]:
     """Run a loaded model on a dataset, and match its detections to the labels."""
-    from detcli.inference.predict_dataset import dataset_detection_cap, predict_dataset
-
-    classes, cap = pipeline.card.classes, dataset_detection_cap(truth, pipeline)
-    check_comparable(truth, classes, cap, complete=True)
-    found = predict_dataset(pipeline, truth, range(len(truth)))
-    return coco_evaluators(truth, Predictions.of_images(found, classes), cap)
+    return _detect_and_match(pipeline, truth)[1]
 
 
 @collector_paused()
@@ -128,10 +102,37 @@ def evaluate_predictions(
     predictions, cap = read_predictions(file, truth), scoring_cap(truth, config.predict)
     check_comparable(truth, predictions.classes, cap, complete=False)
     config.predict.check_classes(truth.classes)
-    has_threshold = config.predict.score != "auto" or config.predict.class_scores
     evaluators = coco_evaluators(truth, predictions, cap)
-    return EvaluationResult(evaluators, config.predict if has_threshold else None)
+    at_threshold = ThresholdAnalysis(truth, predictions, _thresholds_for(file, config.predict))
+    return EvaluationResult(evaluators, at_threshold)
 
 
-def _same_place(first: DataConfig, second: DataConfig) -> bool:
-    return bool(first.path and second.path and first.path.resolve() == second.path.resolve())
+def _thresholds_for(file: Path, given: PredictConfig) -> PredictConfig | None:
+    """The thresholds to count a file of predictions at. None leaves them to be found."""
+    if given.score == "auto" and file.suffix.lower() == ".jsonl":
+        return given.replace(score=0)  # `predict` wrote it, and has applied its own.
+    # COCO results usually go down to scores near 0, for the sake of AP.
+    return given if given.score != "auto" or given.class_scores else None
+
+
+def _detect_and_match(
+    pipeline: "Pipeline", truth: Dataset
+) -> tuple[list[Objects], list[CocoEvaluator]]:
+    from detcli.inference.predict_dataset import dataset_detection_cap, predict_dataset
+
+    classes, cap = pipeline.card.classes, dataset_detection_cap(truth, pipeline)
+    check_comparable(truth, classes, cap, complete=True)
+    raw = predict_dataset(pipeline, truth, range(len(truth)))
+    return raw, coco_evaluators(truth, Predictions.of_images(raw, classes), cap)
+
+
+def _past_the_cap(pipeline: "Pipeline", truth: Dataset, raw: Sequence[Objects]) -> Predictions:
+    """Detect again, as `predict` does, in the images where AP's cap cut above a threshold."""
+    card, found = pipeline.card, list(raw)
+    cap, lowest = scoring_cap(truth, card.predict), min(card.predict.thresholds(card.classes))
+    uncapped = replace(pipeline, scoring_cap=card.predict.detection_cap)
+    for image, own in enumerate(raw):
+        assert own.scores is not None
+        if (own.scores > lowest).sum() >= cap:
+            found[image] = uncapped.detect(truth.pixels(image, card.model.input.value_range)).found
+    return Predictions.of_images(found, card.classes)

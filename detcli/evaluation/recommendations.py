@@ -8,9 +8,10 @@ import numpy as np
 from detcli.errors import join_names
 from detcli.evaluation.checks import FEW_OBJECTS
 from detcli.evaluation.coco_metrics import Metrics
+from detcli.evaluation.counts import ThresholdAnalysis
+from detcli.evaluation.duplicates import LEAST_THRESHOLD
 from detcli.evaluation.error_analysis import error_costs
 from detcli.evaluation.evaluate import EvaluationResult
-from detcli.evaluation.thresholds import ThresholdAnalysis
 
 # A part lags if it has less than this share of the rest's AP.
 _LAGGING = 0.75
@@ -42,15 +43,17 @@ def recommend_thresholds(analysis: ThresholdAnalysis) -> Iterator[str]:
     """Recommend a threshold for each class whose F1 would be far higher with it."""
     true, found, correct = (table.sum(0) for table in analysis.counts)
     labels, settings = analysis.evaluator.predictions.found.labels, {}
+    is_plausible = analysis.evaluator.scores > LEAST_THRESHOLD
     for label in np.flatnonzero(true >= _ENOUGH / 2).tolist():
-        curve = analysis.curve_of(labels == label, true[label])
+        curve = analysis.curve_of(is_plausible & (labels == label), true[label])
         f1 = 2 * correct[label] / (true[label] + found[label])
         if curve.f1.max(initial=0) >= f1 + _WORTHWHILE_F1:
             name = analysis.evaluator.truth.classes[label]
-            settings[name] = shlex.quote(f"predict.class_scores.{name}={curve.best_threshold:.2g}")
+            best = max(curve.best_threshold or 0, LEAST_THRESHOLD)
+            settings[name] = shlex.quote(f"predict.class_scores.{name}={best:.2g}")
     if settings:
         yield (
-            f"Give {join_names(settings)} a threshold of its own. On these images, F1 is far "
+            f"Try another threshold for {join_names(settings)}. On these images, F1 is far "
             f"higher with `--set {' --set '.join(list(settings.values())[:5])}`."
         )
 

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from detcli.errors import FileError, join_names
+from detcli.errors import FileError
 from detcli.evaluation.coco_metrics import METRIC_NAMES, Metrics
+from detcli.evaluation.counts import ThresholdAnalysis
 from detcli.evaluation.error_analysis import error_costs
 from detcli.evaluation.evaluate import REPORT_FILES, EvaluationResult
 from detcli.evaluation.html_page import data_url, write_page
 from detcli.evaluation.recommendations import next_steps
-from detcli.evaluation.thresholds import ThresholdAnalysis
 from detcli.io.atomic import write_atomically
 from detcli.media.images import Pixels
 from detcli.outputs.folder import OutputFolder
@@ -35,24 +35,23 @@ _MOST_CONFUSION_CLASSES = 100  # A larger table is no longer legible, and grows 
 def write_report(
     folder: OutputFolder, result: EvaluationResult, metrics: Metrics, title: str
 ) -> Path:
-    """Write `metrics` with the counts and errors, and the page. Return the page's path."""
+    """Write `metrics` with the cost of each error, and the page. Return the page's path."""
     analysis, truth = result.at_threshold, result.evaluators[0].truth
     errors = error_costs(result.evaluators[-1])
     costs = {error.name: error.cost for error in errors}
-    metrics = metrics | {"threshold": analysis.summarize(), "errors": costs}
+    metrics = metrics | {"errors": costs}
     folder.create()
     metrics_file, page = map(folder.file, REPORT_FILES)
     write_atomically(metrics_file, json.dumps(metrics, indent=2) + "\n")
 
     classes, confusion = truth.classes, analysis.confusion_matrix()
     shown = _most_confused(confusion)
-    thresholds = zip(classes, analysis.thresholds, strict=True)
-    own_thresholds = [f"{name} {own:g}" for name, own in thresholds if own != analysis.score]
     write_page(
         page,
         Path(__file__).with_name("report.html"),
         is_tuned_here=analysis.is_tuned_here,
-        own_thresholds=join_names(own_thresholds),
+        counted=analysis.description,
+        thresholds=sorted(set(analysis.thresholds)),
         title=title,
         image_count=len(truth),
         classes=classes,

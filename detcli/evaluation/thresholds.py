@@ -1,127 +1,101 @@
-"""Precision, recall and counts at a score threshold, and the threshold with the best F1."""
+"""Choosing the score thresholds that a model predicts with, from its validation images.
 
-from functools import cached_property
+The threshold that does best on a few dozen objects is largely luck. So every candidate is weighted
+by how well it does, and the weighted median is taken. A class's candidates also weigh less the
+further they lie from the common threshold, which shrinks it towards that unless the evidence is
+strong. docs/evaluation.md has the measurements.
+"""
+
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from detcli.config.predict import PredictConfig
-from detcli.evaluation.coco_metrics import CocoEvaluator, Metrics
+from detcli.datasets.dataset import Dataset
+from detcli.evaluation.counts import ThresholdAnalysis
+from detcli.evaluation.duplicates import LEAST_THRESHOLD, without_duplicates
 from detcli.results.predictions import Predictions
 
-
-class Counts(NamedTuple):
-    """The true objects, kept detections and true positives, each (images, classes)."""
-
-    true: NDArray[np.int64]
-    found: NDArray[np.int64]
-    correct: NDArray[np.int64]
-
-
-class PrecisionRecallCurve(NamedTuple):
-    """Precision, recall and F1 when the detections are kept down to each of the falling scores."""
-
-    scores: NDArray[Any]
-    precision: NDArray[Any]
-    recall: NDArray[Any]
-    f1: NDArray[Any]
-
-    @property
-    def best_threshold(self) -> float | None:
-        """The score with the best F1, halfway to the next lower. None if nothing was found."""
-        if not self.f1.any():
-            return None
-        best = self.f1.argmax()
-        next_lower = np.append(self.scores, min(self.scores[-1], 0))[best + 1]
-        return float(np.clip((self.scores[best] + next_lower) / 2, 0, 1))
-
-
-class ThresholdAnalysis:
-    """Sorts boxes into right, false and missed, at IoU 0.5 and the thresholds of `predict`.
-
-    With no `predict`, the threshold is the one with the best F1 on these very images.
-    """
-
-    def __init__(self, evaluator: CocoEvaluator, predict: PredictConfig | None = None) -> None:
-        self.evaluator, self.is_tuned_here = evaluator, predict is None
-        self._is_counted, self._objects = evaluator.matches(0.5)
-        self.is_correct = self._objects >= 0  # (D,)
-        self.curve = self.curve_of(self._is_counted, evaluator.is_scored.sum())
-        self.score = predict.threshold if predict else self.curve.best_threshold
-        classes = evaluator.truth.classes
-        everywhere = [self.score or 0] * len(classes)
-        self.thresholds = predict.thresholds(classes) if predict else everywhere
-        own_thresholds = np.array(self.thresholds)[evaluator.predictions.found.labels]
-        self.is_kept = self._is_counted & (evaluator.scores > own_thresholds)  # (D,)
-
-    def curve_of(self, detections: NDArray[np.bool_], object_count: int) -> PrecisionRecallCurve:
-        """The curve of some of the detections, which have `object_count` objects to find."""
-        rows, true = self._is_counted & detections, max(object_count, 1)
-        scores, groups = np.unique(-self.evaluator.scores[rows], return_inverse=True)
-        found = np.bincount(groups).cumsum()
-        correct = np.bincount(groups, self.is_correct[rows]).cumsum()
-        f1 = 2 * correct / (found + true)
-        return PrecisionRecallCurve(-scores, correct / found, correct / true, f1)
-
-    @cached_property
-    def is_missed(self) -> NDArray[np.bool_]:
-        """(M,): the true objects that no kept detection found."""
-        is_missed = self.evaluator.is_scored.copy()
-        is_missed[self._objects[self.is_kept & self.is_correct]] = False
-        return is_missed
-
-    @cached_property
-    def counts(self) -> Counts:
-        truth, (images, found, _) = self.evaluator.truth, self.evaluator.predictions
-        real, kept, correct = ~truth.objects.crowd, self.is_kept, self.is_kept & self.is_correct
-
-        def table(images: NDArray[Any], labels: NDArray[Any]) -> NDArray[np.int64]:
-            counts = np.zeros((len(truth), len(truth.classes)), np.int64)
-            np.add.at(counts, (images, labels), 1)
-            return counts
-
-        return Counts(
-            table(truth.image_indices[real], truth.objects.labels[real]),
-            table(images[kept], found.labels[kept]),
-            table(images[correct], found.labels[correct]),
-        )
-
-    def confusion_matrix(self) -> NDArray[np.int64]:
-        """(K + 1, K + 1): true classes by predicted ones, with the background last."""
-        # hotcoco's matrix would count a detection in a crowd as false, so those are taken out.
-        truth, (images, found, classes) = self.evaluator.truth, self.evaluator.predictions
-        kept = Predictions(images[self.is_kept], found[self.is_kept], classes)
-        evaluator = CocoEvaluator(truth, kept, "bbox", self.evaluator.max_detections)
-        return evaluator.coco_eval.confusion_matrix(0.5)["matrix"].astype(np.int64)
-
-    def summarize(self) -> Metrics:
-        """The threshold, and for each class its precision, recall and the error in counts there."""
-        true, found, correct = self.counts
-        per_class = {
-            name: {
-                "objects": int(true[:, label].sum()),
-                "detections": int(found[:, label].sum()),
-                "precision": _ratio(correct[:, label].sum(), found[:, label].sum()),
-                "recall": _ratio(correct[:, label].sum(), true[:, label].sum()),
-                "count_error": float(np.abs(found[:, label] - true[:, label]).mean()),
-            }
-            for label, name in enumerate(self.evaluator.truth.classes)
-        }
-        f1 = _ratio(2 * correct.sum(), true.sum() + found.sum()) or 0.0
-        return {"score": self.score, "F1": f1, "per_class": per_class}
+# The candidates are evenly spaced in log-odds, from the least threshold up to 0.99.
+_LOG_ODDS = np.linspace(np.log(LEAST_THRESHOLD / (1 - LEAST_THRESHOLD)), np.log(99), 200)
+_CANDIDATES = (1 / (1 + np.exp(-_LOG_ODDS))).round(3)
+# A candidate's loss is in objects: those that its F1 falls short by, and these shares of the
+# errors in each image's count and in the total.
+_IMAGE_COUNT_WEIGHT, _TOTAL_COUNT_WEIGHT = 0.25, 0.1
+_TEMPERATURE = 2  # A loss of this many objects divides a candidate's weight by e.
+_CLASS_SPREAD = 1  # The standard deviation of classes' thresholds, in log-odds.
+_FEWEST_OBJECTS = 5  # A class with fewer keeps the common threshold.
 
 
 class Thresholds(NamedTuple):
-    """The score threshold for all classes, and those of classes that have their own."""
+    """The common score threshold, and those of classes that have their own."""
 
-    score: float | None
+    score: float | None  # None if the model finds nothing at any candidate
     class_scores: dict[str, float]
 
 
-def choose_thresholds(evaluator: CocoEvaluator, predict: PredictConfig) -> Thresholds:
-    return Thresholds(ThresholdAnalysis(evaluator).score, {})
+class _Tally(NamedTuple):
+    """What each of the T candidates gives on the validation images, (..., T) each."""
+
+    true: NDArray[Any]
+    found: NDArray[Any]
+    correct: NDArray[Any]
+    count_error: NDArray[Any]  # summed over the images
 
 
-def _ratio(part: int, whole: int) -> float | None:
-    return float(part / whole) if whole else None
+def choose_thresholds(truth: Dataset, raw: Predictions, options: PredictConfig) -> Thresholds:
+    """Choose the thresholds at which `predict` counts best. `raw` still has its duplicates."""
+    # Which detections are duplicates depends on the thresholds, since one that falls below its own
+    # hides no other. So a first choice, with all of them in, decides that for the second.
+    first = _choose(ThresholdAnalysis(truth, raw, options))
+    if first.score is None:
+        return first
+    options = options.replace(
+        score=first.score, class_scores=first.class_scores | options.class_scores
+    )
+    return _choose(ThresholdAnalysis(truth, without_duplicates(raw, options), options))
+
+
+def _choose(analysis: ThresholdAnalysis) -> Thresholds:
+    classes = analysis.evaluator.truth.classes
+    tallies = [_tally(analysis, label) for label in range(len(classes))]
+    overall = _Tally(*np.sum(tallies, axis=0))
+    if not overall.correct.any():
+        return Thresholds(None, {})
+    common = _weighted_median(_log_weights(overall))
+    log_prior = -0.5 * ((_LOG_ODDS - _LOG_ODDS[common]) / _CLASS_SPREAD) ** 2
+    class_scores = {
+        name: float(_CANDIDATES[_weighted_median(_log_weights(tally) + log_prior)])
+        for name, tally in zip(classes, tallies, strict=True)
+        if len(classes) > 1 and tally.true[0] >= _FEWEST_OBJECTS and tally.correct.any()
+    }
+    return Thresholds(float(_CANDIDATES[common]), class_scores)
+
+
+def _tally(analysis: ThresholdAnalysis, label: int) -> _Tally:
+    images, detections, _ = analysis.evaluator.predictions
+    rows = analysis.is_counted & (detections.labels == label)
+    is_kept = analysis.evaluator.scores[rows, None] > _CANDIDATES  # (D, T)
+    true = analysis.counts.true[:, label, None]  # (N, 1)
+    found = np.zeros((len(true), len(_CANDIDATES)), np.int64)
+    np.add.at(found, images[rows], is_kept)
+    correct = is_kept[analysis.is_correct[rows]].sum(0)
+    return _Tally(
+        np.full_like(correct, true.sum()), found.sum(0), correct, abs(found - true).sum(0)
+    )
+
+
+def _log_weights(tally: _Tally) -> NDArray[Any]:
+    """(T,): how well each candidate does. One at which nothing is found has no weight."""
+    true, found, correct, count_error = tally
+    f1 = 2 * correct / (true + found)
+    loss = true * (1 - f1)
+    loss += _IMAGE_COUNT_WEIGHT * count_error + _TOTAL_COUNT_WEIGHT * abs(found - true)
+    return np.where(correct > 0, -loss / _TEMPERATURE, -np.inf)
+
+
+def _weighted_median(log_weights: NDArray[Any]) -> int:
+    """The index of the candidate that has half of the weight on either side."""
+    cumulative = np.exp(log_weights - log_weights.max()).cumsum()
+    return int(np.searchsorted(cumulative, cumulative[-1] / 2))

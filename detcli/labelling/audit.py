@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from detcli.config.loader import Settings, data_settings
+from detcli.config.loader import Settings
 from detcli.datasets.dataset import Dataset
 from detcli.datasets.splits.build import whole_set
 from detcli.evaluation.checks import check_classes
+from detcli.evaluation.data_choice import with_run_class_map
 from detcli.evaluation.html_page import data_url, write_page
 from detcli.inference.load_pipeline import load_pipeline
 from detcli.inference.locate_model import locate_model
@@ -39,13 +40,14 @@ def audit_dataset(
     force: bool,
 ) -> tuple[list[Finding], Path]:
     """Audit the dataset that `settings` names. Return the findings, and the path of their page."""
-    config, model_file = data_settings(settings), locate_model(model)
+    model_file = locate_model(model)
+    config = with_run_class_map(model_file, settings)
     folder = claim_folder(out, "audit", _FILES, Inputs.of_data(config, model_file), force)
     dataset = whole_set(config, split)
     pipeline = load_pipeline(model_file, device, settings)
     check_classes(dataset, pipeline.card.classes)
     detections = predict_dataset(pipeline, dataset, range(len(dataset)))
-    findings = find_label_errors(dataset, detections, pipeline.card.classes)
+    findings = find_label_errors(dataset, detections, pipeline.card.classes, pipeline.card.predict)
 
     folder.start()
     with folder.open_text(_LINES) as file:

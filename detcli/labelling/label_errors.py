@@ -10,8 +10,11 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from detcli.config.predict import PredictConfig
 from detcli.datasets.checks.consistency import near_duplicates
 from detcli.datasets.dataset import Dataset
+from detcli.evaluation.duplicates import find_duplicates
+from detcli.results.predictions import Predictions
 from detcli.structures.box_iou import box_areas, intersection, pairwise_iou
 from detcli.structures.instances import Objects, concatenate
 
@@ -42,19 +45,21 @@ class Finding(NamedTuple):
 
 
 def find_label_errors(
-    dataset: Dataset, detections: Sequence[Objects], classes: Sequence[str]
+    dataset: Dataset, detections: Sequence[Objects], classes: Sequence[str], options: PredictConfig
 ) -> list[Finding]:
     """List the labels that may be wrong, the likeliest first.
 
-    `detections` are each image's, best first, and their labels index `classes`.
+    `detections` are each image's, best first, and their labels index `classes`. Those that
+    `predict` would remove as duplicates under `options` may support a label, but accuse none.
     """
     positions = {name: label for label, name in enumerate(classes)}
     # The model has no opinion on a class that it lacks. The last entry is for ignored regions.
     in_model = np.array([positions.get(name, -1) for name in dataset.classes] + [-1])
-    images = [
-        _ImageMatches(index, dataset.instances(index, with_masks=False), found, in_model, classes)
-        for index, found in enumerate(detections)
-    ]
+    images = []
+    for index, found in enumerate(detections):
+        is_duplicate = find_duplicates(Predictions.of_images([found], classes), options)
+        truth = dataset.instances(index, with_masks=False)
+        images.append(_ImageMatches(index, truth, found, is_duplicate, in_model, classes))
     stats = _ScoreStatistics.of(images, len(classes))
     findings = [finding for image in images for finding in image.findings(stats)]
     findings += _duplicates(dataset)
@@ -115,12 +120,14 @@ class _ImageMatches:
         index: int,
         truth: Objects,
         found: Objects,
+        is_duplicate: NDArray[np.bool_],
         in_model: NDArray[np.int64],
         classes: Sequence[str],
     ) -> None:
         assert found.scores is not None and truth.crowd is not None
         self._index, self._classes = index, classes
         self.found, self._scores = found, found.scores.astype(np.float64)
+        self._is_duplicate = is_duplicate
         self._crowds = truth.boxes[truth.crowd]
         self.nearest = pairwise_iou(truth.boxes, found.boxes).max(0, initial=0)
         is_judged = ~truth.crowd & (in_model[truth.labels] >= 0)
@@ -151,7 +158,7 @@ class _ImageMatches:
         yield finding("spurious", _WEIGHT_OF_SPURIOUS * reliability * (1 - anything) ** 2)
 
         # A detection that fits some label is no evidence against its neighbours.
-        is_unexplained = ~self._agrees.any(0)
+        is_unexplained = ~self._agrees.any(0) & ~self._is_duplicate
         is_same_class = self._is_same_class[row]
         for kind, weight, is_evidence in (
             ("wrong class", 1, (ious >= _SAME_OBJECT) & ~is_same_class),
@@ -173,6 +180,7 @@ class _ImageMatches:
         is_undetected = self.support[:, None] < self._scores / 2
         explains = (is_undetected & self._is_same_class & (self._ious >= _OTHER_OBJECT)).any(0)
         is_free = (nearest < _SAME_OBJECT) & ~explains & ~is_ignored & (confidences >= _LEAST_SCORE)
+        is_free &= ~self._is_duplicate
         named: list[int] = []
         for row in np.flatnonzero(is_free).tolist():
             # One object may be detected as several classes, and is named once.

@@ -28,6 +28,6 @@ def validate(
         found = [shares[i % len(shares)][i // len(shares)] for i in range(len(dataset))]
         predictions = Predictions.of_images(found, card.classes)
         evaluators = coco_evaluators(dataset, predictions, dataset_detection_cap(dataset, pipeline))
-        return coco_metrics(evaluators), choose_thresholds(evaluators[0], card.predict)
+        return coco_metrics(evaluators), choose_thresholds(dataset, predictions, card.predict)
 
     return world.run_on_main(score)

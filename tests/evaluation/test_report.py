@@ -54,3 +54,10 @@ def test_with_very_many_classes_the_confusion_table_keeps_those_with_errors(cli)
     rows = {name: cells for name, *cells in table(page, "confusion")}
     assert len(rows) == 101
     assert rows["class 250"][list(rows).index("class 299")] == "1"
+
+
+def test_a_lone_worst_image_keeps_to_one_column(cli):
+    """`auto-fit` would fold the empty columns away, and stretch it over the page."""
+    _, page, _ = evaluate(cli, [(0, box(0))], [])
+    assert re.search(r'id="worst">\s*<figure>', page)
+    assert re.search(r"#worst \{ grid-template-columns: repeat\(auto-fill,", page)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from detcli.config.predict import PredictConfig
 from detcli.labelling.label_errors import find_label_errors
 from detcli.structures.instances import Instances
 from tests.datasets.files import Read, lay_out, photo, voc
@@ -23,7 +24,7 @@ def test_each_kind_of_error_is_named_once_and_right_labels_are_not(tmp_path):
         np.array([label for label, _ in seen]),
         np.linspace(0.9, 0.8, len(seen)),
     )
-    findings = find_label_errors(dataset, [found], ["dog", "cat"])
+    findings = find_label_errors(dataset, [found], ["dog", "cat"], PredictConfig())
     assert sorted((f.box.tolist(), f.kind, f.label, f.suggested) for f in findings) == [
         (box(0), "wrong class", "cat", "dog"),
         (box(1), "missing", None, "dog"),
@@ -41,5 +42,21 @@ def test_a_class_that_the_model_often_imagines_is_doubted(tmp_path):
     slots, is_dog = range(17), [0] * 8 + [1] * 8 + [0]
     boxes = np.array([box(slot) for slot in slots], float)
     found = Instances(boxes, np.array(is_dog), np.linspace(0.84, 0.8, len(slots)))
-    findings = find_label_errors(dataset, [found], ["cat", "dog"])
+    findings = find_label_errors(dataset, [found], ["cat", "dog"], PredictConfig())
     assert [finding.suggested for finding in findings] == ["cat"] + ["dog"] * 6
+
+
+def test_a_detection_that_predict_removes_is_no_missing_label(tmp_path, monkeypatch):
+    labels = [("cat", box(slot)) for slot in range(8)]
+    photo(tmp_path / "a.jpg", (2000, 40))
+    dataset = Read(lay_out(tmp_path, {"a.xml": voc(objects=labels, size=(2000, 40))})).only
+    # The last one is a part of the first cat.
+    boxes = np.array([*(b for _, b in labels), box(0, width=10)], float)
+    found = Instances(boxes, np.zeros(9, int), np.linspace(0.9, 0.8, 9))
+
+    def kinds(remove):
+        monkeypatch.setattr("detcli.evaluation.duplicates.remove_duplicates", remove)
+        return [f.kind for f in find_label_errors(dataset, [found], ["cat"], PredictConfig())]
+
+    assert "missing" in kinds(lambda found, options: found)
+    assert kinds(lambda found, options: found[:8]) == []

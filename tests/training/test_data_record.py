@@ -11,7 +11,7 @@ from PIL import Image
 
 from detcli.datasets.splits import holdout
 from detcli.datasets.splits.build import evaluation_set
-from detcli.evaluation.evaluate import choose_data
+from detcli.evaluation.data_choice import choose_data
 from tests.datasets.files import coco, lay_out, voc
 
 TRAIN = "train --config smoke-yolov2 --set train.steps=1 --set train.batch_size=2 --out run"
