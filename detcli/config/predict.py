@@ -27,6 +27,9 @@ DEFAULT_SCORE = 0.3
 # These suit a machine or a job and not a model, so a model file leaves them out.
 JOB_KEYS = {"batch_size", "precision", "refine", "outline_model"}
 
+# The classes that may overlap in some way: all, none, or those listed, singly or in pairs.
+Allowed = bool | Auto | tuple[str, ...] | tuple[tuple[str, str], ...]
+
 
 class PredictConfig(Section):
     """Which detections are kept.
@@ -38,6 +41,10 @@ class PredictConfig(Section):
     class_scores: dict[Name, Fraction] = Field(default_factory=dict)
     nms_iou: Fraction = 0.5
     class_agnostic: bool = False
+    allow_stacked: bool | Auto | tuple[tuple[Name, Name], ...] = "auto"
+    allow_nested: bool | Auto | tuple[Name, ...] = "auto"
+    allow_overlap: bool | Auto | tuple[tuple[Name, Name], ...] = "auto"
+    speck_share: Fraction = 0.05
     pre_nms_top_k: Count | None = None
     max_detections: Count | Auto = "auto"
     classes: OneOrMore[Name] = ()
@@ -59,11 +66,18 @@ class PredictConfig(Section):
         return [name in self.classes or not self.classes for name in classes]
 
     def check_classes(self, classes: Sequence[str]) -> None:
-        """Refuse a threshold for a class that a model with these `classes` lacks."""
-        for name in self.class_scores.keys() - set(classes):
-            raise UsageError(
-                f"predict.class_scores: there is no class {name!r}; {suggestion(name, classes)}"
-            )
+        """Refuse a setting for a class that a model with these `classes` lacks."""
+        named = {
+            "class_scores": set(self.class_scores),
+            "allow_stacked": classes_named(self.allow_stacked),
+            "allow_nested": classes_named(self.allow_nested),
+            "allow_overlap": classes_named(self.allow_overlap),
+        }
+        for key, names in named.items():
+            for name in names - set(classes):
+                raise UsageError(
+                    f"predict.{key}: there is no class {name!r}; {suggestion(name, classes)}"
+                )
 
     def thresholds(self, classes: Sequence[str]) -> list[float]:
         """For each of a model's classes, the score that its detections must exceed."""
@@ -84,3 +98,8 @@ class PredictConfig(Section):
     @property
     def overlap(self) -> int:
         return (self.tile_side or 0) // 4 if self.tile_overlap is None else self.tile_overlap
+
+
+def classes_named(allowed: Allowed) -> set[str]:
+    entries = allowed if isinstance(allowed, tuple) else ()
+    return {name for entry in entries for name in ([entry] if isinstance(entry, str) else entry)}

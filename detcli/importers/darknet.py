@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from detcli.config.predict import PredictConfig
 from detcli.errors import FileError
+from detcli.importers import predict_settings
 from detcli.importers.class_names import read_names
 from detcli.importers.darknet_cfg import read_cfg
 from detcli.io.text import read_bytes
@@ -57,7 +57,7 @@ def import_darknet(
             len(filled),
             len(layers),
         )
-    card = ModelCard(config, tuple(classes), PredictConfig(score=0.25, nms_iou=0.45))
+    card = ModelCard(config, tuple(classes), predict_settings.DARKNET)
     shapes = {name: shape for layer in filled for name, shape in layer.items()}
     pieces = zip(shapes, values.split([shape.numel() for shape in shapes.values()]), strict=True)
     return {name: piece.view(shapes[name]).clone() for name, piece in pieces}, card

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from detcli.config.schema import validate
 from detcli.importers.cache import cached_model
+from detcli.importers.predict_settings import HUB, HUB_BY_TYPE
 from detcli.io.cache import fingerprint
 from detcli.io.text import class_name
 from detcli.models.checkpoint.card import ModelCard
@@ -21,16 +22,14 @@ from detcli.models.hub.download import checkpoint_folder
 _NO_CLASS = ("N/A", "")
 # Some architectures cache their anchors for one input size. Without these they work them out.
 _FIXED_SIZES = ("anchor_image_size", "eval_size")
-# These detectors are trained to find each object once, so the library applies no NMS.
-_PREDICT = {"score": 0.5, "nms_iou": 1.0}
 _COARSEST_STRIDE = 32
 
 
 def hub_model(name: str) -> Path:
-    """The model file for `hf:ID` or `hf:FOLDER`. It is converted again if its files change."""
+    """The model file for `hf:ID` or `hf:FOLDER`. It is converted again if its sources change."""
     folder = checkpoint_folder(name)
     files = sorted([*folder.glob("*.json"), *folder.glob("*.safetensors")])
-    mark = fingerprint(files, version("transformers"), version("detcli"))
+    mark = fingerprint(files, version("transformers"), version("detcli"), repr((HUB, HUB_BY_TYPE)))
     title = "".join(c if c.isalnum() else "-" for c in Path(name).name)[:60]
     return cached_model(f"{title}-{mark}", lambda _: _convert(name, folder))
 
@@ -57,14 +56,15 @@ def _convert(name: str, folder: Path) -> tuple[dict[str, Tensor], ModelCard]:
         "std": std,
     }
     model = {"family": "hub", "input": input, "checkpoint": checkpoint}
-    sections = validate({"model": model, "predict": _PREDICT}, name)
+    sections = validate({"model": model}, name)
+    predict = HUB_BY_TYPE.get(architecture["model_type"], HUB)
     classes = tuple(
         text if names.index(text) == label else f"{text} ({label})"
         for label, text in enumerate(names)
         if text not in _NO_CLASS
     )
     tensors = {f"network.{key}": tensor for key, tensor in network.state_dict().items()}
-    return tensors, ModelCard(sections.model, classes, sections.predict)
+    return tensors, ModelCard(sections.model, classes, predict)
 
 
 def _input_config(processor: Any) -> dict[str, Any]:

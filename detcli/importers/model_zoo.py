@@ -4,11 +4,14 @@ import hashlib
 import http.client
 import logging
 import urllib.request
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from detcli.errors import DetcliError
 from detcli.importers.cache import cached_file, cached_model
+from detcli.importers.predict_settings import TORCHVISION_COCO_MASKS
+from detcli.io.atomic import WriteError
 from detcli.runtime.progress import Progress
 
 log = logging.getLogger(__name__)
@@ -31,7 +34,23 @@ def zoo_model(name: str) -> Path:
         _download(MODEL_URLS[name], download, cached_file(name))
         return import_torchvision(download, None)
 
-    return cached_model(name, convert)
+    file = cached_model(name, convert)
+    _refresh_settings(file)
+    return file
+
+
+def _refresh_settings(file: Path) -> None:
+    """Bring a cached model's `predict` settings up to date, without a new download."""
+    from detcli.models.checkpoint.model_file import read_card, read_model
+    from detcli.models.checkpoint.weights import write_tensors
+
+    if read_card(file).predict == TORCHVISION_COCO_MASKS:
+        return
+    tensors, card = read_model(file)
+    try:
+        write_tensors(file, tensors, replace(card, predict=TORCHVISION_COCO_MASKS).to_metadata())
+    except WriteError as error:  # A cache may be read-only.
+        log.warning("%s The model keeps the threshold that it was cached with.", error)
 
 
 def _download(url: str, target: Path, cached: Path) -> None:

@@ -14,8 +14,8 @@ from torch import Tensor
 
 from detcli.config import maskrcnn
 from detcli.config.model import InputConfig, ResNetConfig
-from detcli.config.predict import PredictConfig
 from detcli.errors import FileError
+from detcli.importers import predict_settings
 from detcli.importers.class_names import COCO_NAMES, UNUSED, read_names
 from detcli.models.backbones.resnet import translate_resnet_key
 from detcli.models.checkpoint.card import ModelCard
@@ -64,7 +64,13 @@ def import_torchvision(file: Path, names_file: Path | None) -> tuple[dict[str, T
     except (KeyError, IndexError, RuntimeError) as error:
         cause = f"is not one of the R-CNNs that can be imported ({type(error).__name__}: {error})."
         raise FileError(file, f"{cause} See `detcli import torchvision --help`.") from error
-    card = ModelCard(config, tuple(names[label - 1] for label in used), PredictConfig(score=0.5))
+    if published_eps is None:
+        predict = predict_settings.TORCHVISION
+    elif config.mask_head.enabled:
+        predict = predict_settings.TORCHVISION_COCO_MASKS
+    else:
+        predict = predict_settings.TORCHVISION_COCO
+    card = ModelCard(config, tuple(names[label - 1] for label in used), predict)
     return restore_model(tensors, card, file).state_dict(), card
 
 

@@ -18,7 +18,8 @@ from detcli.inference import auto_tiling
 from detcli.inference.auto_tiling import TilingChoice
 from detcli.inference.backends.interface import Backend
 from detcli.inference.batching import Batcher
-from detcli.inference.duplicates import clean_masks, remove_duplicates
+from detcli.inference.duplicates import remove_duplicates
+from detcli.inference.specks import clean_masks
 from detcli.inference.tiling import Tile, Tiling, merge_tiles
 from detcli.media.images import Pixels
 from detcli.models.checkpoint.card import ModelCard

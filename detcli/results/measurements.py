@@ -17,6 +17,8 @@ UNITS = ("nm", "um", "mm", "cm", "m", "km", "in", "ft")
 # A slanted edge is a staircase of pixels, which is up to 41% longer. A polygon that may stray this
 # many pixels from the outline follows the edge and not its steps.
 _STAIRCASE = 1.0
+# Boxes are cut into vertical strips, and this many are measured at a time to bound the memory.
+_STRIPS = 256
 
 
 class PixelSize(NamedTuple):
@@ -64,6 +66,34 @@ def measure(found: Objects) -> Measurements:
                 centres[row, axis] = sums @ np.arange(start, start + len(sums)) / areas[row] + 0.5
             lengths[row] = _lengths(pixels, areas[row])
     return Measurements(areas, centres, lengths)
+
+
+def covered_area(found: Objects) -> float:
+    """The area that the detections cover together. Where they overlap, it counts once."""
+    if not len(found):
+        return 0
+    if found.masks is not None:
+        edges = [runs.cumsum() for runs in rle.decode_runs(found.masks.tolist())]
+        starts = np.concatenate([own[:-1:2] for own in edges])
+        ends = np.concatenate([own[1::2] for own in edges])
+        order = starts.argsort()
+        return float(_covered_length(starts[order], ends[order]))
+    left, top, right, bottom = found.boxes[found.boxes[:, 1].argsort()].astype(np.float64).T
+    cuts, area = np.unique([left, right]), 0.0
+    for first in range(0, len(cuts) - 1, _STRIPS):
+        own = cuts[first : first + _STRIPS + 1]
+        near = (left < own[-1]) & (right > own[0])
+        in_strip = (left[near] <= own[:-1, None]) & (right[near] >= own[1:, None])
+        ends = np.where(in_strip, bottom[near], top[near])
+        area += np.diff(own) @ _covered_length(top[near], ends)
+    return float(area)
+
+
+def _covered_length(starts: NDArray[Any], ends: NDArray[Any]) -> NDArray[Any]:
+    """The length (...) of the union of intervals, from rising `starts` (N,) to `ends` (..., N)."""
+    reached = np.maximum.accumulate(ends, axis=-1)
+    # An interval answers for what is covered from its own start up to the next one's.
+    return (np.minimum(reached, np.append(starts[1:], np.inf)) - starts).sum(-1)
 
 
 def _lengths(pixels: NDArray[np.uint8], area: float) -> tuple[float, float, float]:

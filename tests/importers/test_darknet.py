@@ -9,7 +9,7 @@ from safetensors.torch import load_file
 
 import detcli
 from detcli.config.loader import load_config
-from detcli.models.checkpoint.model_file import read_model, restore_model
+from detcli.models.checkpoint.model_file import read_card, read_model, restore_model
 from detcli.models.layers.optimize import optimize_for_inference
 from tests.models.inputs import input_spec, noise, shown
 
@@ -152,6 +152,7 @@ def test_an_imported_model_predicts_evaluates_and_fine_tunes(cli, few_shapes):
     assert detcli.load("net.safetensors").classes == ["0", "1", "2"]
     Path("net.names").write_text("circle\nsquare\ntriangle\n")
     assert "stretch" in cli(*IMPORT, "--names", "net.names", "--resize", "stretch", "--force").out
+    assert read_card(Path("net.safetensors")).predict.allow_stacked is False
     cli("predict", few_shapes / "val", "--model", "net.safetensors")
     assert (
         cli("eval", "--model", "net.safetensors", "--data", few_shapes, "--json").json["bbox"]["AP"]

@@ -4,6 +4,7 @@ import hashlib
 import http.server
 import re
 import threading
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,9 +14,12 @@ import torchvision
 from torchvision.models import detection
 
 import detcli
+from detcli.config.predict import PredictConfig
 from detcli.importers import model_zoo, torchvision_rcnn
 from detcli.importers.class_names import COCO_NAMES
 from detcli.media.images import read_image
+from detcli.models.checkpoint.model_file import read_card, read_model
+from detcli.models.checkpoint.weights import write_tensors
 
 SHORT, LONG, PROPOSALS = 200, 333, 60
 SMALL = {
@@ -97,7 +101,8 @@ def test_an_imported_model_gives_torchvisions_boxes_scores_and_masks(cli, photo,
     wanted = {key: values[wanted["labels"] != 2][:30].numpy() for key, values in wanted.items()}
     assert len(np.unique(wanted["scores"].round(3))) > 20
 
-    detector = detcli.load("m.safetensors", settings=SMALL)
+    unfiltered = {"predict.allow_stacked": True, "predict.speck_share": 0}
+    detector = detcli.load("m.safetensors", settings=SMALL | unfiltered)
     found = detector.predict(photo, score=0.05)
     assert [detector.classes[label] for label in found.labels] == [
         " a bc"[label] for label in wanted["labels"]
@@ -203,6 +208,11 @@ def test_a_named_model_is_downloaded_checked_and_cached(
     assert "Downloading" in cli(*predict).err
     server("absent-12345678.pth")
     assert len(detcli.load("maskrcnn-r50-coco").classes) == 80
+    cached = Path("cache/maskrcnn-r50-coco.safetensors")
+    tensors, card = read_model(cached)
+    assert (card.predict.score, card.predict.allow_stacked) == (0.75, False)
+    write_tensors(cached, tensors, replace(card, predict=PredictConfig(score=0.5)).to_metadata())
+    assert read_card(model_zoo.zoo_model("maskrcnn-r50-coco")) == card
     small = [
         "model.input.size=64",
         "model.box_head.samples=8",

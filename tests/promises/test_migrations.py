@@ -10,6 +10,7 @@ from safetensors import safe_open
 
 from detcli.config.loader import load_config
 from detcli.datasets.splits import holdout
+from detcli.models.checkpoint.model_file import read_card
 from detcli.runs.data_record import read_data_record
 from detcli.runs.folder import RunFolder
 from tests.datasets.files import ONE_IMAGE, lay_out
@@ -33,6 +34,14 @@ def test_a_run_keeps_its_validation_images_under_another_rule(cli, monkeypatch):
         held = [row["image"] for row in csv.DictReader(file) if row["split"] == "val"]
     assert sorted(held) == validation_names(LATER)
     assert json.loads((run / "run.json").read_text())["format_version"] == 2
+
+
+def test_a_model_keeps_its_duplicates_until_its_run_resumes_and_measures_the_labels(cli):
+    run = Path(shutil.copytree(LATER, "run"))
+    assert read_card(run / "last.safetensors").predict.allow_stacked == "auto"
+    printed = cli("train", "--resume", run, "--set", "train.steps=501").err
+    assert "predict.allow_stacked = False" in printed
+    assert read_card(run / "last.safetensors").predict.allow_stacked is False
 
 
 def test_changed_labels_still_stop_a_resume(cli):

@@ -11,12 +11,13 @@ from scipy.ndimage import binary_dilation
 
 from detcli.errors import UsageError
 from detcli.results.drawing import class_colour
-from detcli.results.measurements import PixelSize, measure
+from detcli.results.measurements import PixelSize, covered_area, measure
 from detcli.results.sinks.crops import CropOptions, crop
 from detcli.structures.instances import Instances, object_array
 from detcli.structures.masks import Bitmap
 from tests.cli.test_commands import lines_of
 from tests.inference.test_predict_job import rows_of
+from tests.outputs.test_overwrite_guard import MODEL, V1
 
 Y, X = np.mgrid[:300, :300] + 0.5 - np.array([150.2, 149.7])[:, None, None]
 PIXELS = np.random.default_rng(0).integers(1, 256, (30, 40, 3), np.uint8)
@@ -53,6 +54,35 @@ def test_areas_and_centroids_are_those_of_the_pixels(images):
     for pixels, centroid in zip(images, centroids, strict=True):
         wanted = np.argwhere(pixels).mean(0)[::-1] + 0.5 if pixels.any() else [1, 3]
         np.testing.assert_allclose(centroid, wanted)
+
+
+@given(arrays(bool, st.tuples(st.integers(0, 4), st.integers(1, 6), st.integers(1, 6))))
+def test_masks_cover_the_area_of_their_union(images):
+    masks = object_array([Bitmap(pixels).to_rle(*pixels.shape) for pixels in images])
+    found = Instances(np.zeros((len(images), 4)), np.zeros(len(images)), masks=masks)
+    assert covered_area(found) == images.any(0).sum()
+
+
+@pytest.mark.parametrize("count", [1, 5, 600])
+def test_boxes_cover_the_area_of_their_union(count):
+    random, canvas = np.random.default_rng(count), np.zeros((150, 950), bool)
+    corners = random.integers(0, [900, 100], (count, 2))
+    boxes = np.hstack([corners, corners + random.integers(0, 40, (count, 2))])
+    for x1, y1, x2, y2 in boxes:
+        canvas[y1:y2, x1:x2] = True
+    assert covered_area(Instances(boxes / 2, np.zeros(count))) == canvas.sum() / 4
+
+
+def test_a_classs_area_in_an_image_is_the_area_that_it_covers(cli):
+    photo = V1 / "run/data/val/val-0001.png"
+    cli("predict", photo, "--model", MODEL, "--score", 0.001, "--no-draw", "--out", "p")
+    (image,), objects = rows_of("p/images.csv"), rows_of("p/objects.csv")
+    circles, canvas = [row for row in objects if row["class"] == "circle"], np.zeros((2000, 2000))
+    for row in circles:
+        x1, y1, x2, y2 = (round(10 * float(row[side])) for side in ("x1", "y1", "x2", "y2"))
+        canvas[y1:y2, x1:x2] = 0.01
+    assert float(image["area circle"]) == pytest.approx(canvas.sum(), rel=0.01)
+    assert sum(float(row["area"]) for row in circles) > 1.1 * canvas.sum()
 
 
 def test_tiny_and_empty_masks_and_boxes_are_measured():

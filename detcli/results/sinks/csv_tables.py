@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from detcli.outputs.folder import OutputFolder
 from detcli.results.csv_writer import CsvWriter
 from detcli.results.frame import Frame
-from detcli.results.measurements import PixelSize, measure
+from detcli.results.measurements import PixelSize, covered_area, measure
 from detcli.results.sinks.crops import CropSink
 from detcli.results.sinks.interface import Sink
 from detcli.structures.instances import Objects
@@ -62,7 +62,9 @@ class CsvSink(Sink):
                 *self._in_units(lengths[row], dimensions=1),
             )
         counts = np.bincount(found.labels, None, len(self._classes)).tolist()
-        totals = np.bincount(found.labels, areas, len(self._classes))
+        totals = np.zeros(len(self._classes))
+        for label in np.unique(found.labels):
+            totals[label] = covered_area(found[found.labels == label])
         self._images.add(
             frame.origin,
             frame.number,

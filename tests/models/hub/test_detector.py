@@ -10,13 +10,18 @@ import torch
 from PIL import Image
 
 import detcli
+from detcli.importers.predict_settings import HUB_BY_TYPE
 from detcli.inference.load_pipeline import load_pipeline
 from detcli.inference.locate_model import locate_model
+from detcli.models.checkpoint.model_file import read_card
 from detcli.models.hub import transformers_loader
 from detcli.models.layers.fast_conv import PackedConv
 from detcli.ops import backend
+from detcli.structures.box_iou import pairwise_iou
 from tests.datasets.files import photo
 from tests.models.hub.conftest import ARCHITECTURES
+
+UNFILTERED = {"predict.nms_iou": 1, "predict.allow_stacked": True}
 
 
 def in_transformers(folder, image, threshold, **sizes):
@@ -44,18 +49,38 @@ def assert_same(detector, image, wanted, score):
 
 @pytest.mark.parametrize("kind", ARCHITECTURES)
 def test_the_detections_are_those_of_transformers(checkpoint, tmp_path, kind):
-    detector = detcli.load(f"hf:{checkpoint(kind)}")
+    detector = detcli.load(f"hf:{checkpoint(kind)}", settings=UNFILTERED)
     assert detector.classes == ["cat", "circle", "dog"]
     for size in [(150, 100), (50, 70), (300, 80)]:
         image = Image.open(photo(tmp_path / "a.png", size))
         assert_same(detector, image, in_transformers(checkpoint(kind), image, 0), score=0)
 
 
+@pytest.mark.parametrize(("kind", "score"), [("detr", 0.9), ("d_fine", 0.5)])
+def test_the_threshold_suits_the_kind_and_no_object_is_found_twice(checkpoint, kind, score):
+    name, image = f"hf:{checkpoint(kind)}", np.zeros((100, 150, 3), np.uint8)
+    assert read_card(locate_model(name)).predict.score == score
+
+    def repeats(settings):
+        boxes = detcli.load(name, settings=settings).predict(image, 0).boxes
+        return np.triu(pairwise_iou(boxes, boxes) > 0.8, 1).sum()
+
+    assert repeats(UNFILTERED) > repeats({}) == 0
+
+
+def test_a_checkpoint_is_converted_again_when_its_settings_change(checkpoint, monkeypatch):
+    name = f"hf:{checkpoint('detr')}"
+    stored = read_card(locate_model(name)).predict
+    monkeypatch.setitem(HUB_BY_TYPE, "detr", stored.replace(score=0.25))
+    assert read_card(locate_model(name)).predict.score == 0.25
+
+
 def test_real_detr_gives_the_detections_of_transformers(downloaded, shared_data):
     folder = downloaded("facebook/detr-resnet-50")
     image = Image.open(shared_data / "raccoon/images/raccoon-1.jpg")
     wanted = in_transformers(folder, image, 0.3, size={"shortest_edge": 300, "longest_edge": 500})
-    detector = detcli.load("hf:facebook/detr-resnet-50", settings={"model.input.size": [500, 300]})
+    settings = UNFILTERED | {"model.input.size": [500, 300]}
+    detector = detcli.load("hf:facebook/detr-resnet-50", settings=settings)
     assert len(detector.predict(image, 0.3)) == len(wanted)
     assert_same(detector, image, wanted, score=0.3)
 
