@@ -57,7 +57,7 @@ def lift_model_metadata(stored: Mapping[str, str], source: Path) -> dict[str, st
     else:
         predict = _with_automatic_cap(predict)
     metadata["predict"] = json.dumps(predict)
-    return {"trained_on": "", "photo_sizes": "null"} | metadata
+    return {"trained_on": "", "photo_sizes": "null", "familiarity": ""} | metadata
 
 
 def _with_automatic_cap(predict: Mapping[str, Any]) -> dict[str, Any]:

@@ -148,6 +148,14 @@ def _print_result(result: "JobResult") -> None:
     click.echo(
         f"{total} in {summary.inputs}, at scores above {threshold:.3g}. The results are in {folder}"
     )
+    if summary.unfamiliar:
+        verb = "is" if summary.unfamiliar == 1 else "are"
+        click.echo(
+            f"{summary.unfamiliar} of the {summary.inputs} {verb} unfamiliar, such as "
+            f"{click.format_filename(summary.first_unfamiliar)}: unlike the training photos, "
+            "perhaps blurred, dark or of something else. Do not trust the count of such an image, "
+            "even if it is 0. review.csv lists them first."
+        )
     if summary.frames and summary.objects and not counter:
         command = shlex.join(["detcli", "track", str(folder / "predictions.jsonl")])
         click.echo(f"To count each object once, run: {command}", err=True)

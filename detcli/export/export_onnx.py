@@ -45,6 +45,8 @@ def export_onnx(
         cap = max(_LEAST_STATIC_CAP, 2 * card.photo_sizes.most_objects if card.photo_sizes else 0)
         card = replace(card, predict=card.predict.replace(max_detections=cap))
         log.info("The file has room for %d detections. See predict.max_detections.", cap)
+    if card.familiarity and not card.usable_familiarity:
+        log.warning("At this input size, the file cannot tell which photos are unfamiliar.")
     with replacing(path) as scratch, tempfile.TemporaryDirectory() as folder:
         plain = Path(folder, "float.onnx") if int8_data else scratch
         log.info("Tracing the network, which can take a minute")

@@ -14,8 +14,7 @@ from onnxruntime import quantization
 from detcli.datasets.dataset import Dataset
 from detcli.inference.backends.onnx_runtime import ERRORS_ONLY, Arrays, open_onnx
 from detcli.runtime.progress import with_progress
-from detcli.transforms.geometry import square_input
-from detcli.transforms.preprocess import crop_square, preprocess
+from detcli.transforms.preprocess import preprocess, preprocess_tile
 
 CALIBRATION_IMAGES = 64
 _LAYERS = ("Conv", "Gemm")
@@ -59,11 +58,12 @@ def _calibration_inputs(file: Path, images: Dataset, rows: list[int]) -> Iterato
     # With no threshold, the mask head always has boxes to work on.
     options = backend.card.predict.replace(score=0.0)
     for row in rows:
-        pixels, own = images.pixels(row, value_range=input.value_range), input
+        pixels = images.pixels(row, value_range=input.value_range)
         if side := options.tile_side:
             top, left = (max(length - side, 0) // 2 for length in pixels.shape[:2])
-            pixels, own = crop_square(pixels, left, top, side, input), square_input(input)
-        yield backend.inputs_for(preprocess(pixels, own), options)
+            yield backend.inputs_for(preprocess_tile(pixels, left, top, side, input), options)
+        else:
+            yield backend.inputs_for(preprocess(pixels, input), options)
 
 
 def _output_layers(graph: Any) -> list[str]:

@@ -16,8 +16,8 @@ from torch import Tensor
 
 from detcli.errors import DetcliError
 from detcli.export.onnx_ops import OPSET, STATIC_TRANSLATIONS, TRANSLATIONS
-from detcli.export.wrappers import DynamicWrapper, static_wrapper
-from detcli.inference.backends.onnx_runtime import CLASS_THRESHOLDS, INPUTS, WANTED
+from detcli.export.wrappers import DynamicWrapper, WatchedWrapper, static_wrapper
+from detcli.inference.backends.onnx_runtime import CLASS_THRESHOLDS, FEATURES, INPUTS, WANTED
 from detcli.models.checkpoint.card import ModelCard
 from detcli.models.interface import Model
 from detcli.transforms.geometry import place, square_input
@@ -58,10 +58,10 @@ def _dynamic_graph(model: Model, card: ModelCard) -> ir.Model:
         canvas = (canvas[0] + least, canvas[1] + least)
     defaults = torch.ones(len(card.classes), dtype=torch.bool), torch.zeros(len(card.classes))
     traced = _trace(
-        DynamicWrapper(model, card.predict),
+        _watched(DynamicWrapper(model, card.predict), card),
         (torch.rand(1, 3, *canvas), torch.tensor(canvas), torch.tensor(0.0), *defaults),
         input_names=[*INPUTS, WANTED, CLASS_THRESHOLDS],
-        dynamic_shapes=({2: free, 3: free}, None, None, None, None),
+        dynamic_shapes=(({2: free, 3: free}, None, None, None, None),),
         custom_translation_table=TRANSLATIONS,
     )
     graph = traced.graph
@@ -81,14 +81,20 @@ def _name_axes(value: ir.Value, names: dict[int, str]) -> None:
 
 def _static_graph(model: Model, card: ModelCard) -> ir.Model:
     return _trace(
-        static_wrapper(model, card.predict),
+        _watched(static_wrapper(model, card.predict), card),
         (torch.rand(1, 3, *_default_canvas(card)),),
         input_names=INPUTS[:1],
         custom_translation_table=STATIC_TRANSLATIONS,
     )
 
 
-def _trace(wrapper: Any, example: tuple[Tensor, ...], **options: Any) -> ir.Model:
+def _watched(wrapper: Any, card: ModelCard) -> WatchedWrapper:
+    return WatchedWrapper(
+        wrapper, wrapper.model.watched_layers() if card.usable_familiarity else []
+    )
+
+
+def _trace(wrapper: WatchedWrapper, example: tuple[Tensor, ...], **options: Any) -> ir.Model:
     try:
         with _quiet():
             program = torch.onnx.export(
@@ -110,6 +116,9 @@ def _trace(wrapper: Any, example: tuple[Tensor, ...], **options: Any) -> ir.Mode
             "and `detcli.load`. The models of the presets for YOLOv2 and Mask R-CNN all export."
         ) from error
     assert program is not None
+    outputs = program.model.graph.outputs
+    while outputs[-1].name in FEATURES:  # They keep their names, by which detcli asks for them.
+        outputs.pop()
     return program.model
 
 

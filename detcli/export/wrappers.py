@@ -1,16 +1,18 @@
 """The modules that are traced: each wraps a model, with plain tensors in and out."""
 
 from dataclasses import replace
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from detcli.config.predict import PredictConfig
-from detcli.inference.backends.onnx_runtime import OUTPUTS
+from detcli.inference.backends.onnx_runtime import FEATURES, OUTPUTS
 from detcli.models.interface import Images, Model, OneStageModel
 from detcli.models.maskrcnn.model import MaskRcnn
 from detcli.models.maskrcnn.rpn import RPNOutput
 from detcli.models.postprocess import Detections
+from detcli.models.watch_features import watching_features
 from detcli.ops.boxes import box_area, clip_to, intersection
 from detcli.ops.proposals import is_first_or_likely
 from detcli.structures.instances import Instances
@@ -121,6 +123,19 @@ class StaticRcnnWrapper(nn.Module):
         mask_scores = None if found.mask_scores is None else found.mask_scores * is_filled
         boxes = found.boxes * is_filled[:, None]
         return replace(found, boxes=boxes, scores=scores, mask_scores=mask_scores)
+
+
+class WatchedWrapper(nn.Module):
+    """Another wrapper's outputs, and after them the feature maps of some of its layers."""
+
+    def __init__(self, wrapper: Any, layers: list[nn.Module]) -> None:
+        super().__init__()
+        self.wrapper, self.layers = wrapper, layers
+        self.output_names = [*wrapper.output_names, *FEATURES[: len(layers)]]
+
+    def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        with watching_features(self.layers, torch.clone) as features:
+            return *self.wrapper(*inputs), *features
 
 
 def static_wrapper(model: Model, options: PredictConfig) -> nn.Module:

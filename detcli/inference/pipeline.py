@@ -26,8 +26,7 @@ from detcli.models.checkpoint.card import ModelCard
 from detcli.runtime.prefetch import prefetched, read_ahead
 from detcli.structures.affine import translation
 from detcli.structures.instances import Instances, Objects, object_array
-from detcli.transforms.geometry import square_input
-from detcli.transforms.preprocess import NetworkInput, crop_square, preprocess
+from detcli.transforms.preprocess import NetworkInput, preprocess, preprocess_tile
 
 if TYPE_CHECKING:
     from detcli.models.hub.sam import SamSegmenter
@@ -186,8 +185,7 @@ class Pipeline:
             if tile is None:
                 return _View(image, preprocess(image.pixels, input))
             left, top, right, _ = tile.window
-            square = crop_square(image.pixels, left, top, right - left, input)
-            return _View(image, preprocess(square, square_input(input)))
+            return _View(image, preprocess_tile(image.pixels, left, top, right - left, input))
         except (cv2.error, MemoryError) as fault:
             return _View(image, fault)
 

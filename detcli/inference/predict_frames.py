@@ -37,6 +37,7 @@ class Summary:
     capped: int = 0
     tiled: int = 0
     unfamiliar: int = 0
+    first_unfamiliar: str = ""
     objects: Counter[str] = field(default_factory=Counter)
     failed: set[str] = field(default_factory=set)
 
@@ -120,7 +121,9 @@ def predict_frames(
             summary.frames += frame.number is not None
             summary.capped += result.reached_cap
             summary.tiled += result.tiling is not None
-            summary.unfamiliar += bool(result.found.unfamiliar)
+            if result.found.unfamiliar:
+                summary.unfamiliar += 1
+                summary.first_unfamiliar = summary.first_unfamiliar or frame.origin
             summary.objects.update(card.classes[label] for label in result.found.labels)
             progress.show(frame.progress, summary.inputs)
         writing.result()

@@ -93,6 +93,11 @@ class Model(nn.Module, ABC):
     def class_rows(self) -> dict[str, Tensor]:
         """For each layer whose outputs depend on the classes, the label of each output row."""
 
+    def watched_layers(self) -> list[nn.Module]:
+        """Up to four layers, early to late, whose feature maps tell whether a photo is familiar."""
+        (backbone,) = (part for part in self.children() if isinstance(part, Backbone))
+        return backbone.watched_layers()
+
     def load_pretrained(self) -> bool:
         """Load the weights that its backbone's config names, and say whether it names any."""
         return any(part.load_pretrained() for part in self.children() if isinstance(part, Backbone))

@@ -21,3 +21,8 @@ class CsvWriter:
 
     def close(self) -> None:
         self._file.close()
+
+
+def flag(value: bool | None) -> str | None:
+    """The cell for a yes or no: `true`, `false`, or empty if it is not known."""
+    return None if value is None else str(value).lower()

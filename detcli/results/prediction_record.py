@@ -35,6 +35,7 @@ class PredictionRecord:
     detections: list[Detection]
     other_keys: dict[str, Any] = field(default_factory=dict)  # that another program added
     place: str = ""  # the file and the line that it was read from, for error messages
+    unfamiliar: bool | None = None  # The line leaves it out if the model cannot tell.
 
     @classmethod
     def parse_all(cls, text: str, file: Path) -> Iterator[Self]:
@@ -53,7 +54,8 @@ class PredictionRecord:
                 frame, time = int(frame), float(_finite(keys.pop("time")))
             size = parse_size(keys.pop("height", None), keys.pop("width", None))
             detections = [{**detection} for detection in keys.pop("detections")]
-        return cls(image, frame, time, size, detections, keys, place)
+            unfamiliar = keys.pop("unfamiliar", None)
+        return cls(image, frame, time, size, detections, keys, place, unfamiliar)
 
     def to_line(self) -> str:
         keys: dict[str, Any] = {"image": self.image}
@@ -61,6 +63,8 @@ class PredictionRecord:
             keys |= {"frame": self.frame, "time": self.time}
         if self.size:
             keys |= {"width": self.size[1], "height": self.size[0]}
+        if self.unfamiliar is not None:
+            keys["unfamiliar"] = self.unfamiliar
         return json.dumps(keys | {"detections": self.detections} | self.other_keys) + "\n"
 
     def instances(self, labels: dict[str, int], with_masks: bool = False) -> Objects:

@@ -169,11 +169,13 @@ class Launcher:
                     self._catch_up(trainer, writer, state)
                 if trainer.is_finished:
                     _say_how_to_go_on(run, state.step, trainer.progress)
-                    return
-                fill_cache(batches, config.data.cache_megabytes, world, on_device.train.workers > 0)
-                verb = f"Resuming at step {state.step}" if state.step else "Training"
-                log.info("%s on %s, in %s", verb, world.device, run.path)
-                trainer.train()
+                else:
+                    has_workers = on_device.train.workers > 0
+                    fill_cache(batches, config.data.cache_megabytes, world, has_workers)
+                    verb = f"Resuming at step {state.step}" if state.step else "Training"
+                    log.info("%s on %s, in %s", verb, world.device, run.path)
+                    trainer.train()
+                writer.describe_photos(run.best, run.last)
             except (MemoryError, RuntimeError) as error:
                 if not is_out_of_memory(error):
                     raise

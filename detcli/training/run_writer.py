@@ -27,6 +27,7 @@ from detcli.runs.data_record import write_split
 from detcli.runs.default_model import remember_training
 from detcli.runs.folder import RUN_FILES, RunFolder
 from detcli.training.checkpoint.state import TrainState, write_state
+from detcli.training.describe_photos import describe_photos_in
 from detcli.training.distributed import World
 from detcli.training.learner import Learner
 from detcli.training.metrics_logger import MetricsLogger
@@ -71,6 +72,7 @@ class RunWriter:
         self.saved_step = state.step  # of the last checkpoint; 0 if there is none
         self._output, self._config, self._state = output, config, state
         self._data, self._learner, self._world = datasets.record, learner, world
+        self._train_set = datasets.train
         self._metrics = MetricsLogger(output, config.train.tensorboard)
         self._start = _start_entry(config, state.step, world)
         self._is_open = False
@@ -102,6 +104,15 @@ class RunWriter:
 
     def save_best(self) -> None:
         self._world.run_on_main(lambda: self._write_model(self.run.best))
+
+    def describe_photos(self, *files: Path) -> None:
+        """Complete model files. It takes seconds, so it is left until the training ends."""
+
+        def describe() -> None:
+            if self._is_open:  # Until then, the folder's models are an earlier run's.
+                describe_photos_in(files, self._train_set, self._world.device)
+
+        self._world.run_on_main(describe)
 
     def save_plot(self) -> None:
         self._world.run_on_main(self._metrics.plot)

@@ -182,6 +182,7 @@ class Trainer:
         if fault := next(filter(None, self._world.all_gather(fault)), None):
             fault.add_note(outcome)
             raise fault
+        self._writer.describe_photos(self._writer.run.best)  # A stopped run's model gets used too.
         raise Interrupted(outcome)
 
     def _status(self) -> str:

@@ -11,6 +11,8 @@ _OVERHEAD = 0.2
 # A validation is reckoned to take this much longer than the last did, and a second more to save.
 _MARGIN, _SECONDS_TO_SAVE = 1.2, 1
 _SECONDS_TO_EXIT = 2
+# Describing the photos at the end takes as long as training on this many, or at most this long.
+_EXAMPLES_TO_DESCRIBE, _SECONDS_TO_DESCRIBE = 40, 5
 # A run with no time for validations still gets a curve: it is scored on a subset whenever this
 # share of it has passed with no figure. Each time takes about the second share of its length.
 _LONGEST_GAP, _SUBSET_COST = 0.24, 0.01
@@ -72,10 +74,14 @@ class ValidationSchedule:
         spent = time.monotonic() - self._started - (state.seconds - self._seconds_at_start)
         length = 60 * (self._config.minutes or 0)
         for_subsets = _SUBSET_COST * (length - state.seconds) / _LONGEST_GAP
-        whole_allowance = _OVERHEAD * length - _SECONDS_TO_EXIT - for_subsets
+        to_describe = min(_EXAMPLES_TO_DESCRIBE * self._seconds_per_example, _SECONDS_TO_DESCRIBE)
+        whole_allowance = _OVERHEAD * length - _SECONDS_TO_EXIT - for_subsets - to_describe
         return spent <= _OVERHEAD * state.seconds and spent + 2 * cost <= whole_allowance
 
     def _expected_duration(self) -> float:
         """Predicting on an image takes about half as long as training on one."""
-        seconds_per_example = self._state.seconds / (self._state.step * self._config.batch_size)
-        return self._validation_size * seconds_per_example / 2
+        return self._validation_size * self._seconds_per_example / 2
+
+    @property
+    def _seconds_per_example(self) -> float:
+        return self._state.seconds / (self._state.step * self._config.batch_size)

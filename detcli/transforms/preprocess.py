@@ -1,5 +1,6 @@
 """From an image's pixels to the network's input, for prediction."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import cv2
@@ -9,7 +10,7 @@ from PIL import Image
 
 from detcli.config.model import Colour, InputSpec
 from detcli.media.images import Pixels
-from detcli.transforms.geometry import Placement, place
+from detcli.transforms.geometry import Placement, place, square_input
 
 
 class NetworkInput(NamedTuple):
@@ -17,11 +18,36 @@ class NetworkInput(NamedTuple):
 
     pixels: NDArray[Any]  # (h, w, 3) from 0 to 255: bytes, or floats under an imported resize rule
     placement: Placement
+    # The shares of its height and width that show the photo. A tile may reach past the photo's end.
+    filled: tuple[float, float] = (1, 1)
+
+    def own_area(self, grid: Sequence[int]) -> tuple[slice, slice]:
+        """The rows and columns that show the photo, in a grid of that size over the canvas."""
+        placement, spans = self.placement, []
+        for axis, start in enumerate((placement.top, placement.left)):
+            end = start + self.filled[axis] * placement.resized[axis]
+            cell = placement.canvas[axis] / grid[axis]
+            first = min(round(start / cell), grid[axis] - 1)
+            spans.append(slice(first, max(round(end / cell), first + 1)))
+        return spans[0], spans[1]
+
+    @property
+    def own_pixels(self) -> NDArray[Any]:
+        height, width = np.ceil(np.multiply(self.placement.resized, self.filled)).astype(int)
+        return self.pixels[:height, :width]
 
 
 def preprocess(pixels: Pixels, input: InputSpec) -> NetworkInput:
     placement = place((pixels.shape[0], pixels.shape[1]), input)
     return NetworkInput(resize_by_rule(pixels, *placement.resized, input), placement)
+
+
+def preprocess_tile(
+    pixels: Pixels, left: int, top: int, side: int, input: InputSpec
+) -> NetworkInput:
+    tile = preprocess(crop_square(pixels, left, top, side, input), square_input(input))
+    rows, columns = pixels[top : top + side, left : left + side].shape[:2]
+    return tile._replace(filled=(rows / side, columns / side))
 
 
 def float_canvas(image: NetworkInput, pad_colour: Colour) -> NDArray[np.float32]:

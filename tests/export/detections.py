@@ -2,6 +2,10 @@
 
 import numpy as np
 
+import detcli
+
+BLACK = np.zeros((64, 64, 3), np.uint8)
+
 
 def assert_same_detections(found, wanted):
     assert len(found) == len(wanted) > 0
@@ -18,3 +22,15 @@ def assert_same_detections(found, wanted):
         np.testing.assert_allclose(found.mask_scores, wanted.mask_scores, atol=1e-3)
         masks = wanted.dense_masks()
         assert (found.dense_masks() != masks).sum() < 0.01 * masks.sum()
+
+
+def assert_flags_like(file, run, shapes):
+    """Noise has contrast, so only the features in the graph can give it away."""
+    noise = np.random.default_rng(0).integers(0, 2, (64, 64, 3), np.uint8) * 255
+    photos = [*sorted(shapes.glob("train/*.png"))[:4], BLACK, noise]
+    found, wanted = (
+        [each.unfamiliar for each in detcli.load(model).predict_many(photos)]
+        for model in (file, run)
+    )
+    assert found == wanted
+    assert found[-2:] == [True, True] and False in found

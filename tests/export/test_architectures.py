@@ -1,5 +1,6 @@
 """Architectures other than the trained ones export too, and detect what they do in PyTorch."""
 
+import shutil
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,7 @@ from detcli.config.loader import load_config, presets, with_settings
 from detcli.models.build import build_model
 from detcli.models.checkpoint.card import ModelCard
 from detcli.models.checkpoint.model_file import write_model
+from detcli.training.describe_photos import describe_photos_in
 from tests.datasets.files import Read, photo
 from tests.export.detections import assert_same_detections
 from tests.importers.test_darknet import IMPORT, NETWORKS, conv, pool, write_darknet
@@ -43,6 +45,8 @@ def assert_exports(cli, model, image, score, *flags):
     cli("export", "--model", model, "--out", "m.onnx", *flags)
     found, wanted = (detcli.load(each).predict(image, score) for each in ("m.onnx", model))
     assert_same_detections(found, wanted)
+    assert found.unfamiliar is wanted.unfamiliar
+    return found
 
 
 @torch.no_grad()
@@ -70,6 +74,7 @@ def write_random_model(preset, settings, data):
     model.detect(noise(4, 64, 64))  # In training mode, this sets batch norm's statistics.
     path = Path("model.safetensors")
     write_model(path, model, ModelCard(config.model, tuple(dataset.classes), config.predict))
+    describe_photos_in([path], dataset, torch.device("cpu"))
     return path
 
 
@@ -83,7 +88,7 @@ def write_random_model(preset, settings, data):
 )
 def test_a_preset_exports(cli, few_shapes, preset, settings):
     model = write_random_model(preset, settings, few_shapes)
-    assert_exports(cli, model, photo("a.png", (64, 64)), 0)
+    assert assert_exports(cli, model, photo("a.png", (64, 64)), 0).unfamiliar is not None
 
 
 @pytest.mark.parametrize(
@@ -94,10 +99,14 @@ def test_a_preset_exports(cli, few_shapes, preset, settings):
         ("hub/detr.safetensors", ["--static"]),
     ],
 )
-def test_a_pinned_model_exports(cli, model, flags):
+def test_a_pinned_model_exports(cli, few_shapes, model, flags):
     # A static graph pads any other shape than its own, which changes what DETR sees.
     image = Image.open(PROMISES / "v1/run/data/val/val-0001.png").resize((96, 64))
-    assert_exports(cli, PROMISES / model, image, 0.01, *flags)
+    copy = Path(shutil.copy(PROMISES / model, "."))
+    if is_described := model.startswith("hub"):
+        describe_photos_in([copy], Read(few_shapes).splits["train"], torch.device("cpu"))
+    found = assert_exports(cli, copy, image, 0.01, *flags)
+    assert (found.unfamiliar is not None) == is_described
 
 
 @pytest.mark.parametrize(

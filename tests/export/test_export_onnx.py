@@ -7,14 +7,16 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 import torch
 from PIL import Image
 
 import detcli
 from detcli.export import onnx_ops
+from detcli.models.checkpoint.model_file import read_card
 from tests.cli.test_commands import lines_of
-from tests.export.detections import assert_same_detections
+from tests.export.detections import BLACK, assert_flags_like, assert_same_detections
 from tests.inference.test_predict_job import assert_best_squares
 
 
@@ -116,3 +118,50 @@ def test_an_exported_file_is_neither_overwritten_nor_exported_again(cli, exporte
     shutil.copy(exported(yolo_run), "m.onnx")
     assert "pass --force" in cli("export", "--model", yolo_run, "--out", "m.onnx", code=2).err
     assert "already exported" in cli("export", "--model", "m.onnx", "--out", "n.onnx", code=2).err
+
+
+@pytest.mark.parametrize("flags", [(), ("--static",)])
+def test_the_exported_file_flags_what_its_source_does(exported, trained, few_shapes, flags):
+    assert_flags_like(exported(trained, *flags), trained, few_shapes)
+
+
+def test_other_programs_see_no_further_outputs(exported, yolo_run):
+    def names(*flags):
+        return [output.name for output in onnx.load(exported(yolo_run, *flags)).graph.output]
+
+    assert names() == ["boxes", "scores", "labels"]
+    assert names("--static") == ["boxes", "scores"]
+
+
+def test_a_file_whose_tensors_were_renamed_cannot_tell(exported, yolo_run, tmp_path):
+    content = exported(yolo_run).read_bytes().replace(b"watched_layer", b"renamed_layer")
+    (tmp_path / "m.onnx").write_bytes(content)
+    assert detcli.load(tmp_path / "m.onnx").predict(BLACK).unfamiliar is None
+
+
+@pytest.mark.parametrize("run", ["yolo_run", "mask_run"])
+def test_the_automatic_cap_leaves_room_for_a_crowd(request, exported, few_shapes, run):
+    folder = request.getfixturevalue(run)
+    size = read_card(folder / "best.safetensors").model.input.size
+    tile = np.float32(Image.open(few_shapes / "train/train-0001.png").resize(size)) / 255
+    session = onnxruntime.InferenceSession(exported(folder))
+
+    def count(repeats):
+        image = np.tile(tile.transpose(2, 0, 1), (1, 1, repeats, repeats))
+        extent, threshold = np.array(image.shape[2:]), np.array(0.1, np.float32)
+        inputs = {"image": image, "extent": extent, "score_threshold": threshold}
+        return len(session.run(["scores"], inputs)[0])
+
+    assert count(20) > max(300, 200 * count(1))
+
+
+def test_each_class_may_have_a_threshold_of_its_own(exported, yolo_run, shapes):
+    image = np.float32(Image.open(shapes / "val/val-0019.png")).transpose(2, 0, 1)[None] / 255
+    session = onnxruntime.InferenceSession(exported(yolo_run))
+    inputs = {"image": image, "extent": np.array(image.shape[2:])}
+    inputs["score_threshold"] = np.array(0.002, np.float32)
+    _, scores, labels = session.run(None, inputs)
+    thresholds = np.array([0, 1, 0.05], np.float32)
+    _, kept, _ = session.run(None, inputs | {"class_thresholds": thresholds})
+    assert 0 < len(kept) < len(scores)
+    assert kept.tolist() == scores[scores > thresholds[labels]].tolist()

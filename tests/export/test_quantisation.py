@@ -8,6 +8,7 @@ import pytest
 import detcli
 from detcli.export.export_onnx import quantise_and_score
 from tests.datasets.files import Read
+from tests.export.detections import assert_flags_like
 
 
 def operators(file):
@@ -31,6 +32,7 @@ def test_a_quantised_file_is_smaller_and_scores_as_reported(
     changes = quantise_and_score(plain, file, splits["train"], splits[split])
     assert file.stat().st_size < 0.9 * plain.stat().st_size
     assert "QuantizeLinear" in operators(file)
+    assert_flags_like(file, run, data)
 
     source, quantised = (detcli.evaluate(model, data / split) for model in (run, file))
     assert {change.kind for change in changes} == source.keys() & {"bbox", "segm"}

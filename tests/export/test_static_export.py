@@ -1,4 +1,5 @@
 import sys
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -10,8 +11,12 @@ import torchvision
 from PIL import Image
 
 import detcli
+from detcli.export import export_onnx
 from detcli.export.wrappers import cluster_nms
-from detcli.inference.backends.onnx_runtime import _resample_mask
+from detcli.inference.backends.onnx_runtime import _resample_mask, open_onnx
+from detcli.media.images import read_image
+from detcli.models.checkpoint.model_file import read_model, restore_model
+from detcli.transforms.preprocess import preprocess
 
 
 def shape_of(value):
@@ -117,3 +122,27 @@ def test_a_mask_keeps_its_place_when_its_box_is_cut():
     ramp = np.tile(np.arange(28.0) + 0.5, (28, 1))  # Each cell holds its own centre's x.
     part = _resample_mask(ramp, np.array([0, 0, 28, 28]), np.array([0, 0, 14, 28]))
     np.testing.assert_allclose(part[:, 1:], ramp[:, 1:] / 2, atol=1e-5)
+
+
+def test_a_static_rcnn_has_room_for_twice_the_fullest_photo(mask_run, monkeypatch, tmp_path):
+    def cap_for(most_objects):
+        tensors, card = read_model(mask_run / "best.safetensors")
+        card = replace(card, photo_sizes=card.photo_sizes.replace(most_objects=most_objects))
+        export_onnx.export_onnx(restore_model(tensors, card, mask_run), card, file, True, None)
+        return int(file.read_text())
+
+    def write_cap(model, card, path, is_static):  # Tracing is slow, and the next test covers it.
+        path.write_text(str(card.predict.detection_cap))
+
+    file = tmp_path / "m.onnx"
+    monkeypatch.setattr(export_onnx, "write_graph", write_cap)
+    monkeypatch.setattr(export_onnx, "verify", lambda *_: None)
+    assert [cap_for(5), cap_for(400)] == [300, 800]
+
+
+def test_static_files_leave_room_under_the_automatic_cap(exported, yolo_run, mask_run, shapes):
+    assert shape_of(onnx.load(exported(mask_run, "--static")).graph.output[0]) == [1, 300, 4]
+    backend = open_onnx(exported(yolo_run, "--static"), "cpu")
+    photo = preprocess(read_image(shapes / "val/val-0019.png"), backend.card.model.input_spec)
+    (found,) = backend.detect([photo], backend.card.predict.replace(score=0.0, class_scores={}))
+    assert len(found) > 100

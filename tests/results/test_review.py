@@ -43,3 +43,22 @@ def test_the_most_doubtful_come_first_and_near_duplicates_last(tmp_path):
     rows = csv.DictReader((tmp_path / "review.csv").read_text("utf-8-sig").splitlines())
     wanted = ["nothing found", "'=unsure", "half", "sure", "unsure, but lighter"]
     assert [row["image"] for row in rows] == wanted
+
+
+def test_unfamiliar_images_come_first_however_sure_or_alike(tmp_path):
+    review, random = ReviewSink(output(tmp_path), [0.3]), np.random.default_rng(0)
+    usual, other, odd = random.integers(0, 255, (3, 16, 16, 3), np.uint8)
+    for name, pixels, score, unfamiliar in [
+        ("unsure", usual, 0.31, False),
+        ("not known", other, 0.5, None),
+        ("odd", odd, 0.98, True),
+        ("odd again", odd, 0.99, True),
+    ]:
+        found = Instances(
+            np.ones((1, 4)), np.zeros(1, int), np.full(1, score), unfamiliar=unfamiliar
+        )
+        review.add(Frame(name, Path(name), pixels), found)
+    review.close()
+    _, *rows = csv.reader((tmp_path / "review.csv").read_text("utf-8-sig").splitlines())
+    wanted = [("odd", "true"), ("odd again", "true"), ("unsure", "false"), ("not known", "")]
+    assert [(row[0], row[-1]) for row in rows] == wanted

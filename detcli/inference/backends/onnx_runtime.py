@@ -16,6 +16,7 @@ from detcli.inference.backends.interface import Backend
 from detcli.inference.backends.postprocess import select_detections
 from detcli.models.checkpoint.card import ModelCard
 from detcli.models.checkpoint.check_weights_file import check_weights_file
+from detcli.models.familiarity import Appearance
 from detcli.structures.instances import Instances, Objects
 from detcli.structures.paste_mask import bilinear_weights
 from detcli.transforms.preprocess import NetworkInput, float_canvas
@@ -26,6 +27,8 @@ INPUTS = ["image", "extent", "score_threshold"]
 # These inputs have defaults, so programs may leave them out: all classes, and thresholds of 0.
 WANTED, CLASS_THRESHOLDS = "wanted_classes", "class_thresholds"
 OUTPUTS = ["boxes", "scores", "labels", "masks", "mask_scores"]
+# Feature maps inside the graph. In the file they are no outputs, which programs read by position.
+FEATURES = [f"detcli_watched_layer_{layer}" for layer in range(4)]
 ERRORS_ONLY = 3  # as a severity of ONNX Runtime's log
 MISSING_EXTRA = "ONNX needs an extra. In detcli's clone, run: pip install '.[onnx]'"
 _NMS_KEYS = ("nms_iou", "class_agnostic", "pre_nms_top_k", "max_detections")
@@ -50,7 +53,12 @@ class OnnxBackend(Backend):
         return 1
 
     def detect(self, batch: Sequence[NetworkInput], options: PredictConfig) -> list[Objects]:
-        return [self._detect_one(image, options) for image in batch]
+        found = []
+        for image in batch:
+            outputs = self._run(image, options)
+            own = self._detections(outputs, image, options)
+            found.append(replace(own, unfamiliar=self._is_unfamiliar(outputs, image)))
+        return found
 
     def inputs_for(self, image: NetworkInput, options: PredictConfig) -> Arrays:
         canvas = float_canvas(image, self.card.model.input_spec.pad_colour)
@@ -61,8 +69,19 @@ class OnnxBackend(Backend):
         outputs = self._session.run(names, self.inputs_for(image, options))
         return dict(zip(names, outputs, strict=True))
 
-    def _detect_one(self, image: NetworkInput, options: PredictConfig) -> Objects:
-        return _as_instances(self._run(image, options))
+    def _detections(self, outputs: Arrays, image: NetworkInput, options: PredictConfig) -> Objects:
+        return _as_instances(outputs)
+
+    def _is_unfamiliar(self, outputs: Arrays, image: NetworkInput) -> bool | None:
+        familiarity = self.card.usable_familiarity
+        # Another program may have renamed the graph's tensors, as it optimised or converted it.
+        if not familiarity or not outputs.keys() >= set(FEATURES[: len(familiarity.clouds)]):
+            return None
+        means = []
+        for (maps,) in (outputs[name] for name in FEATURES if name in outputs):
+            area = maps[:, *image.own_area(maps.shape[1:])]
+            means.append(np.maximum(area, 0, out=area).mean((1, 2)))
+        return familiarity.is_unfamiliar(Appearance.of(means, image.own_pixels))
 
 
 class _DynamicExport(OnnxBackend):
@@ -88,8 +107,7 @@ class _StaticWithoutNms(OnnxBackend):
 
     FIXED_SETTINGS = ("model",)
 
-    def _detect_one(self, image: NetworkInput, options: PredictConfig) -> Objects:
-        outputs = self._run(image, options)
+    def _detections(self, outputs: Arrays, image: NetworkInput, options: PredictConfig) -> Objects:
         (boxes,), (scores,) = outputs["boxes"], outputs["scores"]
         return select_detections(boxes, scores, options, self.card)
 
@@ -97,8 +115,7 @@ class _StaticWithoutNms(OnnxBackend):
 class _StaticRcnn(OnnxBackend):
     """A static export of an R-CNN, which always gives as many detections as its cap."""
 
-    def _detect_one(self, image: NetworkInput, options: PredictConfig) -> Objects:
-        outputs = self._run(image, options)
+    def _detections(self, outputs: Arrays, image: NetworkInput, options: PredictConfig) -> Objects:
         found = _as_instances({name: batch[0] for name, batch in outputs.items()})
         found = found[outputs["scores"][0] > min(options.thresholds(self.card.classes))]
         # The graph does not know where the image ends, so a box may reach into the padding.
@@ -150,9 +167,27 @@ def _open_session(file: Path, device: str) -> Any:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = ERRORS_ONLY  # It would warn of the optional input.
     try:
-        return onnxruntime.InferenceSession(file, options, providers=providers)
+        return onnxruntime.InferenceSession(
+            _with_feature_outputs(file), options, providers=providers
+        )
     except Exception as error:  # Its errors have no base class of their own.
         raise FileError(file, f"cannot be loaded ({error}). Export or copy it again.") from error
+
+
+def _with_feature_outputs(file: Path) -> Path | bytes:
+    """The model, with those of `FEATURES` that it has as further outputs.
+
+    Protocol buffers merge when they are joined, so a second model that only names the outputs is
+    appended. The `onnx` package could do the same, but takes longer to import than many jobs last.
+    """
+
+    def field(number: int, content: bytes) -> bytes:
+        return bytes([number << 3 | 2, len(content)]) + content
+
+    model = file.read_bytes()
+    names = [name for name in map(str.encode, FEATURES) if field(2, name) in model]  # node.output
+    outputs = [field(7, field(12, field(1, name))) for name in names]  # graph.output.name
+    return b"".join([model, *outputs]) if outputs else file
 
 
 @cache

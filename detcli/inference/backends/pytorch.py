@@ -3,6 +3,8 @@
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -19,8 +21,10 @@ from detcli.inference.backends.interface import Backend
 from detcli.models.checkpoint.card import ModelCard
 from detcli.models.cuda_settings import ONE_NETWORK_AT_A_TIME, cudnn_benchmark, tensor_float_32
 from detcli.models.devices import using_device
+from detcli.models.familiarity import Appearance
 from detcli.models.interface import Images, Model
 from detcli.models.layers.optimize import optimize_for_inference
+from detcli.models.watch_features import watching_features
 from detcli.ops import batched_nms, paste_masks_to_rle
 from detcli.ops.arguments import upload
 from detcli.structures.instances import Instances, Objects, concatenate, to_numpy
@@ -35,7 +39,8 @@ class TorchBackend(Backend):
 
     def __init__(self, model: Model, card: ModelCard, device: torch.device) -> None:
         self._model = optimize_for_inference(model.to(device))
-        self._card, self._device = card, device
+        self._card, self._device, self._familiarity = card, device, card.usable_familiarity
+        self._watched_layers = self._model.watched_layers()
         self._pad_colour = torch.tensor(card.model.input_spec.pad_colour, device=device)
         self._dtype = getattr(torch, device_settings.prediction_precision(card.predict, device))
         self.feeding_threads = device_settings.feeding_threads(device)
@@ -46,8 +51,25 @@ class TorchBackend(Backend):
             return device_settings.prediction_batch_size(canvas, self._device)
         return options.batch_size
 
-    @torch.inference_mode()
     def detect(self, batch: Sequence[NetworkInput], options: PredictConfig) -> list[Objects]:
+        familiarity = self._familiarity
+        found, appearances = self._look_at(batch, options, is_watched=familiarity is not None)
+        if familiarity is None:
+            return found
+        verdicts = map(familiarity.is_unfamiliar, appearances)
+        return [replace(own, unfamiliar=next(verdicts)) for own in found]
+
+    def appearances(self, batch: Sequence[NetworkInput]) -> list[Appearance]:
+        """What the backbone makes of each image. All the images have one canvas."""
+        no_detections = self._card.predict.replace(score=1.0, class_scores={})
+        return self._look_at(batch, no_detections, is_watched=True)[1]
+
+    @torch.inference_mode()
+    def _look_at(
+        self, batch: Sequence[NetworkInput], options: PredictConfig, is_watched: bool
+    ) -> tuple[list[Objects], list[Appearance]]:
+        """Each image's detections, and if `is_watched` its appearance."""
+        layers = self._watched_layers if is_watched else []
         # A job's last batch is short and its shape seldom returns, so tuning for it would not pay.
         is_full = len(batch) == self.batch_size(batch[0].placement.canvas, options)
         with (
@@ -55,6 +77,7 @@ class TorchBackend(Backend):
             using_device(self._device),
             cudnn_benchmark(is_full, self._device),
             tensor_float_32(options.precision != "float32", self._device),
+            watching_features(layers, partial(_channel_means, batch)) as means,
         ):
             images = self._upload(batch)
             with _watching_for_overflow(self._model, self._dtype == torch.float16) as overflows:
@@ -62,8 +85,11 @@ class TorchBackend(Backend):
             if overflows and torch.stack(overflows).any():
                 log.warning("The model overflows in float16, so it runs in float32 from here on.")
                 self._dtype = torch.float32
+                means.clear()
                 detections = self._run(images, options)
-            return _download(detections)
+            by_image = zip(*(layer.cpu().numpy() for layer in means), strict=True)
+            appearances = map(Appearance.of, by_image, (image.own_pixels for image in batch))
+            return _download(detections), list(appearances)
 
     def nms(
         self, boxes: NDArray[Any], scores: NDArray[Any], groups: NDArray[Any], iou: float
@@ -105,6 +131,15 @@ class TorchBackend(Backend):
             canvas[:, : columns.start] = canvas[:, columns.stop :] = self._pad_colour
         extents = torch.tensor([placement.extent for placement in placements])
         return Images(pixels.permute(0, 3, 1, 2), upload(extents, self._device))
+
+
+def _channel_means(batch: Sequence[NetworkInput], maps: Tensor) -> Tensor:
+    """(N, C): the mean positive part of feature maps (N, C, H, W), over each image's own area."""
+    means = []
+    for image, own in zip(batch, maps.permute(0, 2, 3, 1), strict=True):
+        area = own[image.own_area(own.shape[:2])]
+        means.append(area.relu().flatten(0, 1).mean(0, dtype=torch.float32))
+    return torch.stack(means)
 
 
 def _download(detections: list[Instances[Tensor]]) -> list[Objects]:

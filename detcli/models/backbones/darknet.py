@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from detcli.config.yolov2 import ConvLayer, DarknetConfig, MaxPoolLayer, ReorgLayer, RouteLayer
 from detcli.errors import UsageError
-from detcli.models.backbones.interface import Backbone
+from detcli.models.backbones.interface import Backbone, early_to_late
 from detcli.models.layers.conv_norm_act import ConvNormAct
 
 
@@ -75,6 +75,8 @@ class Darknet(Backbone):
             strides.append(stride)
         self.channels, self.strides = [width], [stride]
         self._routed = {source for sources in self.routes.values() for source in sources}
+        convs = [index for index, layer in enumerate(self.layers) if isinstance(layer, ConvNormAct)]
+        self._watched = early_to_late(convs)
 
     def forward(self, pixels: Tensor) -> list[Tensor]:
         features, saved = pixels, dict[int, Tensor]()
@@ -85,6 +87,9 @@ class Darknet(Backbone):
             if index in self._routed:
                 saved[index] = features
         return [features]
+
+    def watched_layers(self) -> list[nn.Module]:
+        return [self.layers[index] for index in self._watched]
 
 
 def conv_block(layer: ConvLayer, inputs: int, outputs: int, eps: float) -> ConvNormAct:

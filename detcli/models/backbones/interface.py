@@ -1,8 +1,11 @@
 """What a model knows of its backbone."""
 
 from abc import ABC, abstractmethod
+from typing import TypeVar
 
 from torch import Tensor, nn
+
+Layer = TypeVar("Layer")
 
 
 class Backbone(nn.Module, ABC):
@@ -21,6 +24,16 @@ class Backbone(nn.Module, ABC):
     def forward(self, pixels: Tensor) -> list[Tensor]:
         """(N, 3, H, W) of RGB from 0 to 1 gives maps of (N, channels, H / stride, W / stride)."""
 
+    @abstractmethod
+    def watched_layers(self) -> list[nn.Module]:
+        """See `Model.watched_layers`. Model files describe these, so the choice must stay."""
+
     def load_pretrained(self) -> bool:
         """Load the weights that its config names, and say whether it names any."""
         return False
+
+
+def early_to_late(layers: list[Layer]) -> list[Layer]:
+    """The layers that lie one, three and six eighths of the way through a network."""
+    places = sorted({len(layers) * eighths // 8 for eighths in (1, 3, 6)})
+    return [layers[place] for place in places if layers]

@@ -79,6 +79,9 @@ class ResNet(Backbone):
             maps.append(features)
         return maps
 
+    def watched_layers(self) -> list[nn.Module]:
+        return list(self.stages)
+
     def load_pretrained(self) -> bool:
         if not self._pretrained:
             return False

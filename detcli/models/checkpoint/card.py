@@ -14,6 +14,7 @@ from detcli.config.predict import JOB_KEYS, PredictConfig
 from detcli.config.schema import ModelConfig, validate
 from detcli.errors import FileError
 from detcli.migrations import FORMAT_VERSION, lift_model_metadata
+from detcli.models.familiarity import Familiarity
 
 _CLASSES = TypeAdapter[tuple[str, ...]](Annotated[tuple[str, ...], Field(min_length=1)])
 _PHOTO_SIZES = TypeAdapter[PhotoSizes | None](PhotoSizes | None)
@@ -29,6 +30,13 @@ class ModelCard:
     step: int = 0
     trained_on: tuple[int, ...] = ()  # see `detcli.datasets.splits.leakage`
     photo_sizes: PhotoSizes | None = None  # None if detcli did not measure its training photos
+    familiarity: Familiarity | None = None  # None if it has no description of them
+
+    @property
+    def usable_familiarity(self) -> Familiarity | None:
+        """The description, unless a setting shows photos at a scale that it does not know."""
+        holds = self.familiarity and self.familiarity.holds_at(max(self.model.input_spec.size))
+        return self.familiarity if holds else None
 
     def to_metadata(self) -> dict[str, str]:
         # Where the first weights came from may be a path, which is no business of a reader.
@@ -40,6 +48,7 @@ class ModelCard:
             "predict": self.predict.model_dump_json(exclude=JOB_KEYS),
             "trained_on": " ".join(f"{mark:x}" for mark in self.trained_on),
             "photo_sizes": _PHOTO_SIZES.dump_json(self.photo_sizes).decode(),
+            "familiarity": self.familiarity.to_text() if self.familiarity else "",
         }
 
     @classmethod
@@ -54,8 +63,12 @@ class ModelCard:
             classes, step = _CLASSES.validate_json(metadata["classes"]), int(metadata["step"])
             trained_on = tuple(int(mark, 16) for mark in metadata["trained_on"].split())
             photo_sizes = _PHOTO_SIZES.validate_json(metadata["photo_sizes"])
+            text = metadata["familiarity"]
+            familiarity = Familiarity.from_text(text) if text else None
         except (KeyError, ValueError) as error:
             problem = error.errors()[0]["msg"] if isinstance(error, ValidationError) else error
             raise FileError(source, f"has damaged metadata ({problem}). Copy it again.") from error
         config = validate(sections, source)
-        return cls(config.model, classes, config.predict, step, trained_on, photo_sizes)
+        return cls(
+            config.model, classes, config.predict, step, trained_on, photo_sizes, familiarity
+        )

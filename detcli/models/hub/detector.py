@@ -11,8 +11,10 @@ from torch import Tensor, nn
 
 from detcli.config.hub import HubConfig
 from detcli.errors import UsageError, is_out_of_memory
+from detcli.models.backbones.interface import early_to_late
 from detcli.models.hub.build import build_network
 from detcli.models.interface import SHARED_ROW, SPARE_ROW, Images, OneStageModel, Targets
+from detcli.models.layers.conv_norm_act import ConvNormAct
 
 # These ignore the padding that a mask marks, so they take any size, and their boxes are fractions
 # of the image. The boxes of all others are fractions of the whole canvas.
@@ -37,6 +39,7 @@ class HubDetector(OneStageModel):
         self._label_count = class_count + len(checkpoint.spare_labels)
         self._takes_mask = checkpoint.parsed.get("model_type") in TAKES_PIXEL_MASK
         self.network = build_network(checkpoint.parsed, self._label_count)
+        self._watched = early_to_late(_backbone_convolutions(self.network))
         labels = [i for i in range(self._label_count) if i not in checkpoint.spare_labels]
         self.register_buffer("labels", torch.tensor(labels[:class_count]), persistent=False)
         for name, colour in (("mean", checkpoint.mean), ("std", checkpoint.std)):
@@ -82,6 +85,9 @@ class HubDetector(OneStageModel):
             and len(layer.weight) in (self._label_count, self._label_count + 1)
         }
 
+    def watched_layers(self) -> list[nn.Module]:
+        return [self.network.get_submodule(name) for name in self._watched]
+
     def pretrained_parameters(self) -> set[str]:
         """All but the class layers, which alone have something new to learn."""
         class_layers = tuple(f"{name}." for name in self.class_rows())
@@ -118,3 +124,14 @@ class HubDetector(OneStageModel):
             return logits.sigmoid()[..., self.labels]
         scores = logits.softmax(2)[..., :-1]
         return (scores * (scores == scores.amax(2, keepdim=True)))[..., self.labels]
+
+
+def _backbone_convolutions(network: nn.Module) -> list[str]:
+    """Their names, in order. A vision transformer has just the one that embeds its patches."""
+    names: list[str] = []
+    for name, layer in network.named_modules():
+        # An optimised block never calls its own convolution, so the block stands for it.
+        is_in_block = name.rpartition(".")[0] in names[-1:]
+        if isinstance(layer, ConvNormAct | nn.Conv2d) and not is_in_block:
+            names.append(name)
+    return [name for name in names if "backbone" in name.split(".")] or names[:1]

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from detcli.outputs.folder import OutputFolder
-from detcli.results.csv_writer import CsvWriter
+from detcli.results.csv_writer import CsvWriter, flag
 from detcli.results.frame import Frame
 from detcli.results.measurements import PixelSize, covered_area, measure
 from detcli.results.sinks.crops import CropSink
@@ -73,8 +73,8 @@ class CsvSink(Sink):
             *chain.from_iterable(zip(counts, totals.round(2).tolist(), strict=True)),
             frame.seconds,
             *self._in_units(totals, dimensions=2),
-            _flag(found.unfamiliar),
-            _flag(frame.is_capped),
+            flag(found.unfamiliar),
+            flag(frame.is_capped),
             frame.tile_side,
         )
 
@@ -89,7 +89,3 @@ class CsvSink(Sink):
         if self._pixel_size is None:
             return []
         return [float(f"{value:.6g}") for value in values * self._pixel_size.length**dimensions]
-
-
-def _flag(value: bool | None) -> str | None:
-    return None if value is None else str(value).lower()

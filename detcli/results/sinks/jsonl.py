@@ -15,7 +15,12 @@ class JsonlSink(Sink):
 
     def add(self, frame: Frame, found: Objects) -> None:
         record = PredictionRecord(
-            frame.origin, frame.number, frame.seconds, frame.size, found.to_dicts()
+            frame.origin,
+            frame.number,
+            frame.seconds,
+            frame.size,
+            found.to_dicts(),
+            unfamiliar=found.unfamiliar,
         )
         self._file.write(record.to_line())
 

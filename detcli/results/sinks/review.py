@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from detcli.media.perceptual_hash import are_near_duplicates, perceptual_hash
 from detcli.outputs.folder import OutputFolder
-from detcli.results.csv_writer import CsvWriter
+from detcli.results.csv_writer import CsvWriter, flag
 from detcli.results.frame import Frame
 from detcli.results.sinks.interface import Sink
 from detcli.structures.box_iou import pairwise_iou
@@ -30,6 +30,7 @@ class _Entry(NamedTuple):
     frame: int | None
     detections: int
     signature: NDArray[np.float16]
+    unfamiliar: bool | None
 
 
 def doubt(found: Objects, thresholds: NDArray[np.float64]) -> float:
@@ -47,7 +48,10 @@ def doubt(found: Objects, thresholds: NDArray[np.float64]) -> float:
 
 
 class ReviewSink(Sink):
-    """The images, most doubtful first. Near duplicates of an earlier one come after all others."""
+    """The images: the unfamiliar ones, and then the rest, each with the most doubtful first.
+
+    In both parts, near duplicates of an earlier image come last.
+    """
 
     FILE = "review.csv"
 
@@ -59,8 +63,9 @@ class ReviewSink(Sink):
     def add(self, frame: Frame, found: Objects) -> None:
         entries = self._images if frame.number is None else self._frames
         own = doubt(found, self._thresholds)
+        signature = perceptual_hash(frame.pixels)
         entries.append(
-            _Entry(own, frame.origin, frame.number, len(found), perceptual_hash(frame.pixels))
+            _Entry(own, frame.origin, frame.number, len(found), signature, found.unfamiliar)
         )
         if len(self._frames) >= 2 * _MOST_FRAMES:
             self._frames = _by_doubt(self._frames)[:_MOST_FRAMES]
@@ -72,15 +77,15 @@ class ReviewSink(Sink):
         counts = [entry.detections for entry in entries if entry.detections]
         usual = float(np.mean(counts)) if counts else 0
         entries = [entry if entry.detections else entry._replace(doubt=usual) for entry in entries]
-        columns = ["image", "frame", "doubt", "detections", "near duplicate"]
+        columns = ["image", "frame", "doubt", "detections", "near duplicate", "unfamiliar"]
         with closing(CsvWriter(self._folder, self.FILE, columns)) as table:
             for entry, is_duplicate in _duplicates_last(_by_doubt(entries)):
                 figures = [round(entry.doubt, 3), entry.detections, int(is_duplicate)]
-                table.add(entry.origin, entry.frame, *figures)
+                table.add(entry.origin, entry.frame, *figures, flag(entry.unfamiliar))
 
 
 def _by_doubt(entries: list[_Entry]) -> list[_Entry]:
-    return sorted(entries, key=lambda entry: -entry.doubt)
+    return sorted(entries, key=lambda entry: (not entry.unfamiliar, -entry.doubt))
 
 
 def _duplicates_last(entries: list[_Entry]) -> list[tuple[_Entry, bool]]:
@@ -93,4 +98,4 @@ def _duplicates_last(entries: list[_Entry]) -> list[tuple[_Entry, bool]]:
             originals[count] = own
             count += 1
         marked.append((entry, bool(is_duplicate)))
-    return sorted(marked, key=lambda pair: pair[1])
+    return sorted(marked, key=lambda pair: (not pair[0].unfamiliar, pair[1]))
