@@ -42,9 +42,9 @@ def test_new_photos_of_the_kind_pass_and_others_do_not(count):
 
 
 def test_a_few_odd_training_photos_are_known_and_do_not_widen_the_limit():
-    odd = np.repeat([8, 0], 24)
-    familiarity = describe(views(98, seed=1) + views(2, seed=2, shift=odd))
-    assert flagged(familiarity, views(50, seed=3, shift=odd)) <= 0.1
+    odd = np.repeat([8, 0], 24)  # such as empty photos, which vary less than the others
+    familiarity = describe(views(98, seed=1) + views(2, seed=2, shift=odd, spread=0.5))
+    assert flagged(familiarity, views(50, seed=3, shift=odd, spread=0.5)) <= 0.1
     assert flagged(familiarity, views(50, seed=4, shift=odd[::-1] / 2)) >= 0.9
 
 
