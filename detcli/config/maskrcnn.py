@@ -33,6 +33,7 @@ class RpnConfig(Section):
     train_proposals: Count = 1000
     pre_nms: Count = 1000
     proposals: Count = 1000
+    crowd_proposals: Annotated[int, Field(ge=0, le=1_000_000)] = 5000
 
 
 class BoxHeadConfig(Section):
@@ -104,8 +105,9 @@ class MaskRcnnConfig(BackboneSection):
         return "maskrcnn-r18-lite" if self.backbone.depth == 18 else "maskrcnn-r50-finetune"
 
     def for_fine_tuning(self) -> Self:
-        """The new data decides whether masks are learnt, and it has no unused class ids."""
+        """The new data decides whether masks are learnt, has no unused ids, and may be crowded."""
         return self.replace(
+            rpn=self.rpn.replace(crowd_proposals=RpnConfig().crowd_proposals),
             box_head=self.box_head.replace(spare_logits=0),
             mask_head=self.mask_head.replace(enabled=AUTO if self.mask_head.enabled else False),
         )

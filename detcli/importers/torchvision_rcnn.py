@@ -115,7 +115,7 @@ def _infer_config(
         convention="torchvision",
         backbone=ResNetConfig(depth=50, norm_eps=eps),
         pyramid=maskrcnn.PyramidConfig(batch_norm=is_v2),
-        rpn=maskrcnn.RpnConfig(convs=2 if is_v2 else 1, train_proposals=2000),
+        rpn=maskrcnn.RpnConfig(convs=2 if is_v2 else 1, train_proposals=2000, crowd_proposals=0),
         box_head=maskrcnn.BoxHeadConfig(spare_logits=spare_logits, **box_head),
         mask_head=maskrcnn.MaskHeadConfig(
             enabled="roi_heads.mask_predictor.conv5_mask.bias" in state, batch_norm=is_v2

@@ -11,6 +11,9 @@ from detcli.ops.box_coder import BoxCoder
 from detcli.ops.boxes import ImageSize, as_size, clip_to, gather_boxes, is_large_enough
 from detcli.ops.nms import nms_sorted
 
+# A logit of -1 is a chance of 27%. A briefly trained RPN gives many real objects under 50%.
+_LIKELY = -1
+
 
 class Proposals(NamedTuple):
     """P slots for each of N images, best first. An image may fill only its first few."""
@@ -78,7 +81,7 @@ def batched_proposals(
     """`generate_proposals` for N images, with scores (N, A), deltas (N, A, 4) and sizes (N, 2).
 
     With more `room`, up to that many times `pre_nms` and `post_nms` are taken, as far as their
-    scores are logits above 0.
+    scores, as logits, are likely.
 
     No shape here depends on a value, so the host never waits for a GPU.
     """
@@ -114,8 +117,8 @@ def batched_proposals(
 
 
 def is_first_or_likely(logits: Tensor, count: int) -> Tensor:
-    """Which of the falling logits (..., P) are among the first `count`, or more likely than not."""
-    return (torch.arange(logits.shape[-1], device=logits.device) < count) | (logits > 0)
+    """Which of the falling logits (..., P) are among the first `count`, or may well be objects."""
+    return (torch.arange(logits.shape[-1], device=logits.device) < count) | (logits > _LIKELY)
 
 
 def _top_k(scores: Tensor, is_left_out: Tensor, count: int) -> Tensor:

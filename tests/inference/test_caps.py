@@ -63,7 +63,7 @@ def test_a_crowded_image_gets_a_proposal_for_each_likely_object(likely, proposed
     rpn = RPN(8, 1, RpnConfig(anchor_sizes=(8, 16), pre_nms=20, proposals=10))
     lefts = 10 * torch.arange(100.0)
     anchors = torch.stack([lefts, 0 * lefts, lefts + 8, 0 * lefts + 8], 1)
-    logits = likely - 0.5 - torch.arange(100.0)[None]
+    logits = likely - 1.5 - torch.arange(100.0)[None]
     output = RPNOutput([logits], [torch.zeros(1, 100, 4)], [anchors])
-    proposals = rpn.proposals(output, torch.tensor([[8, 1000]]), for_training=False, cap=100)
+    proposals = rpn.proposals(output, torch.tensor([[8, 1000]]), for_training=False)
     assert torch.equal(proposals.boxes[proposals.is_filled], anchors[:proposed])

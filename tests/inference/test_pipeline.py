@@ -83,7 +83,7 @@ def test_a_result_does_not_depend_on_its_neighbours(request, shapes, run, more):
     photos = [pixels[: (128, 120, 60)[i % 3]] for i, pixels in enumerate(photos)]
     photos[3] = np.zeros_like(photos[3])
     count = 0
-    for pixels, (together, _) in pipeline.detect_many(photos, lambda pixels: pixels):
+    for pixels, (together, *_) in pipeline.detect_many(photos, lambda pixels: pixels):
         alone = pipeline.detect(pixels).found
         count += len(alone)
         assert together.labels.tolist() == alone.labels.tolist()

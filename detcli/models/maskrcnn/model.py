@@ -56,10 +56,8 @@ class MaskRcnn(Model):
     ) -> list[Instances[Tensor]]:
         pyramid = self.pyramid(self.backbone(images.pixels))
         rpn_output = self.rpn(pyramid, images.pixels.shape[2:])
+        proposals = self.rpn.proposals(rpn_output, images.extents, for_training=False)
         options = options or PredictConfig()
-        proposals = self.rpn.proposals(
-            rpn_output, images.extents, for_training=False, cap=options.detection_cap
-        )
         with cudnn_benchmark(False, images.pixels.device):  # The number of ROIs seldom repeats.
             detections = self.box_head.detect(
                 pyramid, proposals, images.extents, options, wanted_classes

@@ -18,9 +18,6 @@ from detcli.ops.boxes import gather_boxes
 from detcli.ops.proposals import Proposals, batched_proposals
 
 _VALUES_PER_ANCHOR = 5  # an objectness logit, and four box deltas
-# A crowded image may have this many times the usual number of proposals, if they look like objects.
-_ROOM_FOR_CROWDS = 16
-_PROPOSALS_PER_OBJECT = 4
 
 
 class RPNOutput(NamedTuple):
@@ -64,15 +61,9 @@ class RPN(nn.Module):
             result.anchors.append(anchors)
         return result
 
-    def proposals(
-        self, output: RPNOutput, extents: Tensor, for_training: bool, cap: int = 0
-    ) -> Proposals:
-        """The best boxes of each image, clipped to its extent (N, 2), and with no gradient.
-
-        `cap` is the most detections that are wanted of them.
-        """
+    def proposals(self, output: RPNOutput, extents: Tensor, for_training: bool) -> Proposals:
+        """The best boxes of each image, clipped to its extent (N, 2), and with no gradient."""
         config = self.config
-        needs_room = _PROPOSALS_PER_OBJECT * cap > config.proposals
         return batched_proposals(
             [logits.detach() for logits in output.logits],
             [deltas.detach() for deltas in output.deltas],
@@ -81,7 +72,7 @@ class RPN(nn.Module):
             pre_nms=config.train_pre_nms if for_training else config.pre_nms,
             post_nms=config.train_proposals if for_training else config.proposals,
             iou_threshold=config.nms_iou,
-            room=_ROOM_FOR_CROWDS if needs_room else 1,
+            room=1 if for_training else max(config.crowd_proposals // config.proposals, 1),
         )
 
     def losses(self, output: RPNOutput, targets: Targets) -> dict[str, Tensor]:
