@@ -22,6 +22,10 @@ from pycocotools import mask as coco_mask
 ROUNDS = int(os.environ.get("ROUNDS", 3))
 PROGRAMS = Path(__file__).resolve().parent / "commands"
 YOLO_IMAGES = 80
+# The peers keep 100 detections, and remove no duplicates or specks.
+LIKE_THE_PEERS = (
+    " --set predict.max_detections=100 --set predict.allow_stacked=true --set predict.speck_share=0"
+)
 
 
 class Run(NamedTuple):
@@ -92,7 +96,8 @@ def predict() -> None:
     run("inputs.py maskrcnn")
     theirs, ours = in_turns(
         "predict_torchvision.py",
-        "detcli predict photos --model model.safetensors --score 0.05 --no-draw --out out --force",
+        "detcli predict photos --model model.safetensors --score 0.05 --no-draw --out out --force"
+        + LIKE_THE_PEERS,
     )
     check_same_detections(Path("out/predictions.jsonl"), Path("peer.jsonl"))
     assert "800 objects" in ours[0].output
@@ -117,9 +122,9 @@ def yolo() -> None:
     run(f"inputs.py darknet {YOLO_IMAGES + 1}")
     commands = [
         "predict_opencv.py {}",
-        "detcli predict {} --model model.onnx --no-draw --out onnx --force",
+        "detcli predict {} --model model.onnx --no-draw --out onnx --force" + LIKE_THE_PEERS,
         "detcli predict {} --model model.safetensors --no-draw --out out --force"
-        " --set predict.nms_iou=0.4",
+        " --set predict.nms_iou=0.4" + LIKE_THE_PEERS,
     ]
     runs = in_turns(*(line.format(each) for line in commands for each in ("one", "photos")))
     check_same_detections(Path("out/predictions.jsonl"), Path("peer.jsonl"))

@@ -48,6 +48,9 @@ def prediction(setup: step.Setup, batches: int) -> tuple[Work, Work]:
     photos = [read_image(files[i % len(files)]) for i in range(batches * setup.batch_size)]
     peer_model = predict_torchvision.load_model(setup.size, setup.regions).eval().to(device)
     settings = {"predict.score": 0.05, "predict.batch_size": setup.batch_size} | setup.settings
+    # The peer keeps 100 detections, and removes no duplicates or specks.
+    settings |= {"predict.max_detections": 100, "predict.allow_stacked": True}
+    settings |= {"predict.speck_share": 0}
     pipelines = {
         half: load_pipeline(
             Path("model.safetensors"),

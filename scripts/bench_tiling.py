@@ -42,18 +42,16 @@ def main(model: str, data: str, split: str) -> None:
         tile = max(height, width)
         cases = {
             "The separate images": detcli.evaluate(model, data, split),
+            "Mosaics, by default": detcli.evaluate(model, folder),
             f"Mosaics, `--tile {tile}`": detcli.evaluate(
                 model, folder, settings={"predict.tile": tile}
             ),
-            "Mosaics, whole": detcli.evaluate(
-                model, folder, settings={"predict.max_detections": 1000}
-            ),
+            "Mosaics, whole": detcli.evaluate(model, folder, settings={"predict.tile": None}),
         }
-    print("| Input | AP50 | AP |\n|---|--:|--:|")
+    print("| Input | AP50 | AP | Objects counted |\n|---|--:|--:|--:|")
     for name, figures in cases.items():
-        print(
-            f"| {name} | {100 * figures['bbox']['AP50']:.1f} | {100 * figures['bbox']['AP']:.1f} |"
-        )
+        boxes, counted = figures["bbox"], figures["threshold"]["detections"]
+        print(f"| {name} | {100 * boxes['AP50']:.1f} | {100 * boxes['AP']:.1f} | {counted} |")
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ from detcli.cli.console import print_table
     type=options.PATH,
     multiple=True,
     metavar="MODEL",
-    help="May be repeated. Default: the newest under runs/.",
+    help="May be repeated. Default: the last training.",
 )
 @options.dataset("--data", help="Time the models on these images, and give their AP.")
 @options.images

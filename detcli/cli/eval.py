@@ -96,7 +96,9 @@ def evaluate(
     if folder:
         from detcli.evaluation.report import write_report
 
-        title = f"{predictions or model or 'The newest run'} on {data or 'its validation images'}"
+        title = (
+            f"{predictions or model or 'The last training'} on {data or 'its validation images'}"
+        )
         page = write_report(folder, result, metrics, title)
         click.echo(f"The report is {page}", err=True)
     check_limits(metrics, limits)

@@ -39,7 +39,7 @@ as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 model = path(
     "--model",
     "MODEL",
-    "A model file, a run folder, a name or hf:ID. Default: the newest under runs/.",
+    "A model file, a run folder, a name or hf:ID. Default: the last training.",
 )
 tile = click.option(
     "--tile",

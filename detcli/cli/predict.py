@@ -135,7 +135,7 @@ def _parse_job(flags: SimpleNamespace) -> "PredictJob":
 
 
 def _print_result(result: "JobResult") -> None:
-    summary, counter, threshold, folder, _ = result
+    summary, counter, thresholds, folder, _ = result
     if counter:
         print_counts(counter)
         total = f"Tracked {counter.objects.total()} objects"
@@ -145,9 +145,9 @@ def _print_result(result: "JobResult") -> None:
         if summary.objects:
             print_table([["class", noun], *summary.objects.most_common()])
         total = f"{summary.objects.total()} {noun}"
-    click.echo(
-        f"{total} in {summary.inputs}, at scores above {threshold:.3g}. The results are in {folder}"
-    )
+    lowest, highest = f"{min(thresholds):.3g}", f"{max(thresholds):.3g}"
+    above = lowest if lowest == highest else f"{lowest} to {highest}, by class"
+    click.echo(f"{total} in {summary.inputs}, at scores above {above}. The results are in {folder}")
     if summary.unfamiliar:
         verb = "is" if summary.unfamiliar == 1 else "are"
         click.echo(

@@ -38,7 +38,7 @@ _SECONDS, _FEWEST_IMAGES, _MOST_IMAGES = 3.0, 5, 200
 def benchmark(
     models: Sequence[Path], split: str | None, device: str, settings: Settings
 ) -> list[dict[str, Any]]:
-    """Measure each model, or the newest, on the dataset of `settings` or else a made-up image."""
+    """Measure each model, or the default, on the dataset of `settings` or else a made-up image."""
     files = [locate_model(model) for model in models] or [locate_model(None)]
     datasets: Sequence[Dataset | None] = [None] * len(files)
     if data_settings(settings).path:

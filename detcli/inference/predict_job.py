@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
+from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -40,7 +41,7 @@ class JobResult(NamedTuple):
 
     summary: Summary
     counter: TrackCounter | None
-    threshold: float
+    thresholds: list[float]  # of the wanted classes
     folder: Path
     was_stopped: bool
 
@@ -50,7 +51,7 @@ class PredictJob:
     """Runs a model on images and videos, or on one stream, and writes the results."""
 
     sources: Sequence[str]  # files, folders, globs, a URL, a camera's number, or - for stdin
-    model: Path | None = None  # None is the newest run's.
+    model: Path | None = None  # None is the last training's.
     out: Path | None = None  # None is a new folder under runs/.
     force: bool = False
     device: str = "auto"
@@ -95,7 +96,8 @@ class PredictJob:
             sinks = [held.enter_context(closing(sink)) for sink in opened]
             frames = held.enter_context(closing(read_frames(sources, decoding, threads, stop)))
             summary = predict_frames(pipeline, frames, sinks, stop, tracking, is_live)
-        return JobResult(summary, counter, card.predict.threshold, folder.path, stop.is_set())
+        wanted = compress(card.predict.thresholds(card.classes), card.predict.wanted(card.classes))
+        return JobResult(summary, counter, list(wanted), folder.path, stop.is_set())
 
     def _find_sources(self) -> list[Source]:
         sources = find_sources(self.sources)

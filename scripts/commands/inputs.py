@@ -138,7 +138,8 @@ def darknet(image_count: str) -> None:
     header = struct.pack("<3iq", 0, 2, 0, 0)
     Path("model.weights").write_bytes(header + np.concatenate(values, dtype="<f4").tobytes())
     detcli("import darknet model.cfg model.weights --resize stretch --out model.safetensors")
-    detcli("export --model model.safetensors --out model.onnx --set predict.nms_iou=0.4")
+    like_opencv = "--set predict.nms_iou=0.4 --set predict.max_detections=100"
+    detcli(f"export --model model.safetensors --out model.onnx {like_opencv}")
 
 
 def results() -> None:
