@@ -1,6 +1,7 @@
 """`detcli eval`."""
 
 import json
+import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,6 +15,16 @@ from detcli.runtime.allocator import keep_freed_memory
 if TYPE_CHECKING:
     from detcli.evaluation.evaluate import EvaluationResult
 
+_COUNTS = (
+    "counts",
+    "threshold",
+    "objects",
+    "missed",
+    "detections",
+    "false",
+    "error per image",
+    "as a share",
+)
 _PER_CLASS = ("AP", "AP50", "AP75", "AR100", "objects")
 
 
@@ -24,10 +35,15 @@ _PER_CLASS = ("AP", "AP50", "AP75", "AR100", "objects")
 )
 @options.dataset("--data", help="Default: the run's validation images.")
 @options.images
-@click.option("--split", metavar="NAME", help="Default: the validation split.")
+@click.option(
+    "--split",
+    metavar="NAME",
+    help="Default: the validation split. Only `train` includes the photos that were learnt.",
+)
 @options.score("One threshold for all classes, to count at. Default: the model's own.")
 @options.as_json
 @options.out_folder("Write metrics.json and report.html here.")
+@options.integer("--worst", click.IntRange(0), 24, "How many of the worst images the report shows.")
 @options.repeated(
     "--min", "minimums", "FIGURE=VALUE", "Exit with 1 if a figure is lower, as in bbox.AP50=0.7."
 )
@@ -52,6 +68,7 @@ def evaluate(
     score: float | None,
     as_json: bool,
     out: Path | None,
+    worst: int,
     minimums: tuple[str, ...],
     maximums: tuple[str, ...],
     voc: bool,
@@ -68,6 +85,7 @@ def evaluate(
         raise click.UsageError("--refine needs --model. Or pass it to `detcli predict`.")
     from detcli.evaluation import evaluate as evaluation
     from detcli.evaluation.data_choice import choose_data
+    from detcli.evaluation.image_choice import is_training_split
     from detcli.evaluation.quality_gate import check_limits, parse_limit
     from detcli.inference.locate_model import locate_model
     from detcli.outputs.overwrite_guard import Inputs, claim_folder
@@ -85,23 +103,36 @@ def evaluate(
     else:
         keep_freed_memory()
         result = evaluation.evaluate_model(file, chosen, split, device, settings)
-    metrics = result.metrics(with_voc=voc)
+    limited = {limit.section for limit in limits}
+    metrics = result.metrics(voc or "voc" in limited, bool(folder) or "errors" in limited)
 
+    if result.training_images:
+        click.echo(result.training_notice, err=as_json)
     if as_json:
         click.echo(json.dumps(metrics, indent=2))
     else:
-        _print_metrics(result, metrics)
         _print_counts(result, metrics["threshold"])
+        _print_metrics(result, metrics)
         _print_errors(result)
     if folder:
         from detcli.evaluation.report import write_report
 
-        title = (
-            f"{predictions or model or 'The last training'} on {data or 'its validation images'}"
-        )
-        page = write_report(folder, result, metrics, title)
+        title = _title(predictions or model, data, split)
+        page = write_report(folder, result, metrics, title, worst)
         click.echo(f"The report is {page}", err=True)
-    check_limits(metrics, limits)
+    check_limits(metrics, limits, is_training_split(split, chosen))
+
+
+def _title(scored: Path | None, data: Path | None, split: str | None) -> str:
+    """People send a report on, so it names files without the folders that they are in."""
+
+    def name(path: Path) -> str:
+        return Path(os.path.abspath(path)).name
+
+    subject = name(scored) if scored else "The last training"
+    if split:
+        return f"{subject} on the split {split} of {name(data) if data else 'its dataset'}"
+    return f"{subject} on {name(data) if data else 'its validation images'}"
 
 
 def _print_metrics(result: "EvaluationResult", metrics: dict[str, Any]) -> None:
@@ -128,26 +159,27 @@ def _print_rows(title: str, columns: Sequence[str], rows: Iterable[tuple[str, An
 
 
 def _print_counts(result: "EvaluationResult", figures: dict[str, Any]) -> None:
-    def cells(row: dict[str, Any]) -> list[object]:
+    def cells(row: dict[str, Any], missed: int, false: int) -> list[object]:
         share = row["relative_count_error"]
         percent = None if share is None else f"{share:.1%}"
-        return [row["objects"], row["detections"], f"{row['count_error']:.2f}", percent]
+        error = f"{row['count_error']:.2f}"
+        return [row["objects"], missed, row["detections"], false, error, percent]
 
-    header = ["counts", "threshold", "objects", "found", "error per image", "as a share"]
-    rows = [[name, float(row["score"]), *cells(row)] for name, row in figures["per_class"].items()]
-    click.echo()
-    print_table([header, *rows, ["all classes", None, *cells(figures)]])
     analysis = result.at_threshold
-    true, found, correct = (table.sum() for table in analysis.counts)
-    click.echo(
-        f"Counted {analysis.description}: {correct} right, {found - correct} false and "
-        f"{true - correct} missed."
-    )
+    missed, false = analysis.counts.errors(axis=0)
+    click.echo(analysis.headline)
     if analysis.is_tuned_here and analysis.score is not None:
         click.echo(
             "That threshold has the best F1 on these very images, which flatters the counts. "
             "Pass --score for the one that you use."
         )
+    table: list[Sequence[object]] = [_COUNTS]
+    for label, (name, row) in enumerate(figures["per_class"].items()):
+        table.append([name, float(row["score"]), *cells(row, missed[label], false[label])])
+    table.append(["all classes", None, *cells(figures, missed.sum(), false.sum())])
+    click.echo()
+    print_table(table)
+    click.echo()
 
 
 def _print_errors(result: "EvaluationResult") -> None:
@@ -157,7 +189,7 @@ def _print_errors(result: "EvaluationResult") -> None:
     worst = error_costs(result.evaluators[-1])[0]
     if worst.cost > 0:
         click.echo(
-            f"\nThe costliest error is {worst.name} ({worst.meaning}): "
+            f"\nFor AP, the costliest error is {worst.name} ({worst.meaning}): "
             f"{worst.cost:.3f} of {result.evaluators[-1].iou_type} AP50."
         )
     if not result.at_threshold.is_tuned_here:

@@ -19,6 +19,10 @@ class Counts(NamedTuple):
     found: NDArray[np.int64]
     correct: NDArray[np.int64]
 
+    def errors(self, axis: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """The missed objects and the false detections: of each class (axis 0) or image (1)."""
+        return (self.true - self.correct).sum(axis), (self.found - self.correct).sum(axis)
+
     def summarize(self) -> Metrics:
         """The totals and the errors. One class's excess does not make up for another's lack."""
         true, found, correct = (int(table.sum()) for table in self)
@@ -121,6 +125,15 @@ class ThresholdAnalysis:
         if low < high:
             return f"at each class's threshold, from {low:.3g} to {high:.3g}"
         return f"at the threshold {low:.3g}" if low else "with every detection kept"
+
+    @property
+    def headline(self) -> str:
+        """What the user gets, in a sentence."""
+        true, found, correct = (table.sum() for table in self.counts)
+        return (
+            f"Counted {self.description}: {correct} right, {found - correct} false and "
+            f"{true - correct} missed, where the labels have {true}."
+        )
 
     def summarize(self) -> Metrics:
         """The thresholds, and the figures at them, overall and `per_class`."""

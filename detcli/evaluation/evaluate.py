@@ -1,5 +1,6 @@
 """Evaluation from start to end, of a model or of a file of predictions."""
 
+import logging
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,13 +13,14 @@ from detcli.config.schema import Config
 from detcli.datasets.checks.images import ImageUse
 from detcli.datasets.dataset import Dataset
 from detcli.datasets.splits.build import evaluation_set
-from detcli.errors import UsageError
 from detcli.evaluation.bootstrap import bootstrap, confidence_interval
-from detcli.evaluation.checks import check_comparable, warn_if_trained_on
+from detcli.evaluation.checks import check_comparable
 from detcli.evaluation.coco_metrics import CocoEvaluator, Metrics, coco_evaluators, coco_metrics
 from detcli.evaluation.counts import ThresholdAnalysis
 from detcli.evaluation.data_choice import DataChoice, choose_data
 from detcli.evaluation.duplicates import without_duplicates
+from detcli.evaluation.error_analysis import error_costs
+from detcli.evaluation.image_choice import choose_images
 from detcli.evaluation.voc_metrics import voc_metrics
 from detcli.inference.locate_model import locate_model
 from detcli.results.predictions import Predictions, read_predictions, scoring_cap
@@ -28,6 +30,8 @@ from detcli.structures.instances import Objects
 
 if TYPE_CHECKING:
     from detcli.inference.pipeline import Pipeline
+
+log = logging.getLogger(__name__)
 
 REPORT_FILES = ("metrics.json", "report.html")
 
@@ -42,13 +46,17 @@ def evaluate(
 ) -> Metrics:
     """Score a model file or a run folder, and return the metrics of `detcli eval --json`.
 
-    Without `data`, it is scored on its run's validation images. `settings` are those of `--set`.
+    Without `data`, it is scored on its run's validation images. The photos that it learnt from are
+    left out, unless `split` names the training split. `settings` are those of `--set`.
     """
     settings = dict(settings or {})
     if data is not None:
         settings["data.path"] = Path(data)
     file = locate_model(model)
-    return evaluate_model(file, choose_data(file, settings), split, device, settings).metrics()
+    result = evaluate_model(file, choose_data(file, settings), split, device, settings)
+    if result.training_images:
+        log.warning("%s", result.training_notice)
+    return result.metrics()
 
 
 @dataclass
@@ -58,15 +66,32 @@ class EvaluationResult:
     evaluators: list[CocoEvaluator]  # of the boxes, and then perhaps of the masks
     at_threshold: ThresholdAnalysis  # of the detections that `predict` would give
     run: RunFolder | None = None  # the folder that holds the model
+    training_images: int | None = None  # how many of the images the model learnt from, if known
+    left_out: int = 0  # how many images were not scored, since it learnt from them
 
-    def metrics(self, with_voc: bool = False) -> Metrics:
+    @property
+    def training_notice(self) -> str:
+        """What must stand beside the figures if there are `training_images`."""
+        return (
+            f"The model was trained on {self.training_images} of these "
+            f"{len(self.evaluators[0].truth)} images, so the figures flatter it. They do not show "
+            "how it does on new photos."
+        )
+
+    def metrics(self, with_voc: bool = False, with_errors: bool = False) -> Metrics:
         """What `eval --json` prints: the COCO metrics, their intervals, and the counts."""
         metrics: Metrics = coco_metrics(self.evaluators) | {"intervals": {}}
         for evaluator in self.evaluators:
             intervals = {key: confidence_interval(aps) for key, aps in bootstrap(evaluator).items()}
             metrics["intervals"][evaluator.iou_type] = intervals
         metrics["threshold"] = self.at_threshold.summarize()
-        return metrics | ({"voc": voc_metrics(self.evaluators[0])} if with_voc else {})
+        metrics["images"] = len(self.evaluators[0].truth)
+        metrics["training_images"] = self.training_images
+        if with_voc:
+            metrics["voc"] = voc_metrics(self.evaluators[0])
+        if with_errors:
+            metrics["errors"] = {each.name: each.cost for each in error_costs(self.evaluators[-1])}
+        return metrics
 
 
 def evaluate_model(
@@ -77,19 +102,37 @@ def evaluate_model(
     from detcli.inference.load_pipeline import load_pipeline
 
     pipeline = load_pipeline(file, device, settings)
-    if data.config.path is None:
-        raise UsageError(f"{file} is not in a run folder. Pass --data with a dataset to score on.")
-    truth = evaluation_set(data.config, split, data.record)
-    warn_if_trained_on(truth, pipeline.card.trained_on, file)
-    card, (raw, evaluators) = pipeline.card, _detect_and_match(pipeline, truth)
-    predicted = without_duplicates(_past_the_cap(pipeline, truth, raw), card.predict)
-    at_threshold = ThresholdAnalysis(truth, predicted, card.predict)
-    return EvaluationResult(evaluators, at_threshold, RunFolder(file.parent))
+    card = pipeline.card
+    truth, training_images, left_out = choose_images(file, card.trained_on, data, split, settings)
+    raw, cap = _detect(pipeline, truth)
+    uncapped = _past_the_cap(pipeline, truth, raw)
+    result = evaluate_detections(truth, raw, card.classes, card.predict, cap, uncapped)
+    run = RunFolder(file.parent)
+    return replace(result, run=run, training_images=training_images, left_out=left_out)
+
+
+def evaluate_detections(
+    truth: Dataset,
+    raw: Sequence[Objects],
+    classes: Sequence[str],
+    options: PredictConfig,
+    cap: int,
+    uncapped: Sequence[Objects] | None = None,
+) -> EvaluationResult:
+    """Match each image's detections, as `predict_dataset` gives them, to the labels.
+
+    AP is scored on `cap` detections of an image. The counts are at the thresholds of `options`,
+    and of the `uncapped` detections if there are any.
+    """
+    evaluators = coco_evaluators(truth, Predictions.of_images(raw, classes), cap)
+    predicted = without_duplicates(Predictions.of_images(uncapped or raw, classes), options)
+    return EvaluationResult(evaluators, ThresholdAnalysis(truth, predicted, options))
 
 
 def evaluate_pipeline(pipeline: "Pipeline", truth: Dataset) -> list[CocoEvaluator]:
     """Run a loaded model on a dataset, and match its detections to the labels."""
-    return _detect_and_match(pipeline, truth)[1]
+    raw, cap = _detect(pipeline, truth)
+    return coco_evaluators(truth, Predictions.of_images(raw, pipeline.card.classes), cap)
 
 
 @collector_paused()
@@ -115,18 +158,16 @@ def _thresholds_for(file: Path, given: PredictConfig) -> PredictConfig | None:
     return given if given.score != "auto" or given.class_scores else None
 
 
-def _detect_and_match(
-    pipeline: "Pipeline", truth: Dataset
-) -> tuple[list[Objects], list[CocoEvaluator]]:
+def _detect(pipeline: "Pipeline", truth: Dataset) -> tuple[list[Objects], int]:
+    """Each image's detections, and the most of them that AP is scored on."""
     from detcli.inference.predict_dataset import dataset_detection_cap, predict_dataset
 
-    classes, cap = pipeline.card.classes, dataset_detection_cap(truth, pipeline)
-    check_comparable(truth, classes, cap, complete=True)
-    raw = predict_dataset(pipeline, truth, range(len(truth)))
-    return raw, coco_evaluators(truth, Predictions.of_images(raw, classes), cap)
+    cap = dataset_detection_cap(truth, pipeline)
+    check_comparable(truth, pipeline.card.classes, cap, complete=True)
+    return predict_dataset(pipeline, truth, range(len(truth))), cap
 
 
-def _past_the_cap(pipeline: "Pipeline", truth: Dataset, raw: Sequence[Objects]) -> Predictions:
+def _past_the_cap(pipeline: "Pipeline", truth: Dataset, raw: Sequence[Objects]) -> list[Objects]:
     """Detect again, as `predict` does, in the images where AP's cap cut above a threshold."""
     card, found = pipeline.card, list(raw)
     cap, lowest = scoring_cap(truth, card.predict), min(card.predict.thresholds(card.classes))
@@ -135,4 +176,4 @@ def _past_the_cap(pipeline: "Pipeline", truth: Dataset, raw: Sequence[Objects]) 
         assert own.scores is not None
         if (own.scores > lowest).sum() >= cap:
             found[image] = uncapped.detect(truth.pixels(image, card.model.input.value_range)).found
-    return Predictions.of_images(found, card.classes)
+    return found

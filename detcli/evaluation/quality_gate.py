@@ -9,6 +9,17 @@ from detcli.evaluation.coco_metrics import Metrics
 
 Flag = Literal["--min", "--max"]
 
+# The last part of the key of each figure that may exceed 1.
+_UNBOUNDED = {
+    "objects",
+    "detections",
+    "count_error",
+    "relative_count_error",
+    "max_detections",
+    "images",
+    "training_images",
+}
+
 
 class Limit(NamedTuple):
     """The least or the greatest value that the metric of a dotted key may have."""
@@ -16,6 +27,10 @@ class Limit(NamedTuple):
     flag: Flag
     key: str
     value: float
+
+    @property
+    def section(self) -> str:
+        return self.key.partition(".")[0]
 
 
 def parse_limit(flag: Flag, text: str) -> Limit:
@@ -25,27 +40,39 @@ def parse_limit(flag: Flag, text: str) -> Limit:
         value = float(number)
     except ValueError:
         value = -1
-    if flag == "--min" and not (key and 0 <= value <= 1):
+    highest = math.inf if key.rpartition(".")[2] in _UNBOUNDED else 1
+    if flag == "--min" and not (key and 0 <= value <= highest):
         raise UsageError(f"--min {text}: give a figure and a fraction, as in bbox.AP50=0.7.")
     if not (key and 0 <= value < math.inf):
         raise UsageError(
-            f"--max {text}: give a figure and a number, as in threshold.count_error=2."
+            f"{flag} {text}: give a figure and a number, as in threshold.count_error=2."
         )
     return Limit(flag, key, value)
 
 
-def check_limits(metrics: Metrics, limits: list[Limit]) -> None:
-    """Raise one error that names every metric that is undefined or past its limit."""
-    flat = flattened({key: value for key, value in metrics.items() if key != "intervals"})
-    missed = []
+def check_limits(metrics: Metrics, limits: list[Limit], allow_training_images: bool) -> None:
+    """Raise one error that names every metric that is undefined or past its limit.
+
+    An interval must lie wholly within its limit.
+    """
+    flat, missed = flattened(metrics), []
     for flag, key, value in limits:
         if key not in flat:
             raise UsageError(f"{flag}: there is no figure {key!r}; {suggestion(key, flat)}")
         if flat[key] is None:
-            missed.append(f"{key} is undefined, as there are no such objects")
-        elif flag == "--min" and flat[key] < value:
-            missed.append(f"{key} is {flat[key]:.4f}, below the minimum of {value}")
-        elif flag == "--max" and flat[key] > value:
-            missed.append(f"{key} is {flat[key]:.4f}, above the maximum of {value}")
+            missed.append(f"{key} is undefined, as there is nothing to measure it on")
+            continue
+        is_interval = isinstance(flat[key], list)
+        low, high = flat[key] if is_interval else (flat[key], flat[key])
+        verb = "reaches" if is_interval else "is"
+        if flag == "--min" and low < value:
+            missed.append(f"{key} {verb} {low:.4f}, below the minimum of {value}")
+        elif flag == "--max" and high > value:
+            missed.append(f"{key} {verb} {high:.4f}, above the maximum of {value}")
+    if limits and metrics["training_images"] and not allow_training_images:
+        raise DetcliError(
+            "No limit counts as met on images that the model was trained on. Pass --data with "
+            "other images, or --split train if you mean these."
+        )
     if missed:
         raise DetcliError("; ".join(missed) + ".")

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,7 @@ from detcli.results.contact_sheet import resize_long_side
 from detcli.results.drawing import Colour, class_colour, draw_coloured
 from detcli.structures.instances import Instances, Objects
 
-_WORST_IMAGES, _PICTURE_SIDE = 8, 640
+_PICTURE_SIDE = 640
 _MOST_CAPTIONS = 16  # More would bury the errors that they name.
 _RIGHT, _MISSED, _FALSE = (255, 255, 255), (255, 220, 0), (255, 40, 190)
 # The photo is dimmed, and the right detections show through faintly.
@@ -33,13 +33,10 @@ _MOST_CONFUSION_CLASSES = 100  # A larger table is no longer legible, and grows 
 
 
 def write_report(
-    folder: OutputFolder, result: EvaluationResult, metrics: Metrics, title: str
+    folder: OutputFolder, result: EvaluationResult, metrics: Metrics, title: str, most_images: int
 ) -> Path:
-    """Write `metrics` with the cost of each error, and the page. Return the page's path."""
+    """Write `metrics`, and a page with the worst `most_images`. Return the page's path."""
     analysis, truth = result.at_threshold, result.evaluators[0].truth
-    errors = error_costs(result.evaluators[-1])
-    costs = {error.name: error.cost for error in errors}
-    metrics = metrics | {"errors": costs}
     folder.create()
     metrics_file, page = map(folder.file, REPORT_FILES)
     write_atomically(metrics_file, json.dumps(metrics, indent=2) + "\n")
@@ -53,15 +50,19 @@ def write_report(
         counted=analysis.description,
         thresholds=sorted(set(analysis.thresholds)),
         title=title,
-        image_count=len(truth),
+        headline=analysis.headline,
+        training_notice=result.training_notice if result.training_images else "",
+        left_out=result.left_out,
+        class_errors=np.transpose(analysis.counts.errors(axis=0)).tolist(),
+        images_with_errors=np.any(analysis.counts.errors(axis=1), axis=0).sum(),
         classes=classes,
         colours=[_css_colour(label) for label in range(len(classes))],
         metric_names=METRIC_NAMES,
         metrics=metrics,
-        errors=errors,
+        errors=error_costs(result.evaluators[-1]),
         confusion=confusion[np.ix_(shown, shown)].tolist(),
         confusion_classes=[classes[label] for label in shown[:-1]],
-        worst=list(_worst_images(analysis)),
+        worst=list(_worst_images(analysis, most_images)),
         steps=next_steps(result, metrics["bbox"]),
         **_curves(result),
     )
@@ -100,17 +101,19 @@ def _polyline(x: NDArray[Any], y: NDArray[Any]) -> str:
     return " ".join(f"{100 * a:.4g},{100 - 100 * b:.4g}" for a, b in zip(x, y, strict=True))
 
 
-def _worst_images(analysis: ThresholdAnalysis) -> Iterator[dict[str, Any]]:
+def _worst_images(analysis: ThresholdAnalysis, most: int) -> Iterator[dict[str, Any]]:
     truth = analysis.evaluator.truth
-    true, kept, correct = (table.sum(1) for table in analysis.counts)
-    missed, false = true - correct, kept - correct
-    order = np.argsort(-(missed + false), kind="stable")[:_WORST_IMAGES]
+    missed, false = analysis.counts.errors(axis=1)
+    order = np.argsort(-(missed + false), kind="stable")[:most]
     for image in order[(missed + false)[order] > 0].tolist():
-        entry = {"name": truth.path(image).name, "missed": missed[image], "false": false[image]}
+        # A label file may name an image by a Windows path, on any system.
+        name = PureWindowsPath(truth.path(image)).name
+        entry = {"name": name, "missed": missed[image], "false": false[image]}
         try:
             yield entry | {"picture": data_url(_draw_errors(analysis, image)), "problem": ""}
         except FileError as error:  # A file of predictions can be scored without the images.
-            yield entry | {"picture": None, "problem": f"Not drawn: it {error.cause}"}
+            cause = error.cause.replace(str(truth.path(image)), name)
+            yield entry | {"picture": None, "problem": f"Not drawn: it {cause}"}
 
 
 def _draw_errors(analysis: ThresholdAnalysis, image: int) -> Pixels:

@@ -94,10 +94,10 @@ def test_the_error_of_the_counts_is_printed_and_classes_do_not_cancel(cli):
     detections = [(slot // 2, box(slot), 0.9) for slot in range(4)]
     metrics, page, printed = evaluate(cli, objects, detections, "--score", 0.5)
     rows = [line.split() for line in printed.splitlines()]
-    assert ["cat", "0.500", "3", "2", "1.00", "33.3%"] in rows
-    assert ["dog", "0.500", "1", "2", "1.00", "100.0%"] in rows
-    assert ["all", "classes", "-", "4", "4", "2.00", "50.0%"] in rows
-    assert "Counted at the threshold 0.5: 3 right, 1 false and 1 missed." in printed
+    assert ["cat", "0.500", "3", "1", "2", "0", "1.00", "33.3%"] in rows
+    assert ["dog", "0.500", "1", "0", "2", "1", "1.00", "100.0%"] in rows
+    assert ["all", "classes", "-", "4", "1", "4", "1", "2.00", "50.0%"] in rows
+    assert "Counted at the threshold 0.5: 3 right, 1 false and 1 missed," in printed
     assert "off by 2.00 on average, which is 50.0% of its objects" in page
     words = ("eval", "--predictions", "r.json", "--data", "set/truth.json", "--json")
     assert cli(*words, "--score", 0.5).json["threshold"] == metrics["threshold"]
@@ -108,7 +108,7 @@ def test_several_thresholds_are_not_called_one(cli):
     thresholds = ("--score", 0.5, "--set", "predict.class_scores.dog=0.2")
     _, page, printed = evaluate(cli, objects, detections, *thresholds)
     assert "at each class's threshold, from 0.2 to 0.5: 2 right" in printed
-    assert [row[4] for row in table(page, "classes")] == ["0.500", "0.200"]
+    assert [row[1] for row in table(page, "outcomes")] == ["0.500", "0.200"]
 
 
 def test_coco_results_are_counted_at_the_best_threshold_and_say_so(cli):

@@ -1,0 +1,68 @@
+"""Which images of a dataset a model is scored on: those that it did not learn from."""
+
+import logging
+from collections.abc import Collection
+from pathlib import Path
+from typing import NamedTuple
+
+from detcli.config.loader import Settings
+from detcli.datasets.dataset import Dataset
+from detcli.datasets.splits.build import evaluation_set
+from detcli.datasets.splits.leakage import was_seen
+from detcli.datasets.splits.names import role_of
+from detcli.errors import UsageError
+from detcli.evaluation.data_choice import DataChoice
+
+log = logging.getLogger(__name__)
+
+
+class ImageChoice(NamedTuple):
+    """The images to score on, and what became of those that the model was trained on."""
+
+    truth: Dataset
+    training_images: int  # among those of `truth`
+    left_out: int
+
+
+def choose_images(
+    model: Path,
+    trained_on: Collection[int],
+    data: DataChoice,
+    split: str | None,
+    settings: Settings,
+) -> ImageChoice:
+    """Read a split, without the photos whose hashes are in `trained_on`.
+
+    They stay if `split` names the training split, or if nothing would be left to score.
+    """
+    if data.config.path is None:
+        raise UsageError(f"{model} is not in a run folder. Pass --data with labelled images.")
+    # Where a model has no hashes, only its run knows which photos it learnt from.
+    if "data.path" in settings and trained_on:
+        data = _without_the_runs_split(data, settings)
+    truth = evaluation_set(data.config, split, data.record)
+    is_learnt = was_seen(truth, trained_on)
+    learnt, rest = int(is_learnt.sum()), truth.subset(~is_learnt)
+    if not learnt or is_training_split(split, data) or not rest.class_counts().any():
+        return ImageChoice(truth, training_images=learnt, left_out=0)
+    log.info("Left out the %d images that the model was trained on. %d remain.", learnt, len(rest))
+    return ImageChoice(rest, training_images=0, left_out=learnt)
+
+
+def is_training_split(split: str | None, data: DataChoice) -> bool:
+    """Whether the value of `--split` asks for the training images."""
+    if split is None:
+        return False
+    return role_of(split) in ("train", "trainval") or split == data.config.train_split
+
+
+def _without_the_runs_split(data: DataChoice, settings: Settings) -> DataChoice:
+    """Read a run's dataset as the run did, but pick its split as for a copy of the model file."""
+    if data.record is None:
+        return data
+    changes = {key: None for key in ("val_path", "val_split") if f"data.{key}" not in settings}
+    config = data.config.replace(**changes)
+    if data.record.readings:
+        reading = data.record.readings[0]
+        config = config.replace(format=reading.format, masks=reading.masks)
+    return DataChoice(config)
