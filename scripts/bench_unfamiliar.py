@@ -8,6 +8,7 @@ import sys
 import time
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -30,7 +31,7 @@ def main(model: str, data: str, split: str, *foreign: str) -> None:
     own = [dataset.pixels(image) for image in range(len(dataset))]
     some = own[:: max(len(own) // SPOILT, 1)][:SPOILT]
     files = (sorted(Path(folder).rglob("*.jpg")) for folder in foreign)
-    cases = {
+    cases: dict[str, list[Any]] = {
         "Own": own,
         "Blurred": [cv2.GaussianBlur(photo, (0, 0), max(photo.shape) / 100) for photo in some],
         "Dark": [photo // 10 for photo in some],
