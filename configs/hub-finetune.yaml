@@ -4,7 +4,7 @@ data:
   path: null  # or pass --data
 
 augment:
-  flip: 0.5
+  flip: auto  # 0.5, unless a mirror would change a class
   scale: [0.75, 1.25]
   stretch: 0.15
   shift: 0.08

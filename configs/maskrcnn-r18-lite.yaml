@@ -41,7 +41,7 @@ data:
   path: null  # or pass --data
 
 augment:
-  flip: 0.5
+  flip: auto  # 0.5, unless a mirror would change a class
   scale: [0.7, 1.4]
   shift: 0.08
   saturation: 1.3

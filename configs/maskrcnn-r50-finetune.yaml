@@ -4,7 +4,7 @@ data:
   path: null  # or pass --data
 
 augment:
-  flip: 0.5
+  flip: auto  # 0.5, unless a mirror would change a class
   multi_scale: [0.65, 1]
   multi_scale_every: 1
   saturation: 1.2

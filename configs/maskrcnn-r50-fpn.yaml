@@ -22,7 +22,7 @@ data:
   path: null  # or pass --data
 
 augment:
-  flip: 0.5
+  flip: auto  # 0.5, unless a mirror would change a class
   multi_scale: [0.8, 1]
   multi_scale_every: 1
 

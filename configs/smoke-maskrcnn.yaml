@@ -20,7 +20,7 @@ model:
 data:
   generate: 200  # images of shapes, written into the run's folder
 
-augment: {flip: 0.5, hue: 0.5}
+augment: {flip: auto, hue: 0.5}
 
 train:
   steps: 300

@@ -24,7 +24,7 @@ model:
 data:
   generate: 200  # images of shapes, written into the run's folder
 
-augment: {flip: 0.5, scale: [0.9, 1.1], shift: 0.05, hue: 0.5}
+augment: {flip: auto, scale: [0.9, 1.1], shift: 0.05, hue: 0.5}
 
 train:
   steps: 200

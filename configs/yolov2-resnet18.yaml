@@ -32,7 +32,7 @@ data:
   path: null  # or pass --data
 
 augment:
-  flip: 0.5
+  flip: auto  # 0.5, unless a mirror would change a class
   flip_vertical: auto  # only where small objects are seen from above
   quarter_turn: auto
   scale: auto  # 0.67 to 1.4, and less where the objects keep one size

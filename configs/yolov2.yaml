@@ -58,7 +58,7 @@ data:
   path: null  # or pass --data
 
 augment:
-  flip: 0.5
+  flip: auto  # 0.5, unless a mirror would change a class
   scale: [0.6, 1.5]
   stretch: 0.5
   shift: 0.2

@@ -69,7 +69,8 @@ def workers(folder: Path) -> None:
     write_annotations(folder / "coco.json", file_name="one.jpg")
     (folder / "one.jpg").write_bytes(encode_image(np.zeros((480, 640, 3), np.uint8), ".jpg"))
     config = with_settings(
-        load_config("smoke-maskrcnn"), {"data.path": folder / "coco.json", "train.workers": 4}
+        load_config("smoke-maskrcnn"),
+        {"data.path": folder / "coco.json", "train.workers": 4, "augment.flip": 0.5},
     )
     dataset = evaluation_set(config.data, None, images="find")
     batches = Batches(

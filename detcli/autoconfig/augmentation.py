@@ -1,21 +1,25 @@
-"""The `auto` settings of `augment`: how far to zoom, and whether to turn images over.
+"""The `auto` settings of `augment`: how far to zoom, and whether to flip and turn images.
 
 If all objects are small, and those of a class are of one size in every photo, the camera faces a
 flat scene from a fixed distance. It is a scanner, a microscope or a drone. "Tuned" means what it
 does in `input_size.py`.
 """
 
+import logging
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from detcli.autoconfig.checks import MIRRORED, mirrored_classes
+from detcli.autoconfig.directions import TURNING_KEYS, changed_by
 from detcli.autoconfig.statistics import DatasetStatistics
 from detcli.config.augment import AugmentConfig
 from detcli.config.model import InputSpec
 from detcli.config.section import is_auto
+from detcli.errors import join_names
+
+log = logging.getLogger(__name__)
 
 _USUAL = {"scale": (0.67, 1.4), "stretch": 0.2, "flip_vertical": 0.0, "quarter_turn": 0.0}
 # Variety that new photos will not have only slows the learning. Tuned.
@@ -28,14 +32,17 @@ _ONE_SIZE = 1.25
 # or is each of the two in at least this share of cases, as cars are on a grid of streets.
 _MOST_ASPECT, _LEAST_SHARE_EACH_WAY = 1.3, 0.2
 _FEWEST_OBJECTS = 50  # With fewer, chance would decide. This and the last two are judgements.
-# An alphabet has at least the ten digits. Fewer names of one character are more often mere numbers.
-_FEWEST_CHARACTERS = 10
 
 
 def resolve_augment(
     config: AugmentConfig, input: InputSpec, data: DatasetStatistics, classes: Sequence[str]
 ) -> AugmentConfig:
     """`config`, whose patchwork has been worked out, with the rest of its `auto` settings."""
+    if is_auto(config.flip):
+        # Swapping the labels of a pair would be wrong for any class beside it that has no twin.
+        if mirrored := changed_by("flip", classes):
+            log.info("Not mirroring images, as that would change %s", join_names(mirrored, 3))
+        config = config.replace(flip=0.0 if mirrored else 0.5)
     values: dict[str, Any] = dict(_USUAL)
     if config.patchwork and len(data.object_labels) >= _FEWEST_OBJECTS:
         widths, heights = np.log(data.sizes_in(input)).T
@@ -43,7 +50,8 @@ def resolve_augment(
         if np.median(np.abs(scales - _class_quantiles(scales, 0.5, data))) < np.log(_ONE_SIZE):
             values |= _FROM_ONE_DISTANCE
             any_orientation = _has_any_orientation(heights - widths, data)
-            if any_orientation and config.flip and not _has_directional_classes(classes):
+            has_directions = any(changed_by(key, classes) for key in TURNING_KEYS)
+            if any_orientation and config.flip and not has_directions:
                 values |= _FROM_ABOVE
     return config.replace(**{k: v for k, v in values.items() if is_auto(getattr(config, k))})
 
@@ -63,9 +71,3 @@ def _class_quantiles(values: NDArray[Any], share: float, data: DatasetStatistics
     labels, inverse = np.unique(data.object_labels, return_inverse=True)
     by_class = [np.quantile(values[data.object_labels == label], share) for label in labels]
     return np.array(by_class)[inverse]
-
-
-def _has_directional_classes(classes: Sequence[str]) -> bool:
-    """Whether a flip would change some class, as it makes an arrow up one down, or a b a p."""
-    are_characters = sum(len(name) == 1 for name in classes) >= _FEWEST_CHARACTERS
-    return are_characters or any(mirrored_classes(classes, key) for key in MIRRORED)

@@ -4,13 +4,13 @@ from typing import Annotated, Self
 
 from pydantic import Field
 
-from detcli.config.section import Fraction, OrAuto, Range, Section, Steps
+from detcli.config.section import AUTO, Fraction, OrAuto, Range, Section, Steps
 
 
 class AugmentConfig(Section):
     """The random changes to each training image. docs/config.md explains every key."""
 
-    flip: Fraction = 0.5
+    flip: OrAuto[Fraction] = AUTO
     flip_vertical: OrAuto[Fraction] = 0.0
     quarter_turn: OrAuto[Fraction] = 0.0
     scale: OrAuto[Range] = (1.0, 1.0)

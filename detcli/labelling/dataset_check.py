@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from detcli.autoconfig.augmentation import resolve_augment
 from detcli.autoconfig.batch_size import resolve_batch_size
 from detcli.autoconfig.checks import check_flips, check_object_sizes
 from detcli.autoconfig.hardware import Hardware
@@ -76,6 +77,8 @@ def check_dataset(path: Path, config: Config, check_sizes: bool) -> DatasetRepor
 
 
 def resolve_sizes(config: Config, dataset: Dataset) -> Config:
-    """Fill in the input size and the batch size that a training on a CPU would have."""
+    """Fill in the input size, batch size and augmentation that a training on a CPU would have."""
     statistics, cpu = DatasetStatistics.of(dataset), Hardware()
-    return resolve_batch_size(resolve_input(config, statistics, cpu), statistics, cpu)
+    config = resolve_batch_size(resolve_input(config, statistics, cpu), statistics, cpu)
+    augment = resolve_augment(config.augment, config.model.input_spec, statistics, dataset.classes)
+    return config.replace(augment=augment)

@@ -17,7 +17,7 @@ from detcli.transforms.geometry import place
 from tests.datasets.files import Read, photo, voc, write
 from tests.models.inputs import ALONE, input_spec, shown
 
-WILD = {"flip_vertical": 0.5, "scale": (0.7, 1.3), "stretch": 0.4, "shift": 0.2}
+WILD = {"flip": 0.5, "flip_vertical": 0.5, "scale": (0.7, 1.3), "stretch": 0.4, "shift": 0.2}
 
 
 def white_rectangle(mask, resize):
@@ -60,7 +60,7 @@ def test_flips_and_quarter_turns_show_a_photo_all_eight_ways_round():
     pixels[2:6, 8:18] = 255
     objects = Instances(np.array([[8.0, 2, 18, 6]]), np.array([0]))
     source = SourceImage(pixels, objects, place((32, 32), input_spec(size=(32, 32))))
-    config, seen = AugmentConfig(flip_vertical=0.5, quarter_turn=0.5), set()
+    config, seen = AugmentConfig(flip=0.5, flip_vertical=0.5, quarter_turn=0.5), set()
     for seed in range(60):
         turned, moved = augment([source], (32, 32), (0, 0, 0), config, np.random.default_rng(seed))
         assert moved.boxes[0] == pytest.approx(Bitmap(turned[..., 0] > 0).trimmed().box())
@@ -79,7 +79,9 @@ def test_each_piece_shows_its_focus_whole_and_no_padding(seed):
         [SourceImage(pixels, objects, placement, objects.boxes[0])] * 4,
         np.random.default_rng(seed),
     )
-    pixels, objects = augment(pieces, (96, 96), (0, 0, 0), AugmentConfig(shift=0.3), random)
+    pixels, objects = augment(
+        pieces, (96, 96), (0, 0, 0), AugmentConfig(flip=0.5, shift=0.3), random
+    )
     assert objects.boxes[:, 2:] - objects.boxes[:, :2] == pytest.approx(np.tile([12, 10], (4, 1)))
     assert pixels.min() >= 99
     for x1, y1, x2, y2 in objects.boxes.round().astype(int):
@@ -89,7 +91,7 @@ def test_each_piece_shows_its_focus_whole_and_no_padding(seed):
 def test_a_patchwork_holds_the_lone_object_of_a_large_photo_in_most_pieces(tmp_path):
     photo(tmp_path / "a.jpg", size=(1600, 1200))
     write(tmp_path / "a.xml", voc(objects=[("cat", [700, 500, 740, 530])], size=(1600, 1200)))
-    input, config = input_spec(size=(800, 608)), AugmentConfig(patchwork=96)
+    input, config = input_spec(size=(800, 608)), AugmentConfig(flip=0.5, patchwork=96)
     batches = Batches(Read(tmp_path).only, input, config, TrainConfig(batch_size=1), False)
     fill_cache(batches, 100, ALONE, has_workers=False)
     examples = [batches.examples(step, [0])[0] for step in range(100)]
@@ -122,7 +124,7 @@ def batches(few_shapes):
     dataset = training_sets(DataConfig(path=few_shapes)).train
 
     def make(augment=None, size=64, **train):
-        config = AugmentConfig(**augment or WILD)
+        config = AugmentConfig(**{"flip": 0.5} | (augment or WILD))
         return Batches(dataset, input_spec(size=size), config, TrainConfig(**train), True)
 
     return make
