@@ -76,14 +76,19 @@ def lift_run_record(stored: Mapping[str, Any], source: Path) -> dict[str, Any]:
     record = dict(stored)
     if check_version(record["format_version"], source) > 1:
         return record
-    match read_yaml(source.with_name("config.yaml")):
+    config = read_yaml(source.with_name("config.yaml"))
+    match config:
         case {"data": {"reading": "2"}}:
             is_earliest = False
         case _:
             is_earliest = True
     # The earliest release took each value of a mask image for an object.
     reading = {"format": "auto", "masks": "instances" if is_earliest else "auto"}
+    reading["unlabelled_images"] = "background"  # Both learnt and scored photos with no label file.
     record["datasets"], record["val_dataset"] = [reading], reading
+    match config:
+        case {"data": {"more_paths": list(more_paths)}}:
+            record["datasets"] += [reading] * len(more_paths)
     record["split"] = _split_in_state(source.with_name("state.safetensors"), is_earliest)
     return record
 

@@ -25,6 +25,7 @@ FormatName = Literal[
     "visdrone",
 ]
 MaskKind = Literal["binary", "instances", "classes"]
+Unlabelled = Literal["skip", "background"]
 
 
 class DataConfig(Section):
@@ -41,6 +42,7 @@ class DataConfig(Section):
     val_share: Annotated[float, Field(gt=0, lt=1)] = 0.15
     generate: Count | None = None
     class_map: dict[Name, Name | None] = Field(default_factory=dict)
+    unlabelled_images: Unlabelled | Auto = "auto"
     skip_empty_images: bool = False
     skip_bad_images: bool = False
     crowds: Literal["auto", "ignored", "objects"] = "auto"

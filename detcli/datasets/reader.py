@@ -5,7 +5,7 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from detcli.config.data import DataConfig, FormatName, MaskKind
+from detcli.config.data import DataConfig, FormatName, MaskKind, Unlabelled
 from detcli.config.section import Auto
 from detcli.datasets.checks.consistency import check_across_splits, check_class_map, check_split
 from detcli.datasets.checks.images import ImageUse, check_images
@@ -14,14 +14,18 @@ from detcli.datasets.checks.repair import repair
 from detcli.datasets.dataset import Dataset
 from detcli.datasets.discovery.detect_format import discover
 from detcli.datasets.formats.registry import FORMATS
+from detcli.datasets.records import ImageRecord
+from detcli.datasets.unsplit import with_unsplit_in_training
+from detcli.errors import join_names
 from detcli.runtime.allocator import collector_paused
 
 
 class Reading(NamedTuple):
-    """What was decided about a dataset's files: the values of `data.format` and `data.masks`."""
+    """What was decided about a dataset's files: the values of these keys of `data`."""
 
     format: FormatName | Auto = "auto"
     masks: MaskKind | Auto = "auto"
+    unlabelled_images: Unlabelled | Auto = "auto"
 
 
 class DatasetReader:
@@ -40,9 +44,11 @@ class DatasetReader:
         self.title = str(path)
         source = discover(path, config, problems)
         self.format, self._folder = source.format, source.folder
-        self._readers = FORMATS[self.format].read_splits(source, config, problems)
+        readers = FORMATS[self.format].read_splits(source, config, problems)
+        self._readers = with_unsplit_in_training(readers, self._folder, problems)
         self.splits = list(self._readers)
-        self.readings = [Reading(cast(FormatName, self.format))]  # A `JoinedReader` has several.
+        reading = Reading(cast(FormatName, self.format), unlabelled_images=config.unlabelled_images)
+        self.readings = [reading]  # A `JoinedReader` has several.
         # Every class name in the files read so far, before `data.class_map`.
         self.written_names: set[str] = set()
 
@@ -51,6 +57,7 @@ class DatasetReader:
         config, problems = self._config, self._problems
         with collector_paused():
             labels = self._readers[split]()
+            labels.images = self._without_unlabelled(labels.images, split)
             labels.normalise_names()
             self.readings = [self.readings[0]._replace(masks=labels.mask_kind or "auto")]
             checked_images = check_images(labels.images, self._folder, config, problems, images)
@@ -67,6 +74,25 @@ class DatasetReader:
         if config.skip_empty_images:
             return dataset.subset(np.diff(dataset.starts) > 0)
         return dataset
+
+    def _without_unlabelled(self, images: list[ImageRecord], split: str) -> list[ImageRecord]:
+        """Leave out photos that nobody has labelled. As background they would hide objects."""
+        setting = self._config.unlabelled_images
+        kept, left_out = [], []
+        for image in images:
+            is_background = setting == "background" or (setting == "auto" and image.is_declared)
+            if image.label_file or image.objects or is_background:
+                kept.append(image)
+            else:
+                left_out.append(Path(image.name).name)
+        if left_out:
+            message = (
+                f"{len(left_out)} of {len(images)} images have no label file, and are left out "
+                f"({join_names(left_out, 3)}). If they show no objects, pass "
+                "--set data.unlabelled_images=background."
+            )
+            self._problems.warn("unlabelled-images", f"{self.path} ({split})", message)
+        return kept
 
     def read_all(self) -> dict[str, Dataset]:
         splits = {name: self.read(name) for name in self.splits}

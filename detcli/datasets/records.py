@@ -1,7 +1,7 @@
 """What a format's reader hands over: the labels as written, before any repair."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -43,6 +43,8 @@ class ImageRecord:
     in_fractions: bool = False  # coordinates are shares of the image's sides
     # Label Studio's COCO declares a photo's stored size, although it was labelled upright.
     is_drawn_upright: bool = False
+    # YOLO's data.yaml and lists name images, and by its convention no label file means no objects.
+    is_declared: bool = False
 
 
 @dataclass
@@ -62,6 +64,19 @@ class Labels:
         for image in self.images:
             for record in image.objects:
                 record.name = class_name(record.name)
+
+
+def join_labels(parts: Sequence[Labels]) -> Labels:
+    """Make one split of several. Their files' ids would clash, so those of images are dropped."""
+    first = parts[0]
+    if len(parts) == 1:
+        return first
+    return replace(
+        first,
+        images=[replace(image, id=None) for part in parts for image in part.images],
+        classes=list(dict.fromkeys(name for part in parts for name in part.classes)),
+        categories=first.categories if all(p.categories == first.categories for p in parts) else {},
+    )
 
 
 # Splits are read on demand, since a command seldom needs them all.

@@ -10,6 +10,7 @@ from safetensors import safe_open
 
 from detcli.config.loader import load_config
 from detcli.datasets.splits import holdout
+from detcli.datasets.splits.build import training_sets
 from detcli.models.checkpoint.model_file import read_card
 from detcli.runs.data_record import read_data_record
 from detcli.runs.folder import RunFolder
@@ -42,6 +43,20 @@ def test_a_model_keeps_its_duplicates_until_its_run_resumes_and_measures_the_lab
     printed = cli("train", "--resume", run, "--set", "train.steps=501").err
     assert "predict.allow_stacked = False" in printed
     assert read_card(run / "last.safetensors").predict.allow_stacked is False
+
+
+def test_photos_with_no_label_file_stay_in_a_run_that_learnt_them(cli):
+    run = Path(shutil.copytree(LATER, "run"))
+    # The same photos, of which the run's format could not leave any unlabelled.
+    cli("data", "convert", run / "data", "voc", "--to", "voc")
+    min(Path("voc/Annotations").iterdir()).unlink()
+    config = load_config(run / "config.yaml").data.replace(path=Path("voc"))
+    record = read_data_record(RunFolder(run))
+    sets = training_sets(config, record)
+    assert not {"added", "removed"} & record.changes(sets.train, sets.val).keys()
+    assert sets.record.readings[0].unlabelled_images == "background"
+    fresh = training_sets(config)
+    assert len(fresh.record.rows) == len(record.rows) - 1
 
 
 def test_changed_labels_still_stop_a_resume(cli):

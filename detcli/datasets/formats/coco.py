@@ -5,7 +5,7 @@ import json
 import shutil
 import tempfile
 from array import array
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 from itertools import chain
@@ -17,10 +17,19 @@ from detcli.datasets.checks.consistency import crowds_message
 from detcli.datasets.checks.problems import MALFORMED, Problems, malformed
 from detcli.datasets.dataset import ANY_CLASS
 from detcli.datasets.discovery.folder import DatasetFolder, DiscoveredDataset
+from detcli.datasets.discovery.layout import group_by_split
 from detcli.datasets.formats.fields import parse_flag, parse_size
 from detcli.datasets.formats.writer import Annotation, DatasetWriter, Destination, Size, rounded
-from detcli.datasets.records import ImageRecord, Labels, ObjectRecord, RawMask, Splits
-from detcli.datasets.splits.names import UNSPLIT, split_in
+from detcli.datasets.records import (
+    ImageRecord,
+    Labels,
+    ObjectRecord,
+    RawMask,
+    Splits,
+    add_once,
+    join_labels,
+)
+from detcli.datasets.splits.names import UNSPLIT
 from detcli.errors import FileError, UsageError, join_names
 from detcli.io.atomic import writing
 from detcli.io.text import read_json
@@ -37,16 +46,29 @@ def find(folder: DatasetFolder) -> list[Path]:
 
 
 def read_splits(source: DiscoveredDataset, config: DataConfig, problems: Problems) -> Splits:
-    groups = defaultdict(list)
-    for file in source.label_files:
-        groups[split_in([*source.folder.folders_of(file), file.stem]) or UNSPLIT].append(file)
-    for group in groups.values():
-        if len(group) > 1:
+    folder = source.folder
+    groups = group_by_split(source.label_files, lambda file: [*folder.folders_of(file), file.stem])
+    for name, group in groups.items():
+        # Files in one folder may be versions of one set. Folders outside any split each add photos.
+        if (len(group) > 1 and name != UNSPLIT) or len({f.parent for f in group}) < len(group):
             raise UsageError(
-                f"{source.folder.path} could be several datasets: {join_names(group)}. "
+                f"{folder.path} could be several datasets: {join_names(group)}. "
                 "Name one of these files as the dataset (and another with --val)."
             )
-    return {name: partial(_read_file, file, config, problems) for name, (file,) in groups.items()}
+
+    def read_split(files: list[Path]) -> Labels:
+        labels = join_labels([_read_file(file, config, problems) for file in files])
+        if len(files) > 1:
+            by_image: dict[str, ImageRecord] = {}
+            for record in labels.images:
+                assert record.label_file
+                with problems.reading(record.label_file):
+                    record.path = folder.find_image(record.name, record.label_file)
+                    add_once(by_image, record.path or record.name, record)
+            labels.images = list(by_image.values())
+        return labels
+
+    return {name: partial(read_split, files) for name, files in groups.items()}
 
 
 def normalise_id(value: Any) -> str:

@@ -10,10 +10,11 @@ import numpy as np
 from detcli.config.data import DataConfig
 from detcli.datasets.checks.problems import Problems, parsing
 from detcli.datasets.discovery.folder import DatasetFolder, DiscoveredDataset
+from detcli.datasets.discovery.layout import group_by_split
 from detcli.datasets.formats.fields import parse_size
 from detcli.datasets.formats.shapes import ellipse, merge_shapes, warn_of_skipped
 from detcli.datasets.records import ImageRecord, Labels, ObjectRecord, Splits, add_once
-from detcli.datasets.splits.names import UNSPLIT, split_in
+from detcli.datasets.splits.names import UNSPLIT
 from detcli.errors import FileError
 from detcli.io.text import read_xml
 from detcli.structures.masks import Bitmap
@@ -27,7 +28,7 @@ def find(folder: DatasetFolder) -> list[Path]:
 
 def read_splits(source: DiscoveredDataset, config: DataConfig, problems: Problems) -> Splits:
     folder = source.folder
-    groups: dict[str, list[tuple[Path, Element]]] = defaultdict(list)
+    entries: list[tuple[Path, Element]] = []
     classes = []
     for file in source.label_files:
         root = read_xml(file)
@@ -36,10 +37,13 @@ def read_splits(source: DiscoveredDataset, config: DataConfig, problems: Problem
         for label in root.iterfind("meta/*/labels/label"):
             if label.findtext("type", "any") in _OBJECT_TYPES and not label.findtext("parent"):
                 classes.append(label.findtext("name", ""))
-        for image in root.iterfind("image"):
-            subset = image.get("subset", "").strip().lower()
-            place = [*folder.folders_of(file), file.stem, *Path(image.get("name", "")).parts[:-1]]
-            groups[split_in([*place, subset]) or UNSPLIT].append((file, image))
+        entries += [(file, image) for image in root.iterfind("image")]
+    places = {file: [*folder.folders_of(file), file.stem] for file in source.label_files}
+    groups = group_by_split(
+        entries,
+        lambda entry: [entry[1].get("subset", "").strip()],
+        lambda entry: [*places[entry[0]], *Path(entry[1].get("name", "")).parts[:-1]],
+    )
 
     def read_split(images: list[tuple[Path, Element]]) -> Labels:
         records: dict[str, ImageRecord] = {}

@@ -1,15 +1,16 @@
 """Reading the formats with a label file for each image: pairing the two, and splitting."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 from detcli.datasets.checks.problems import Problems
 from detcli.datasets.discovery.folder import DatasetFolder, is_image
 from detcli.datasets.discovery.image_lookup import parts_of, stem_of
+from detcli.datasets.discovery.layout import group_by_split
 from detcli.datasets.records import ImageRecord, add_once
-from detcli.datasets.splits.names import UNSPLIT, role_of, split_in
+from detcli.datasets.splits.names import UNSPLIT, role_of
 from detcli.errors import FileError, join_names
 from detcli.io.text import read_lines
 from detcli.runtime.progress import with_progress
@@ -54,11 +55,15 @@ def split_pairs(
     for task in tasks:
         if listed := _split_by_image_sets(folder, pairs, task, problems):
             return listed
-    splits = defaultdict(list)
-    for pair in pairs:
-        folders = [name for file in pair if file for name in folder.folders_of(file)]
-        splits[split_in(folders) or UNSPLIT].append(pair)
-    return splits
+    return split_by_folders(folder, pairs)
+
+
+def split_by_folders(folder: DatasetFolder, pairs: list[Pair]) -> dict[str, list[Pair]]:
+    return group_by_split(
+        pairs,
+        lambda pair: folder.folders_of(pair.image) if pair.image else None,
+        lambda pair: folder.folders_of(pair.label_file) if pair.label_file else None,
+    )
 
 
 def read_pairs(
@@ -87,15 +92,38 @@ def read_pairs(
     return [records[key] for key in sorted(records)]
 
 
-def warn_of_unlisted(pairs: list[Pair], splits: dict[str, list[Pair]], problems: Problems) -> None:
-    listed = {pair for split in splits.values() for pair in split}
-    left = [pair.label_file for pair in pairs if pair.label_file and pair not in listed]
-    if left:
+def unlisted_pairs(
+    folder: DatasetFolder,
+    pairs: list[Pair],
+    splits: Iterable[list[Pair]],
+    problems: Problems,
+    reserved: Collection[str] = (),
+) -> list[Pair]:
+    """Find the labelled images that no split lists, to train on, and warn of any that may not be.
+
+    Those are the ones in a folder for validation or testing, those whose stem is `reserved`, and
+    all of them if the user named one file of the folder as the dataset.
+    """
+    listed = {pair for split in splits for pair in split}
+    if all(pair in listed for pair in pairs if pair.label_file):
+        return []
+    usable, left_out = [], []
+    for split, group in split_by_folders(folder, pairs).items():
+        is_usable = folder.path.is_dir() and role_of(split) not in ("val", "test")
+        for pair in group:
+            if not pair.label_file or pair in listed:
+                continue
+            if is_usable and pair.image and stem_of(pair.image) not in reserved:
+                usable.append(pair)
+            else:
+                left_out.append(pair.label_file)
+    if left_out:
         message = (
-            f"{len(left)} labelled images are in no split's list and are left out "
-            f"({join_names((file.name for file in left), 3)}). Add them to a list to use them."
+            f"{len(left_out)} labelled images are in no split's list and are left out "
+            f"({join_names((file.name for file in left_out), 3)}). Add them to a list to use them."
         )
-        problems.warn("unlisted-images", left[0].parent, message)
+        problems.warn("unlisted-images", left_out[0].parent, message)
+    return usable
 
 
 def _split_by_image_sets(
@@ -128,8 +156,18 @@ def _split_by_image_sets(
             near = [p for p in found if Path(p.label_file or p.image or "").is_relative_to(home)]
             groups[file.stem.lower()] += near or found
     if groups:
-        warn_of_unlisted(pairs, groups, problems)
+        reserved = _stems_of_other_tasks(folder, lists)
+        if unlisted := unlisted_pairs(folder, pairs, groups.values(), problems, reserved):
+            groups[UNSPLIT] += unlisted
     return groups
+
+
+def _stems_of_other_tasks(folder: DatasetFolder, used: list[Path]) -> set[str]:
+    """The VOC download also lists images for other tasks, such as Action, and labels those less."""
+    tasks = {file.parent for file in used}
+    files = [f for f in folder.files(".txt") if f.parent.parent.name.lower() == "imagesets"]
+    lines = (line for file in files if file.parent not in tasks for line in read_lines(file))
+    return {_listed_stem(line.split()[0]) for line in lines}
 
 
 def _listed_stem(line: str) -> str:

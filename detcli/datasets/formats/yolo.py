@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -31,9 +31,12 @@ def find(folder: DatasetFolder) -> list[Path]:
 
 def read_splits(source: DiscoveredDataset, config: DataConfig, problems: Problems) -> Splits:
     layout = YoloLayout(source.folder, problems)
+    # labelImg gives each folder a classes.txt, in an order of its own.
+    names_in = cache(layout.class_names)
 
     def read_split(folder: DatasetFolder, pairs: list[Pair]) -> Labels:
-        names = layout.class_names(next((file for file, _ in pairs if file), folder.root))
+        label_folders = dict.fromkeys(file.parent for file, _ in pairs if file) or [folder.root]
+        lists = list(map(names_in, label_folders))
         rows: dict[Path, dict[int, Row]] = {}
         for file in with_progress(
             [file for file, _ in pairs if file], "Reading labels", len(pairs)
@@ -46,12 +49,16 @@ def read_splits(source: DiscoveredDataset, config: DataConfig, problems: Problem
             objects = []
             for number, row in (rows[file] if file in rows else _read_rows(file)).items():
                 with _errors_at_line(file, number):
-                    objects.append(yolo_rows.to_object(trim(row), names))
+                    objects.append(yolo_rows.to_object(trim(row), names_in(file.parent)))
             return ImageRecord(file, file.stem, objects, in_fractions=True)
 
         records = read_pairs(folder, pairs, read_file, problems)
-        categories = {str(label): name for label, name in names.items()}
-        if not names:
+        for record in records:
+            record.is_declared = bool(layout.declared_splits)
+        if any(names != lists[0] for names in lists):
+            return Labels(records, list(dict.fromkeys(n for own in lists for n in own.values())))
+        categories = {str(label): name for label, name in lists[0].items()}
+        if not categories:
             message = "has no class names, so numbers stand for them. List them in a classes.txt."
             problems.warn("no-class-names", source.folder.path, message)
             numbers = {entry.name for record in records for entry in record.objects}

@@ -3,14 +3,15 @@
 import os
 import re
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from detcli.datasets.checks.problems import MALFORMED, Problems, malformed
 from detcli.datasets.discovery.folder import DatasetFolder, is_image
 from detcli.datasets.discovery.image_lookup import stem_of
-from detcli.datasets.formats.per_image import Pair, pair_with_images, split_pairs, warn_of_unlisted
-from detcli.datasets.splits.names import role_of, split_in
+from detcli.datasets.formats.per_image import Pair, pair_with_images, split_pairs, unlisted_pairs
+from detcli.datasets.splits.names import UNSPLIT, role_of, split_in
 from detcli.errors import FileError, UsageError, join_names
 from detcli.io.text import class_name, read_json, read_lines, read_yaml
 
@@ -36,7 +37,7 @@ class YoloLayout:
     """Finds a YOLO dataset's class names, and which images belong to which split."""
 
     def __init__(self, folder: DatasetFolder, problems: Problems) -> None:
-        self._problems = problems
+        self._problems, self._given = problems, folder
         self._folder = folder if folder.path.is_dir() else replace(folder, path=folder.root)
         self._config: dict[str, Any] = {}
         self._file = folder.path
@@ -47,10 +48,14 @@ class YoloLayout:
             self._file, self._config = found[0], _read_config(found[0])
         self.has_keypoints = "kpt_shape" in self._config
 
-    def class_names(self, label_file: Path) -> dict[int, str]:
+    @cached_property
+    def _name_files(self) -> list[Path]:
+        return [file for file in self._folder.files("") if _NAME_FILES.fullmatch(file.name)]
+
+    def class_names(self, label_folder: Path) -> dict[int, str]:
         """Read the class names from the config, or else from the list nearest to the labels."""
         names = self._config.get("names")
-        files = [file for file in self._folder.files("") if _NAME_FILES.fullmatch(file.name)]
+        files = self._name_files
         named = self._locate(names) if isinstance(names, str) else None
         if named and named.is_file():
             files = [named]
@@ -64,7 +69,7 @@ class YoloLayout:
                 raise FileError(self._file, malformed("`names`", error)) from error
 
         def nearness(file: Path) -> int:
-            shared = os.path.commonpath([file.absolute().parent, label_file.absolute()])
+            shared = os.path.commonpath([file.absolute().parent, label_folder.absolute()])
             return len(Path(shared).parts)
 
         closest = max(map(nearness, files), default=0)
@@ -78,7 +83,7 @@ class YoloLayout:
 
     def splits(self) -> dict[str, tuple[DatasetFolder, list[Pair]]]:
         """Return, for each split, the folder that holds it and its files."""
-        folder, places = self._folder, self._declared_splits()
+        folder, places = self._folder, self.declared_splits
         roots = {folder.root: (folder, pair_with_images(folder, label_files(folder)))}
         own_pairs = roots[folder.root][1]
         if not places:
@@ -92,11 +97,13 @@ class YoloLayout:
                 other = DatasetFolder(root, folder.image_root)
                 roots[root] = (other, pair_with_images(other, label_files(other)))
             splits[name] = (roots[root][0], self._pairs_at(name, entries, *roots[root]))
-        listed = {name: pairs for name, (_, pairs) in splits.items()}
-        warn_of_unlisted(own_pairs, listed, self._problems)
+        listed = [pairs for _, pairs in splits.values()]
+        if unlisted := unlisted_pairs(self._given, own_pairs, listed, self._problems):
+            splits[UNSPLIT] = (folder, unlisted)
         return splits
 
-    def _declared_splits(self) -> dict[str, list[Path]]:
+    @cached_property
+    def declared_splits(self) -> dict[str, list[Path]]:
         """Find each split's folders of images, or its lists of images."""
         places, placeholders = {}, self._config.get(PLACEHOLDERS_KEY) or ()
         for key, value in self._config.items():

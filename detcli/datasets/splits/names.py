@@ -7,15 +7,15 @@ from detcli.errors import UsageError, suggestion
 
 UNSPLIT = "all"
 
-_SPLIT = re.compile(
+SPLIT_WORD = re.compile(
     r"(?<![a-z])(?:(?P<trainval>trainval)|(?P<train>train(?:ing)?)"
     r"|(?P<val>val(?:id(?:ation|ate)?)?)|(?P<test>test(?:ing)?))\d*(?![a-z])"
 )
 
 
 def split_in(path_parts: Iterable[str]) -> str | None:
-    """The split that a path names, as in `valid/`, `obj_train_data/` or `instances_val2017`."""
-    matches = list(filter(None, (_SPLIT.search(part.lower()) for part in path_parts)))
+    """The split that a path hints at, as in `valid/`. `discovery/layout.py` says if it is one."""
+    matches = list(filter(None, (SPLIT_WORD.search(part.lower()) for part in path_parts)))
     # A folder called just `train` outranks one called `my_test_project`.
     whole = [match for match in matches if match[0] == match.string]
     return (whole or matches)[-1][0] if matches else None
@@ -23,7 +23,7 @@ def split_in(path_parts: Iterable[str]) -> str | None:
 
 def role_of(split: str | None) -> str | None:
     """`train`, `val`, `trainval` or `test`, for any spelling of them."""
-    match = _SPLIT.fullmatch((split or "").lower())
+    match = SPLIT_WORD.fullmatch((split or "").lower())
     return match.lastgroup if match else None
 
 

@@ -13,7 +13,7 @@ def test_empty_images_are_negatives_counted_by_their_kind(tmp_path):
         "b.txt": "",
         **dict.fromkeys(["a.jpg", "b.jpg", "c.jpg", "d.jpg"]),
     }
-    found = Read(lay_out(tmp_path, files))
+    found = Read(lay_out(tmp_path, files), unlabelled_images="background")
     assert len(found.only) == 4
     assert "1 declared empty, 2 with no label file" in found.message("many-empty-images")
     assert len(Read(tmp_path, skip_empty_images=True).only) == 1
