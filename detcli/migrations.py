@@ -8,16 +8,21 @@ the configs of the runs that it started.
 """
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 
 from detcli.errors import FileError
 from detcli.io.text import read_yaml
 
 FORMAT_VERSION = 2  # of configs, run folders, model files and manifests alike
+
+# From (N,) hashes of photos, the indices of those with objects and a share, to those held out.
+Draw = Callable[[NDArray[np.uint64], NDArray[np.int64], float], NDArray[np.bool_]]
 
 _ROLES = {"training": "train", "validation": "val"}
 
@@ -91,6 +96,22 @@ def lift_run_record(stored: Mapping[str, Any], source: Path) -> dict[str, Any]:
             record["datasets"] += [reading] * len(more_paths)
     record["split"] = _split_in_state(source.with_name("state.safetensors"), is_earliest)
     return record
+
+
+def hold_out_draw(record: Mapping[str, Any]) -> Draw | None:
+    """How a lifted run held photos out, if its rows may be absent or its names ambiguous."""
+    return _draw_each_photo if "split" in record else None
+
+
+def _draw_each_photo(
+    digests: NDArray[np.uint64], labelled: NDArray[np.int64], share: float
+) -> NDArray[np.bool_]:
+    """Version 1 drew each photo by its own hash, and saw to it that both sides had objects."""
+    is_held = digests < share * 2.0**64
+    if len(labelled) > 1:
+        order = labelled[np.argsort(digests[labelled], kind="stable")]
+        is_held[order[0]], is_held[order[-1]] = True, False
+    return is_held
 
 
 def _split_in_state(state: Path, is_earliest: bool) -> list[dict[str, str]] | None:

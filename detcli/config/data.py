@@ -1,9 +1,10 @@
 """The `data` section: where the dataset is, and how to settle what its files leave open."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt
 
 from detcli.config.section import Auto, Count, Name, OneOrMore, Section
 
@@ -28,6 +29,14 @@ MaskKind = Literal["binary", "instances", "classes"]
 Unlabelled = Literal["skip", "background"]
 
 
+def _check_pattern(pattern: str) -> str:
+    try:
+        re.compile(pattern)
+    except re.error as error:
+        raise ValueError(f"it is not a regular expression ({error})") from error
+    return pattern
+
+
 class DataConfig(Section):
     """Where a dataset is and how it is read. docs/config.md explains every key."""
 
@@ -39,7 +48,8 @@ class DataConfig(Section):
     masks: MaskKind | Auto = "auto"
     train_split: str | None = None
     val_split: str | None = None
-    val_share: Annotated[float, Field(gt=0, lt=1)] = 0.15
+    val_share: Annotated[float, Field(ge=0, lt=1)] = 0.15
+    group_by: Annotated[str, AfterValidator(_check_pattern)] | None = None
     generate: Count | None = None
     class_map: dict[Name, Name | None] = Field(default_factory=dict)
     unlabelled_images: Unlabelled | Auto = "auto"

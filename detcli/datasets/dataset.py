@@ -47,6 +47,8 @@ class ImageTable(_Table):
     sizes: NDArray[np.int64]  # (N, 2) of height, width, in the frame of the labels
     upright: NDArray[np.bool_]  # false where the labels ignore the EXIF rotation
     digests: NDArray[np.uint64]  # of the files' bytes; 0 where they were not read
+    pixel_digests: NDArray[np.uint64]  # of the decoded pixels; 0 likewise
+    thumbnails: NDArray[np.uint8]  # (N, 16, 16) of grey
 
 
 @dataclass(frozen=True)

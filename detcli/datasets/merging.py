@@ -8,15 +8,17 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from detcli.config.data import DataConfig
 from detcli.datasets.checks.problems import Problems
 from detcli.datasets.dataset import Dataset, concat_datasets
 from detcli.datasets.reader import DatasetReader, Reading
-from detcli.datasets.splits.holdout import held_out, is_drawn
+from detcli.datasets.splits.holdout import held_out
 from detcli.datasets.splits.names import UNSPLIT, distinct, role_of
 from detcli.errors import join_names
 from detcli.media.perceptual_hash import are_same_photo
+from detcli.migrations import Draw
 
 log = logging.getLogger(__name__)
 
@@ -26,16 +28,16 @@ Splits = dict[str, Dataset]
 class JoinedReader:
     """Reads `config.paths`, and offers their splits as a `DatasetReader` offers those of one.
 
-    With `to_validate`, the result has a validation split even if no dataset has one. `recorded`
-    says how the first of the datasets were read before.
+    `recorded` says how the first of the datasets were read before, and `draw` how each was split.
+    `origins` has, for each split, the number of the dataset that each of its photos is from.
     """
 
     def __init__(
         self,
         config: DataConfig,
         problems: Problems,
-        to_validate: bool,
         recorded: Sequence[Reading] = (),
+        draw: Draw | None = None,
     ) -> None:
         pairs = zip_longest(config.paths, recorded[: len(config.paths)])
         readers = [DatasetReader(path, config, problems, reading) for path, reading in pairs]
@@ -47,27 +49,32 @@ class JoinedReader:
             problems.report()
         self.readings = [reader.readings[0] for reader in readers]
         self.written_names = {name for reader in readers for name in reader.written_names}
-        sets = _with_holdout(sets, config.val_share, to_validate)
-        self.joined = _joined(_with_shared_names(sets))
+        sets = _with_holdout(sets, config, draw)
+        self.joined, self.origins = _joined(_with_shared_names(sets))
         self.splits = list(self.joined)
 
     def read(self, split: str, images: str = "check") -> Dataset:
         return self.joined[split]
 
 
-def _with_holdout(sets: list[Splits], share: float, to_validate: bool) -> list[Splits]:
+def _with_holdout(sets: list[Splits], config: DataConfig, draw: Draw | None) -> list[Splits]:
     """Hold out of the first sets what training on those alone would, until one has its own split.
 
     Were their photos all to go to training, a later round would learn from an earlier one's test.
     """
     has_val = ["val" in map(role_of, splits) for splits in sets]
-    if not (any(has_val) or to_validate):
+    is_val_named = config.val_path or config.val_split
+    if not (any(has_val) or (draw and not is_val_named)):
         return sets
     result = [dict(splits) for splits in sets]
     for index, splits in enumerate(result[: has_val.index(True) if any(has_val) else None]):
         for name in [name for name in splits if _purpose(name) == "train"][:1]:
             dataset = splits[name]
-            is_held = (is_drawn if index else held_out)(dataset, share)
+            if draw:  # Only the first set has to have objects on both sides.
+                labelled = np.flatnonzero((np.diff(dataset.starts) > 0) & (index == 0))
+                is_held = draw(dataset.images.digests, labelled, config.val_share)
+            else:
+                is_held = held_out(dataset, config)
             splits[name] = dataset.subset(~is_held)
             if is_held.any():
                 splits["val"] = dataset.subset(is_held)
@@ -96,7 +103,7 @@ class _Entry(NamedTuple):
     labels: int
 
 
-def _joined(sets: list[list[tuple[str, Dataset]]]) -> Splits:
+def _joined(sets: list[list[tuple[str, Dataset]]]) -> tuple[Splits, dict[str, NDArray[np.int64]]]:
     whole = concat_datasets([part for splits in sets for _, part in splits])
     entries: list[_Entry] = []
     start = 0
@@ -110,7 +117,12 @@ def _joined(sets: list[list[tuple[str, Dataset]]]) -> Splits:
         photos = whole.images.take(np.array([entry.photo for entry in own]))
         return replace(whole.subset(np.array([entry.labels for entry in own])), images=photos)
 
-    return {name: split(name) for name in dict.fromkeys(entry.split for entry in entries)}
+    ends = np.cumsum([sum(len(part) for _, part in splits) for splits in sets])
+    origins = {
+        name: ends.searchsorted([e.photo for e in entries if e.split == name], "right")
+        for name in dict.fromkeys(entry.split for entry in entries)
+    }
+    return {name: split(name) for name in origins}, origins
 
 
 def _merge_entries(earlier: list[_Entry], later: list[_Entry], whole: Dataset) -> list[_Entry]:

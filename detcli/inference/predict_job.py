@@ -123,6 +123,7 @@ class PredictJob:
             writes.append(CropSink.FILES)
         if self.dataset:
             writes += [f"{DatasetSink.FOLDER}/{name}" for name in WRITERS[self.dataset].FILES]
+            writes.append(DatasetSink.RECORD)
         if self.coco_results:
             writes.append(CocoResultsSink.FILE)
         return claim_folder(self.out, "predict", writes, inputs, self.force)

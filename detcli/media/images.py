@@ -20,6 +20,7 @@ from PIL.TiffImagePlugin import IMAGELENGTH, IMAGEWIDTH, TiffImageFile
 from detcli.config.data import MAX_PIXELS
 from detcli.errors import FileError, UsageError
 from detcli.io.text import read_bytes, read_json
+from detcli.media.thumbnails import thumbnail
 
 log = logging.getLogger(__name__)
 
@@ -27,6 +28,7 @@ Pixels = NDArray[np.uint8]
 ValueRange = tuple[float, float] | None
 
 LONGEST_JPEG_SIDE = 65_500
+_LEAST_DECODED = 48  # pixels on a side, which are enough for a true thumbnail
 
 # Photos of these kinds count as images, so that they are named in an error and not passed over.
 _UNSUPPORTED_SUFFIXES = {".jxl", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".dcm"}
@@ -54,6 +56,8 @@ class ImageInfo(NamedTuple):
     upright_size: tuple[int, int]
     pages: int
     digest: int  # of the file's bytes
+    pixel_digest: int  # of what they decode to, whatever the metadata
+    thumbnail: NDArray[np.uint8]  # upright
 
 
 def read_image(
@@ -115,16 +119,28 @@ def inspect_image(path: Path, max_pixels: int) -> ImageInfo:
     """Prove that an image decodes to its end, as cheaply as its format allows."""
     content = image_bytes(path)
     with open_image(content, path, max_pixels) as image:
-        full_size = image.size
-        is_reduced = image.draft(None, (1, 1)) is not None
+        full_size, has_deep_colour = image.size, _has_deep_colour(image)
+        reduced = image.draft(None, (_LEAST_DECODED, _LEAST_DECODED))
         image.load()
-        width, height = full_size if is_reduced else image.size
+        width, height = full_size if reduced else image.size
+        small = thumbnail(image, reduced[1] if reduced else None)
         return ImageInfo(
             stored_size=(height, width),
             upright_size=(width, height) if _orientation(image)[0] else (height, width),
             pages=getattr(image, "n_frames", 1) if image.format == "TIFF" else 1,
-            digest=int.from_bytes(hashlib.sha256(content).digest()[:8]),
+            digest=_digest(content),
+            # Of 16-bit colour, Pillow keeps too little to tell two images apart.
+            pixel_digest=_digest(content if has_deep_colour else _decoded_bytes(image)),
+            thumbnail=_apply_orientation(small, image),
         )
+
+
+def _decoded_bytes(image: Image.Image) -> bytes:
+    return f"{image.size}{image.getpalette()}".encode() + image.tobytes()
+
+
+def _digest(content: bytes) -> int:
+    return int.from_bytes(hashlib.sha256(content).digest()[:8])
 
 
 def encode_image(pixels: Pixels, suffix: str) -> bytes:

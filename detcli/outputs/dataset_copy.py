@@ -27,7 +27,7 @@ def copy_datasets(
 
 def _read_merged(config: DataConfig, out: Path) -> dict[str, Dataset]:
     problems = Problems()
-    reader = JoinedReader(config, problems, to_validate=False)
+    reader = JoinedReader(config, problems)
     check_class_map(reader.written_names, config, reader.path, problems)
     check_across_splits(reader.joined, out, problems)
     problems.report()

@@ -11,6 +11,7 @@ from detcli.datasets.splits.record import DataRecord, SplitRow
 from detcli.errors import FileError
 from detcli.io.atomic import write_atomically
 from detcli.io.text import escape_formula, read_text
+from detcli.migrations import hold_out_draw
 from detcli.runs.folder import RunFolder
 
 
@@ -27,7 +28,8 @@ def read_data_record(run: RunFolder) -> DataRecord:
         rows = stored["split"] if "split" in stored else _read_split(run)
         if rows is None:
             return DataRecord(readings, val_reading, is_split_lost=True)
-        return DataRecord(readings, val_reading, TypeAdapter(list[SplitRow]).validate_python(rows))
+        split = TypeAdapter(list[SplitRow]).validate_python(rows)
+        return DataRecord(readings, val_reading, split, draw=hold_out_draw(stored))
     except (ValidationError, csv.Error) as error:
         cause = f"is damaged: it needs the columns {','.join(SplitRow._fields)}. Restore it."
         raise FileError(run.split, cause) from error

@@ -11,10 +11,12 @@ from detcli.config.data import DataConfig
 from detcli.datasets.checks.problems import Problems
 from detcli.datasets.dataset import ANY_CLASS, Dataset
 from detcli.datasets.splits.names import role_of
+from detcli.datasets.splits.overlap import neighbouring_frames, twins_in
 from detcli.errors import join_names, suggestion
 from detcli.structures.box_iou import paired_iou
 
 MANY_EMPTY = 0.3
+MANY_FRAMES = 0.2  # A few photos in a row may look like a video by chance.
 NEARLY_ONE_BOX = 0.85  # Two drawings of one object reach this IoU, and two objects seldom do.
 MANY_CROWDS, NEARLY_ALL_CROWDS = 0.2, 0.9  # COCO itself has one in a hundred.
 
@@ -122,14 +124,27 @@ def check_across_splits(splits: dict[str, Dataset], place: Path, problems: Probl
     for (split, dataset), (other, other_dataset) in combinations(splits.items(), 2):
         if {role_of(split), role_of(other)} in ({"trainval", "train"}, {"trainval", "val"}):
             continue
-        digests = dataset.images.digests
-        _, here, there = np.intersect1d(digests, other_dataset.images.digests, return_indices=True)
-        for image, twin in zip(here[digests[here] > 0], there[digests[here] > 0], strict=True):
-            message = (
-                f"is in {split} and, as {other_dataset.path(twin).name}, in {other}, which "
-                "flatters the scores. Remove it from one."
-            )
-            problems.warn("image-in-two-splits", dataset.path(image), message)
+        _check_overlap(split, dataset, other, other_dataset, problems)
+
+
+def _check_overlap(
+    split: str, dataset: Dataset, other: str, other_dataset: Dataset, problems: Problems
+) -> None:
+    """Report the photos that two splits share, and the videos."""
+    twins = twins_in(dataset, other_dataset)
+    for image in np.flatnonzero(twins >= 0):
+        message = (
+            f"is in {split}, and its copy {other_dataset.path(twins[image]).name} is in {other}. "
+            "Training leaves out a photo that has a copy among the validation or test images."
+        )
+        problems.warn("image-in-two-splits", dataset.path(image), message)
+    frames = neighbouring_frames(dataset.subset(twins < 0), other_dataset)
+    if len(frames) >= MANY_FRAMES * len(other_dataset) > 0:
+        message = (
+            f"is one of {len(frames)} images of {other} that seem to be video frames next to "
+            f"frames of {split}, which flatters the scores. Keep each video in one split."
+        )
+        problems.warn("video-in-two-splits", other_dataset.path(frames[0]), message)
 
 
 def all_classes(splits: dict[str, Dataset]) -> list[str]:

@@ -22,7 +22,7 @@ class CheckedImage(NamedTuple):
     record: ImageRecord
     size: tuple[int, int]
     upright: bool = True
-    digest: int = 0
+    info: ImageInfo | None = None  # if it was opened
 
 
 def check_images(
@@ -99,7 +99,7 @@ def _check_size(
             problems.fail("size-mismatch", path, f"{sizes} {remedy}")
             return None
         problems.warn("labels-rescaled", path, f"{sizes} The labels were rescaled.")
-    return CheckedImage(record, size, upright, info.digest)
+    return CheckedImage(record, size, upright, info)
 
 
 def _fix_label_studio_size(record: ImageRecord, size: tuple[int, int]) -> None:

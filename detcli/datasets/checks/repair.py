@@ -11,6 +11,7 @@ from detcli.datasets.checks.masks import MaskColumns, mask_areas, mask_columns
 from detcli.datasets.checks.problems import Problems, malformed
 from detcli.datasets.dataset import ANY_CLASS, IGNORED_REGION, Dataset, ImageTable, ObjectTable
 from detcli.datasets.records import Labels, ObjectRecord
+from detcli.media import thumbnails
 from detcli.structures.ragged import Ragged, starts_of
 
 # Rounding in a label file moves an edge by less than this many pixels, which is not worth a word.
@@ -124,12 +125,16 @@ def _map_classes(
 
 
 def _image_table(checked_images: list[CheckedImage]) -> ImageTable:
+    infos = [checked.info for checked in checked_images]
+    blank = np.zeros((thumbnails.SIDE, thumbnails.SIDE), np.uint8)
     return ImageTable(
         Ragged.of_text([checked.record.path or checked.record.name for checked in checked_images]),
         Ragged.of_text([checked.record.id or "" for checked in checked_images]),
         np.array([checked.size for checked in checked_images], np.int64).reshape(-1, 2),
         np.array([checked.upright for checked in checked_images], np.bool_),
-        np.array([checked.digest for checked in checked_images], np.uint64),
+        np.array([info.digest if info else 0 for info in infos], np.uint64),
+        np.array([info.pixel_digest if info else 0 for info in infos], np.uint64),
+        np.array([i.thumbnail if i else blank for i in infos], np.uint8).reshape(-1, *blank.shape),
     )
 
 

@@ -1,7 +1,12 @@
 """Which images a command trains on, and which it scores."""
 
 import logging
+from collections.abc import Collection
+from pathlib import Path
 from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from detcli.config.data import DataConfig
 from detcli.datasets.checks.consistency import check_across_splits, check_class_map
@@ -13,11 +18,17 @@ from detcli.datasets.reader import DatasetReader
 from detcli.datasets.splits import names as split_names
 from detcli.datasets.splits.holdout import hold_out
 from detcli.datasets.splits.record import DataRecord, recorded_val_set, restore_sides, split_rows
+from detcli.datasets.splits.separation import left_out, repeats_training, separate
 from detcli.errors import UsageError
 
 log = logging.getLogger(__name__)
 
 Reader = DatasetReader | JoinedReader
+
+_NO_VALIDATION = (
+    "The run has no validation images. Pass --data with other labelled photos, or --split with a "
+    "split of its own dataset."
+)
 
 
 class TrainingSets(NamedTuple):
@@ -28,41 +39,64 @@ class TrainingSets(NamedTuple):
     record: DataRecord = DataRecord()
 
 
-def training_sets(config: DataConfig, record: DataRecord | None = None) -> TrainingSets:
-    """Read and check the training and validation sets, as a resumed run's `record` has them."""
+def training_sets(
+    config: DataConfig, record: DataRecord | None = None, learnt: Collection[int] = ()
+) -> TrainingSets:
+    """Read and check the training and validation sets, as a resumed run's `record` has them.
+
+    `learnt` are the hashes of the initial model's photos, which are never validated on. `val` is
+    empty if nothing is left to validate on, or if `data.val_share` is 0.
+    """
     record, problems = record or DataRecord(), Problems()
     source = _reader(config, problems, record)
     train_split = training_split(source, config)
     train = source.read(train_split)
     val_source, val_split = _validation_split(source, config, problems, record)
     val = val_source.read(val_split) if val_split else None
+    is_named = bool(config.val_split or config.val_path)
+    is_on_purpose = val_source is source and val_split == train_split
+    if val is not None and not is_named and repeats_training(train, val, record):
+        val, val_split = None, None
+    unused = [name for name in source.splits if name != train_split]
+    unused = [name for name in unused if val_source is not source or name != val_split]
+    if not config.val_share and split_names.role_of(train_split) != "trainval":
+        for name in (name for name in unused if split_names.role_of(name) == "val"):
+            train = _with_new_photos(train, source.read(name))
     if not problems.has_errors:
         check_class_map(source.written_names, config, source.path, problems)
-        if val is not None:
+        if val is not None and not is_on_purpose:
             names = (train_split, val_split) if val_split != train_split else ("train", "val")
             check_across_splits({names[0]: train, str(names[1]): val}, source.path, problems)
     problems.report()
+    readings, val_reading = source.readings, val_source.readings[0] if config.val_path else None
+
+    is_used = ~_repeats_test(train, source, unused, config, record)
+    train = train.subset(is_used)
     if val is None:
-        train, val = hold_out(train, config, record, source.path)
-    elif record.rows:
-        train, val = restore_sides(train, val, record)
-    for dataset, purpose in ((train, "train"), (val, "validate")):
-        if not dataset.class_counts().any():
-            raise UsageError(
-                f"{source.path} has no objects to {purpose} on. Label more images, or see what "
-                "`detcli data check` finds."
-            )
+        origins = None
+        if isinstance(source, JoinedReader) and config.val_share:
+            origins = source.origins[train_split][is_used]
+        train, val = hold_out(train, config, record, source.path, learnt, origins)
+    else:
+        _require_objects(val, "validate", source.path)
+        if not is_on_purpose:
+            train, val = separate(train, val, config, record, learnt)
+    _require_objects(train, "train", source.path)
+    if not len(val) and (config.val_share or is_named):
+        log.warning(
+            "No photo is left to validate on, so training goes on without a score. Validation "
+            "needs labelled photos that are unlike the training photos, and new to the model."
+        )
     log.info(
-        "Data: %s (%s), %d classes. Training on %s, and validating on %s",
+        "Data: %s (%s), %d classes. Training on %s, and %s",
         source.title,
         source.format,
         len(train.classes),
-        _described(train, train_split),
-        _described(val, val_split),
+        _described(train, train_split if config.val_share else split_names.UNSPLIT),
+        f"validating on {_described(val, val_split)}" if len(val) else "not validating",
     )
-    val_reading = val_source.readings[0] if config.val_path else None
     rows = split_rows(train, val, source.path)
-    return TrainingSets(train, val, DataRecord(source.readings, val_reading, rows))
+    return TrainingSets(train, val, DataRecord(readings, val_reading, rows))
 
 
 def evaluation_set(
@@ -77,6 +111,8 @@ def evaluation_set(
     they are the validation split, the test split or the only one.
     """
     problems, decided = Problems(), record or DataRecord()
+    if decided.has_no_validation and not split:
+        raise UsageError(_NO_VALIDATION)
     main = source = _reader(config, problems, decided)
     chosen: str | None
     if split:
@@ -94,6 +130,8 @@ def evaluation_set(
     problems.report()
     if not chosen:
         _, dataset = hold_out(dataset, config, decided, source.path)
+        if not (len(dataset) or is_recorded):
+            raise UsageError(_NO_VALIDATION)
     if is_recorded:
         dataset = recorded_val_set(dataset, decided, source.path)
     log.info("Data: %s, %s", source.title, _described(dataset, chosen))
@@ -102,6 +140,9 @@ def evaluation_set(
 
 def calibration_sets(config: DataConfig, record: DataRecord | None) -> TrainingSets:
     """Images to calibrate a model on, and images to score it on. One split may serve as both."""
+    if record and record.has_no_validation:
+        everything = one_split(config)
+        return TrainingSets(everything, everything)
     scored, problems = evaluation_set(config, None, record), Problems()
     source = _reader(config, problems, record)
     others = [name for name in source.splits if split_names.role_of(name) not in ("val", "test")]
@@ -146,6 +187,38 @@ def training_split(source: Reader, config: DataConfig) -> str:
     return _default_split(source, ("train", "trainval"), "--set data.train_split=NAME")
 
 
+def _require_objects(dataset: Dataset, purpose: str, place: Path) -> None:
+    if not dataset.class_counts().any():
+        raise UsageError(
+            f"{place} has no objects to {purpose} on. Label more images, or see what "
+            "`detcli data check` finds."
+        )
+
+
+def _with_new_photos(dataset: Dataset, more: Dataset) -> Dataset:
+    is_new = ~np.isin(more.images.digests, dataset.images.digests)
+    return concat_datasets([dataset, more.subset(is_new)])
+
+
+def _repeats_test(
+    train: Dataset, source: Reader, splits: list[str], config: DataConfig, record: DataRecord
+) -> NDArray[np.bool_]:
+    """(N,): the images to leave out for a test split's sake. A run keeps those that it has used."""
+    is_repeat = np.zeros(len(train), np.bool_)
+    was_used = np.logical_or(*record.sides(train))
+    if was_used.all():
+        return is_repeat
+    for name in (name for name in splits if split_names.role_of(name) == "test"):
+        # Only its photos matter here. Its faults are reported when it is scored.
+        try:
+            test = source.read(name)
+        except UsageError as error:
+            log.warning("The split %s was not searched for training photos: %s", name, error)
+            continue
+        is_repeat |= left_out(train, test, "test", config, was_used)
+    return is_repeat
+
+
 def _described(dataset: Dataset, split: str | None) -> str:
     """No split stands for the images that were held out."""
     images = "image" if len(dataset) == 1 else "images"
@@ -161,8 +234,7 @@ def _reader(config: DataConfig, problems: Problems, record: DataRecord | None = 
     readings = record.readings if record else ()
     if len(config.paths) == 1:
         return DatasetReader(config.path, config, problems, readings[0] if readings else None)
-    to_validate = not (config.val_path or config.val_split)
-    return JoinedReader(config, problems, to_validate, readings)
+    return JoinedReader(config, problems, readings, record.draw if record else None)
 
 
 def _default_split(source: Reader, roles: tuple[str, ...], option: str) -> str:
@@ -189,6 +261,6 @@ def _validation_split(
         return source, _default_split(source, ("val", "test"), option)
     # `trainval` holds the images of `val`.
     train_split = training_split(source, config)
-    if split_names.role_of(train_split) in ("trainval", "val"):
+    if not config.val_share or split_names.role_of(train_split) in ("trainval", "val"):
         return source, None
     return source, split_names.with_role("val", source.splits, option)

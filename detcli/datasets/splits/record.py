@@ -16,13 +16,20 @@ from numpy.typing import NDArray
 from detcli.datasets.dataset import Dataset, concat_datasets
 from detcli.datasets.reader import Reading
 from detcli.errors import UsageError, join_names
+from detcli.migrations import Draw
 
 log = logging.getLogger(__name__)
 
 Side = Literal["train", "val"]
 
 _READING_KEYS = {"data.format", "data.masks"}
-_SPLITTING_KEYS = {"data.train_split", "data.val_split", "data.val_path", "data.val_share"}
+_SPLITTING_KEYS = {
+    "data.train_split",
+    "data.val_split",
+    "data.val_path",
+    "data.val_share",
+    "data.group_by",
+}
 
 
 class SplitRow(NamedTuple):
@@ -39,13 +46,15 @@ class DataRecord:
     """How a run read its datasets, and which images it trained and validated on.
 
     `readings` are those of `DataConfig.paths`. With no `rows`, the split is still to be decided,
-    unless `is_split_lost` says that it was decided and is no longer known.
+    unless `is_split_lost` says that it was decided and is no longer known. A run that came with a
+    `draw` of its own is split by that, wherever its rows do not tell.
     """
 
     readings: Sequence[Reading] = ()
     val_reading: Reading | None = None
     rows: Sequence[SplitRow] = ()
     is_split_lost: bool = False
+    draw: Draw | None = None
 
     def overridden_by(self, keys: Collection[str]) -> Self:
         """The record without the decisions that the user takes again by setting these keys."""
@@ -53,10 +62,14 @@ class DataRecord:
         if not _READING_KEYS.isdisjoint(keys):
             record = replace(record, readings=(), val_reading=None)
         if not _SPLITTING_KEYS.isdisjoint(keys):
-            record = replace(record, rows=(), is_split_lost=False)
+            record = replace(record, rows=(), is_split_lost=False, draw=None)
         if "data.val_path" in keys:
             record = replace(record, val_reading=None)
         return record
+
+    @property
+    def has_no_validation(self) -> bool:
+        return bool(self.rows) and not self.names("val")
 
     def names(self, side: Side) -> set[str]:
         return {row.image for row in self.rows if row.split == side}
@@ -64,6 +77,8 @@ class DataRecord:
     def find(self, dataset: Dataset) -> list[str | None]:
         """The name under which each image is recorded, or None for an image that is new."""
         recorded = {row.image for row in self.rows}
+        if not recorded:
+            return [None] * len(dataset)
 
         def name_of(image: int) -> str | None:
             parts = dataset.path(image).parts

@@ -1,6 +1,8 @@
 """Detections as a dataset of pre-labels."""
 
 import logging
+import shutil
+import uuid
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,6 +10,7 @@ from detcli.datasets.convert import close_writer
 from detcli.datasets.formats.registry import WRITERS
 from detcli.datasets.formats.voc import VocWriter
 from detcli.datasets.formats.writer import Annotation
+from detcli.datasets.splits.drafts import DRAFTS_FILE, cached_records, draft_line
 from detcli.datasets.splits.names import UNSPLIT
 from detcli.outputs.folder import OutputFolder
 from detcli.results.frame import Frame
@@ -24,6 +27,7 @@ class DatasetSink(Sink):
     """dataset/, to correct in a labelling tool and train on again."""
 
     FOLDER = "dataset"
+    RECORD = f"{FOLDER}/{DRAFTS_FILE}"
 
     def __init__(
         self, folder: OutputFolder, classes: Sequence[str], format: str, as_polygons: bool
@@ -31,9 +35,13 @@ class DatasetSink(Sink):
         self._writer = WRITERS[format](folder, classes, self.FOLDER)
         self._as_polygons, self._has_bitmaps = as_polygons, False
         self._empty_count, self._first_empty = 0, ""
+        self._classes, self._record = classes, folder.open_text(self.RECORD)
+        self._record_path = folder.path / self.RECORD
 
     def add(self, frame: Frame, found: Objects) -> None:
         objects = [self._annotation(found, row) for row in range(len(found))]
+        names = [self._classes[entry.label] for entry in objects]
+        self._record.write(draft_line(frame.pixels, names, [entry.box for entry in objects]))
         if not objects:
             self._empty_count += 1
             self._first_empty = self._first_empty or frame.origin
@@ -54,7 +62,16 @@ class DatasetSink(Sink):
         self._has_bitmaps = True
         return Annotation(label, bitmap.box().tolist(), bitmap, area=area)
 
+    def _cache_record(self) -> None:
+        try:
+            cached_records().mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(self._record_path, cached_records() / f"{uuid.uuid4().hex}.jsonl")
+        except OSError as error:
+            log.warning("Keep %s with the drafts, as it cannot be cached: %s", DRAFTS_FILE, error)
+
     def close(self) -> None:
+        self._record.close()
+        self._cache_record()
         close_writer(self._writer)
         if self._has_bitmaps and not isinstance(self._writer, VocWriter):
             log.info(

@@ -1,0 +1,111 @@
+"""A record of the labels that a model drafted, so that no model is validated on its own answers.
+
+Labelling tools drop what they do not know from a label file, so the record is a file of its own:
+a line for each image, with its thumbnail and its objects. It lies in the drafts' folder, and a copy
+in the cache serves for drafts that have left that folder.
+"""
+
+import base64
+import json
+import logging
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from detcli.config.data import DataConfig
+from detcli.datasets.dataset import Dataset
+from detcli.io.cache import cache_folder
+from detcli.io.text import read_bytes
+from detcli.media import thumbnails
+from detcli.media.images import Pixels
+
+log = logging.getLogger(__name__)
+
+DRAFTS_FILE = "detcli-drafts.jsonl"
+_FOLDERS_ABOVE = 3  # as from images/all/ to the dataset's own folder
+_SAME_PHOTO, _CANDIDATES = 0.3, 16  # a distance between thumbnails, and how many to try
+_ROUNDING = 0.51  # A tool may save whole pixels.
+
+
+class _Draft(NamedTuple):
+    thumbnail: NDArray[np.uint8]
+    size: NDArray[np.float64]  # height, width
+    names: list[str]
+    boxes: NDArray[np.float64]  # (M, 4)
+
+
+def cached_records() -> Path:
+    return cache_folder() / "drafts"
+
+
+def draft_line(pixels: Pixels, names: Sequence[str], boxes: Sequence[Sequence[float]]) -> str:
+    """The record of one image and the objects that were drafted for it."""
+    thumbnail = thumbnails.thumbnail(Image.fromarray(pixels))
+    record = {
+        "size": pixels.shape[:2],
+        "classes": names,
+        "boxes": np.round(boxes, 3).tolist(),
+        "thumbnail": base64.b64encode(thumbnail.tobytes()).decode(),
+    }
+    return json.dumps(record) + "\n"
+
+
+def untouched_drafts(dataset: Dataset, config: DataConfig) -> NDArray[np.bool_]:
+    """(N,): whether each image's classes and boxes are still those that a model drafted for it."""
+    drafts = [draft for file in _records_beside(dataset) for draft in _read(file)]
+    # Away from its folder, an empty draft cannot be told from a photo that is rightly empty.
+    for file in sorted(cached_records().glob("*.jsonl")):
+        drafts += [draft for draft in _read(file) if draft.names]
+    is_untouched = np.zeros(len(dataset), np.bool_)
+    if not (drafts and len(dataset)):
+        return is_untouched
+    photos = thumbnails.unit_vectors(dataset.images.thumbnails)
+    drafted = thumbnails.unit_vectors(np.stack([draft.thumbnail for draft in drafts]))
+    for image, row in thumbnails.nearest_pairs(photos, drafted, _CANDIDATES, _SAME_PHOTO).tolist():
+        if not is_untouched[image] and np.linalg.norm(photos[image] - drafted[row]) < _SAME_PHOTO:
+            is_untouched[image] = _has_labels_of(drafts[row], dataset, image, config)
+    return is_untouched
+
+
+def _records_beside(dataset: Dataset) -> list[Path]:
+    folders = {dataset.path(image).parent for image in range(len(dataset))}
+    above = {each for f in folders for each in (f.absolute() / "_").parents[:_FOLDERS_ABOVE]}
+    return sorted(folder / DRAFTS_FILE for folder in above if (folder / DRAFTS_FILE).is_file())
+
+
+def _read(file: Path) -> Iterator[_Draft]:
+    for number, line in enumerate(read_bytes(file).splitlines(), 1):
+        try:
+            record = json.loads(line)
+            thumbnail = np.frombuffer(base64.b64decode(record["thumbnail"]), np.uint8)
+            yield _Draft(
+                thumbnail.reshape(thumbnails.SIDE, thumbnails.SIDE),
+                np.array(record["size"], np.float64).reshape(2),
+                list(map(str, record["classes"])),
+                np.array(record["boxes"], np.float64).reshape(len(record["classes"]), 4),
+            )
+        except (ValueError, KeyError, TypeError):
+            log.warning("%s is damaged from line %d, so later drafts are not known.", file, number)
+            return
+
+
+def _has_labels_of(draft: _Draft, dataset: Dataset, image: int, config: DataConfig) -> bool:
+    """Whether the image has the draft's objects and no others, in any order and at any scale."""
+    names = np.array([config.class_map.get(name, name) or "" for name in draft.names], np.str_)
+    scale = np.tile((dataset.size(image) / draft.size)[::-1], 2)
+    boxes = (draft.boxes * scale).clip(0, np.tile(dataset.size(image)[::-1], 2))
+    is_read = (names != "") & (boxes[:, 2:] > boxes[:, :2]).all(1)
+    names, boxes = names[is_read], boxes[is_read]
+    objects = dataset.instances(image, with_masks=False)
+    if len(objects) != len(names):
+        return False
+    same_class = np.array(dataset.classes, np.str_)[objects.labels][:, None] == names
+    for written in (boxes, np.floor(boxes)):
+        same = same_class & (np.abs(objects.boxes[:, None] - written) <= _ROUNDING).all(2)
+        if same.any(0).all() and same.any(1).all():
+            return True
+    return False

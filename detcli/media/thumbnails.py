@@ -1,0 +1,77 @@
+"""Tiny grey pictures, by which a large set is searched for photos that look alike."""
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+from scipy.spatial import KDTree
+
+SIDE = 16
+Thumbnails = NDArray[np.uint8]  # (N, SIDE, SIDE)
+Vectors = NDArray[np.float32]  # (N, SIDE * SIDE)
+
+_SEARCH_DIMENSIONS, _SAMPLE = 12, 64
+
+
+def thumbnail(
+    image: Image.Image, box: tuple[float, float, float, float] | None = None
+) -> NDArray[np.uint8]:
+    """Shrink a picture, or a `box` of it, to (SIDE, SIDE). Deep values span their own range."""
+    is_deep = image.mode.startswith(("I", "F"))
+    if image.mode == "P":
+        image = image.convert("RGBA")
+    grey = image.getchannel("L") if image.mode == "LAB" else image.convert("F" if is_deep else "L")
+    small = np.asarray(grey.resize((SIDE, SIDE), Image.Resampling.BILINEAR, box, reducing_gap=8))
+    if not is_deep:
+        return small
+    values = np.nan_to_num(small, posinf=0, neginf=0).astype(np.float64)
+    return ((values - values.min()) * 255 / (np.ptp(values) or 1)).round().astype(np.uint8)
+
+
+def unit_vectors(thumbnails: Thumbnails) -> Vectors:
+    """Take away brightness and contrast. The product of two results is their correlation."""
+    vectors = thumbnails.reshape(-1, SIDE * SIDE).astype(np.float32)
+    vectors -= vectors.mean(1, keepdims=True)
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-6)
+    return vectors
+
+
+def distances(first: Vectors, second: Vectors, any_way_up: bool) -> NDArray[np.float32]:
+    """(N, M) between unit vectors. With `any_way_up`, the least over mirrors and quarter turns."""
+    products = np.full((len(first), len(second)), -1, np.float32)
+    for order in _orientations(any_way_up):
+        np.maximum(products, first @ second[:, order].T, out=products)
+    return np.sqrt((2 - 2 * products).clip(min=0))
+
+
+def paired_distances(first: Vectors, second: Vectors, any_way_up: bool) -> NDArray[np.float32]:
+    """(N,): as `distances`, between each row of `first` and the same row of `second`."""
+    products = [np.einsum("ij,ij->i", first, second[:, o]) for o in _orientations(any_way_up)]
+    return np.sqrt((2 - 2 * np.max(products, axis=0)).clip(min=0))
+
+
+def usual_distances(vectors: Vectors, any_way_up: bool) -> NDArray[np.float32]:
+    """(N,): how far each photo is from most others. Where all look alike, that is not far."""
+    sample = vectors[:: max(len(vectors) // _SAMPLE, 1)]
+    return np.quantile(distances(vectors, sample, any_way_up), 0.6, axis=1, method="higher")
+
+
+def nearest_pairs(queries: Vectors, known: Vectors, count: int, reach: float) -> NDArray[np.int64]:
+    """(P, 2): each query's row with those of its `count` nearest in `known`, within about `reach`.
+
+    A tree is quick only in few dimensions, and a random projection nearly keeps distances.
+    """
+    shape = (SIDE * SIDE, _SEARCH_DIMENSIONS)
+    projection = (np.random.default_rng(0).normal(size=shape) / shape[1] ** 0.5).astype(np.float32)
+    ranks = list(range(1, count + 1))
+    tree = KDTree(known @ projection)
+    _, nearest = tree.query(queries @ projection, ranks, eps=0.5, distance_upper_bound=2 * reach)
+    rows, columns = np.nonzero(nearest < len(known))
+    return np.column_stack([rows, nearest[rows, columns]])
+
+
+def _orientations(any_way_up: bool) -> list[NDArray[np.int64]]:
+    """The orders in which to read a flat thumbnail."""
+    grid = np.arange(SIDE * SIDE).reshape(SIDE, SIDE)
+    if not any_way_up:
+        return [grid.ravel()]
+    return [np.rot90(side, turns).ravel() for side in (grid, grid.T) for turns in range(4)]
