@@ -1,4 +1,4 @@
-"""Where detcli keeps what it can make again: converted models and unpacked datasets."""
+"""Where detcli keeps what may be deleted: converted models, unpacked datasets and copies."""
 
 import hashlib
 import os

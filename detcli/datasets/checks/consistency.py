@@ -132,7 +132,7 @@ def _check_overlap(
 ) -> None:
     """Report the photos that two splits share, and the videos."""
     twins = twins_in(dataset, other_dataset)
-    for image in np.flatnonzero(twins >= 0):
+    for image in np.flatnonzero(twins >= 0).tolist():
         message = (
             f"is in {split}, and its copy {other_dataset.path(twins[image]).name} is in {other}. "
             "Training leaves out a photo that has a copy among the validation or test images."

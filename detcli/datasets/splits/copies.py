@@ -79,9 +79,8 @@ def _same_pictures(dataset: Dataset) -> Iterator[Link]:
 def _match(first: Pixels, second: Pixels) -> bool:
     """Whether two pictures are one photo, of which one may have been shrunk."""
     small, large = sorted((first, second), key=np.size)
-    return are_same_photo(
-        small, cv2.resize(large, small.shape[1::-1], interpolation=cv2.INTER_AREA)
-    )
+    shrunk = cv2.resize(large, small.shape[1::-1], interpolation=cv2.INTER_AREA)
+    return are_same_photo(small, np.asarray(shrunk, np.uint8))
 
 
 def _roboflow_variants(dataset: Dataset) -> Iterator[Link]:

@@ -56,7 +56,7 @@ def left_out(
         is_shared.sum(),
         purpose,
         "a copy of each, or one of its group" if config.group_by else "a copy of each",
-        join_names([train.path(image).name for image in np.flatnonzero(is_shared)], 3),
+        join_names([train.path(image).name for image in np.flatnonzero(is_shared).tolist()], 3),
     )
     return is_shared
 
