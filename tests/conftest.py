@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from hypothesis import HealthCheck, settings
 
 import detcli
 from detcli.cli.main import run
+from detcli.datasets.splits.drafts import cached_records
 from tests.datasets.files import write_shapes
 
 settings.register_profile(
@@ -118,6 +120,12 @@ def own_cache(tmp_path_factory):
         patch.setenv("DETCLI_CACHE", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("HF_HUB_OFFLINE", "1")
         yield
+
+
+@pytest.fixture(autouse=True)
+def no_earlier_drafts(own_cache):
+    """An exact draft of a shared photo would keep it out of a later test's validation."""
+    shutil.rmtree(cached_records(), ignore_errors=True)
 
 
 @pytest.fixture(scope="session")

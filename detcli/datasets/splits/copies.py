@@ -64,14 +64,19 @@ def _same_pictures(dataset: Dataset) -> Iterator[Link]:
     vectors = dataset.images.thumbnails[images].reshape(len(images), -1).astype(np.float32)
     reach = _SAVING_NOISE * thumbnails.SIDE
     pairs = thumbnails.nearest_pairs(vectors, vectors, _CANDIDATES + 1, reach)
+    gaps = np.array([np.linalg.norm(vectors[one] - vectors[other]) for one, other in pairs])
+    pairs = pairs[gaps <= reach]
+    has_many = np.bincount(pairs[:, 0], minlength=len(images)) > _CANDIDATES
     pairs = np.unique(np.sort(pairs[pairs[:, 0] != pairs[:, 1]]), axis=0)
     pixels, joined = lru_cache(_CANDIDATES)(dataset.pixels), DisjointSet(range(len(images)))
     for one, other in pairs.tolist():
-        if joined.connected(one, other) or np.linalg.norm(vectors[one] - vectors[other]) > reach:
+        if joined.connected(one, other):
             continue
         first, second = int(images[one]), int(images[other])
-        # A fixed camera's photos may differ only in tiny objects. Their labels tell, at no cost.
-        if shared_objects(dataset, first, second) >= 0.5 and _match(pixels(first), pixels(second)):
+        # A fixed camera's many photos may differ only in tiny objects. Labels tell that quickly.
+        if (has_many[one] or has_many[other]) and shared_objects(dataset, first, second) < 0.5:
+            continue
+        if _match(pixels(first), pixels(second)):
             joined.merge(one, other)
             yield first, second
 

@@ -18,6 +18,8 @@ from detcli.media import thumbnails
 
 # The next frame is nearer than this share of an image's usual distance from the others.
 _NEXT_FRAME = 0.5
+# Where things move fast it is only this much nearer, which is no chance if so many in a row are.
+_FAST_FRAME, _FAST_RUN = 0.85, 6
 # In a video, neighbours are nearer than this share of the distance between frames far apart.
 _DRIFT = 0.7
 _UPLOAD_PREFIX = re.compile(r"^(?!\d{8})[0-9a-f]{8}-")  # Label Studio's
@@ -41,14 +43,25 @@ def frame_runs(dataset: Dataset, across_splits: bool = False) -> list[NDArray[np
     vectors = thumbnails.unit_vectors(dataset.images.thumbnails[images])
     usual = thumbnails.usual_distances(vectors, any_way_up)
     steps = thumbnails.paired_distances(vectors[:-1], vectors[1:], any_way_up)
-    goes_on = steps < _NEXT_FRAME * np.minimum(usual[:-1], usual[1:])
-    goes_on &= [before[0] == after[0] for before, after in pairwise(in_order)]
-    return [
-        images[run]
-        for run in np.split(np.arange(len(images)), np.flatnonzero(~goes_on) + 1)
-        if len(run) > 1
-        and (_drifts(vectors[run], any_way_up) or _objects_stay(dataset, images[run]))
-    ]
+    same_series = np.array([before[0] == after[0] for before, after in pairwise(in_order)])
+    is_near = same_series & (steps < _NEXT_FRAME * np.minimum(usual[:-1], usual[1:]))
+    is_nearish = same_series & (steps < _FAST_FRAME * (usual[:-1] + usual[1:]) / 2)
+    # That is too weak a sign to join clip1_99 to clip2_0.
+    is_nearish &= is_near | [a[:-1] == b[:-1] for (_, a), (_, b) in pairwise(in_order)]
+    runs = []
+    for span in _cut(np.arange(len(images)), is_nearish):
+        if len(span) >= _FAST_RUN and _drifts(vectors[span], any_way_up):
+            runs.append(images[span])
+            continue
+        for run in _cut(span, is_near[span[:-1]]):
+            if _drifts(vectors[run], any_way_up) or _objects_stay(dataset, images[run]):
+                runs.append(images[run])
+    return runs
+
+
+def _cut(rows: NDArray[np.int64], goes_on: NDArray[np.bool_]) -> list[NDArray[np.int64]]:
+    """Cut N rows wherever the (N - 1,) `goes_on` is false, and drop those that are left alone."""
+    return [part for part in np.split(rows, np.flatnonzero(~goes_on) + 1) if len(part) > 1]
 
 
 def _place(path: Path, across_splits: bool) -> tuple[_Series, tuple[int, ...]]:

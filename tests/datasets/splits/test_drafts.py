@@ -76,7 +76,7 @@ def test_drafts_given_for_validation_are_trained_on_instead(draft, tmp_path):
     assert (len(train), val) == (9, [])
 
 
-def test_a_record_that_was_cut_short_still_serves(draft, tmp_path, caplog):
+def test_a_record_that_was_cut_short_still_serves(draft, tmp_path):
     record = draft("voc") / DRAFTS_FILE
     shutil.rmtree(tmp_path / "cache")
     record.write_bytes(record.read_bytes()[:-20])

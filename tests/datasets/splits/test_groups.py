@@ -8,6 +8,7 @@ from detcli.config.data import DataConfig
 from detcli.datasets.dataset import concat_datasets
 from detcli.datasets.reader import read_dataset
 from detcli.datasets.splits.groups import find_groups
+from detcli.datasets.splits.names import distinct
 from detcli.errors import UsageError
 from tests.datasets.files import voc, write
 from tests.datasets.splits.scenes import clip, roboflow, save, stills
@@ -16,7 +17,8 @@ from tests.datasets.splits.scenes import clip, roboflow, save, stills
 def group_sizes(path, **settings):
     """Of the groups with more than one image."""
     config = DataConfig(path=path, **settings)
-    dataset = concat_datasets(list(read_dataset(path, config).values()))
+    splits = read_dataset(path, config)
+    dataset = concat_datasets([splits[name] for name in distinct(splits)])
     return sorted(size for size in np.bincount(find_groups(dataset, config, 0.2)) if size > 1)
 
 
@@ -51,6 +53,19 @@ def test_frames_are_grouped_by_clip_and_numbered_stills_are_not(tmp_path):
     for number in range(3):
         clip(tmp_path, number, 12)
     assert group_sizes(tmp_path) == [12] * 3
+
+
+def test_a_fast_object_before_a_fixed_camera_makes_a_run(tmp_path):
+    for frame in range(30):
+        lane, step = divmod(frame, 10)
+        save(tmp_path / f"lane{lane}_{step}.jpg", 0, (8 * step, 40 * lane))
+    assert group_sizes(tmp_path) == [10] * 3
+
+
+def test_a_copy_is_known_even_if_it_is_labelled_otherwise(tmp_path):
+    stills(tmp_path, range(8))
+    save(tmp_path / "copy.png", 0, name="dog")
+    assert group_sizes(tmp_path) == [2]
 
 
 @pytest.mark.parametrize("cameras", [1, 3])
