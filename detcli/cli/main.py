@@ -9,6 +9,7 @@ import warnings
 import click
 
 from detcli.cli.bench import bench
+from detcli.cli.calibrate import calibrate
 from detcli.cli.compare import compare
 from detcli.cli.config import config
 from detcli.cli.console import ignore_broken_pipes
@@ -24,7 +25,20 @@ from detcli.errors import DetcliError
 from detcli.runtime.logs import show_logs
 from detcli.runtime.signals import interrupt_on_signals
 
-COMMANDS = (train, evaluate, predict, track, compare, data, import_, export, bench, config, doctor)
+COMMANDS = (
+    train,
+    evaluate,
+    calibrate,
+    predict,
+    track,
+    compare,
+    data,
+    import_,
+    export,
+    bench,
+    config,
+    doctor,
+)
 INTERRUPTED = 130
 
 debug = click.option("--debug", is_flag=True, expose_value=False, help="Show an error's traceback.")

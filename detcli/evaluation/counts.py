@@ -23,6 +23,19 @@ class Counts(NamedTuple):
         """The missed objects and the false detections: of each class (axis 0) or image (1)."""
         return (self.true - self.correct).sum(axis), (self.found - self.correct).sum(axis)
 
+    def verdicts(self) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+        """Judge the images as an inspector would, who rejects any that has a detection.
+
+        Gives whether each image with objects is wrongly passed, and whether each image without is
+        wrongly rejected.
+        """
+        has_objects, is_rejected = self.true.any(1), self.found.any(1)
+        return ~is_rejected[has_objects], is_rejected[~has_objects]
+
+    def columns(self, labels: list[int]) -> "Counts":
+        """The counts of only these classes."""
+        return Counts(*(table[:, labels] for table in self))
+
     def summarize(self) -> Metrics:
         """The totals and the errors. One class's excess does not make up for another's lack."""
         true, found, correct = (int(table.sum()) for table in self)
@@ -139,7 +152,7 @@ class ThresholdAnalysis:
         """The thresholds, and the figures at them, overall and `per_class`."""
         per_class = {}
         for label, name in enumerate(self.evaluator.truth.classes):
-            own = Counts(*(table[:, [label]] for table in self.counts))
+            own = self.counts.columns([label])
             per_class[name] = {"score": self.thresholds[label], **own.summarize()}
         true, found, correct = (table.sum() for table in self.counts)
         f1 = _ratio(2 * correct, true + found) or 0.0

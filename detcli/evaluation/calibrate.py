@@ -1,0 +1,127 @@
+"""`detcli calibrate` from start to end: from a model file to a copy with new thresholds."""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from detcli.config.loader import Settings
+from detcli.config.predict import PredictConfig
+from detcli.datasets.dataset import Dataset
+from detcli.errors import DetcliError, UsageError
+from detcli.evaluation.calibration import (
+    LOWEST_THRESHOLD,
+    RISK,
+    Calibration,
+    Promise,
+    Shortfall,
+    calibrate_thresholds,
+)
+from detcli.evaluation.checks import check_classes
+from detcli.evaluation.data_choice import DataChoice
+from detcli.evaluation.image_choice import choose_images
+from detcli.inference.load_pipeline import is_onnx, load_pipeline, with_card_settings
+from detcli.inference.pipeline import ImageFault, Pipeline
+from detcli.models.checkpoint.model_file import read_model
+from detcli.models.checkpoint.weights import write_tensors
+from detcli.results.predictions import Predictions
+from detcli.runtime.prefetch import prefetched
+from detcli.runtime.progress import with_progress
+
+_MOST_SHORTFALLS = 20  # that an error lists
+
+
+def calibrate_model(
+    file: Path,
+    data: DataChoice,
+    split: str | None,
+    promise: Promise,
+    device: str,
+    settings: Settings,
+) -> Calibration:
+    """Run a model on the images of a split that it did not learn from, and choose thresholds."""
+    if is_onnx(file):
+        raise UsageError(
+            f"{file} is already exported. Calibrate the model or run that it came from, and "
+            "export the copy."
+        )
+    if settings.get("predict.refine"):
+        raise UsageError("A model file does not store predict.refine. Calibrate without it.")
+    pipeline = load_pipeline(file, device, settings)
+    card = pipeline.card
+    truth, training_images, _ = choose_images(file, card.trained_on, data, split, settings)
+    if training_images:
+        raise UsageError(
+            f"{file} was trained on {training_images} of these {len(truth)} images, so they say "
+            "nothing of new photos. Name other labelled images with --data or --split."
+        )
+    check_classes(truth, card.classes)
+    predict = partial(_predict, pipeline, truth)
+    return calibrate_thresholds(
+        truth, raw_predictions(pipeline, truth), card.predict, promise, predict
+    )
+
+
+def raw_predictions(pipeline: Pipeline, truth: Dataset) -> Predictions:
+    """All that any threshold could let through, with no cap and no duplicates removed."""
+    lowest = pipeline.card.predict.replace(
+        score=LOWEST_THRESHOLD, class_scores={}, max_detections="auto"
+    )
+    return _predict(replace(pipeline, scoring_cap=lowest.detection_cap), truth, lowest)
+
+
+def write_calibrated(file: Path, calibration: Calibration, settings: Settings, out: Path) -> None:
+    """Copy a model with the new thresholds, unless a class cannot keep the promise."""
+    if calibration.shortfalls:
+        raise DetcliError(_refusal(calibration))
+    tensors, card = read_model(file)
+    card = replace(with_card_settings(card, settings), predict=calibration.options)
+    write_tensors(out, tensors, card.to_metadata())
+
+
+def _predict(pipeline: Pipeline, truth: Dataset, options: PredictConfig) -> Predictions:
+    card = replace(pipeline.card, predict=options)
+    decode = partial(truth.pixels, value_range=card.model.input.value_range)
+    decoded = prefetched(decode, range(len(truth)), pipeline.backend.feeding_threads)
+    results = replace(pipeline, card=card).detect_many(decoded, lambda pixels: pixels)
+    found = []
+    for _, result in with_progress(results, "Calibrating", len(truth)):
+        if isinstance(result, ImageFault):
+            raise result
+        found.append(result.found)
+    return Predictions.of_images(found, card.classes)
+
+
+def _refusal(calibration: Calibration) -> str:
+    promise, shortfalls = calibration.promise, list(calibration.shortfalls.items())
+    truth = calibration.at_threshold.evaluator.truth
+    lines = [
+        f"These {len(truth)} images do not show a {promise.measure} of {promise.target:g} with "
+        f"{1 - RISK:.0%} confidence, so no file was written."
+    ]
+    for name, shortfall in shortfalls[:_MOST_SHORTFALLS]:
+        lines.append(f"  {name}: {_reason(shortfall, promise)}")
+    if others := len(shortfalls[_MOST_SHORTFALLS:]):
+        lines.append(f"  and {others} more classes.")
+    if calibration.bounds:
+        lines.append(
+            "The other classes can keep the promise. For a model that detects only some classes, "
+            "list them with --set 'predict.classes=[NAME, ...]'."
+        )
+    return "\n".join(lines)
+
+
+def _reason(shortfall: Shortfall, promise: Promise) -> str:
+    if shortfall.best is None:
+        return (
+            f"too few labels: there are none. At least {promise.fewest_images} images must show it."
+        )
+    best = f"Its {promise.measure} here is at best {shortfall.best:.3f}"
+    if shortfall.images_needed:
+        return (
+            f"too few labels. {best}, and if that holds, about {shortfall.images_needed} images "
+            "like these would do."
+        )
+    return (
+        f"the model does not reach it. {best}. Train it further, or ask for less. Even with no "
+        f"errors, {promise.fewest_images} images must show the class."
+    )
