@@ -1,5 +1,6 @@
 """`detcli calibrate` from start to end: from a model file to a copy with new thresholds."""
 
+import logging
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 from detcli.config.loader import Settings
 from detcli.config.predict import PredictConfig
 from detcli.datasets.dataset import Dataset
+from detcli.datasets.splits.groups import find_groups
 from detcli.errors import DetcliError, UsageError
 from detcli.evaluation.calibration import (
     LOWEST_THRESHOLD,
@@ -27,6 +29,9 @@ from detcli.results.predictions import Predictions
 from detcli.runtime.prefetch import prefetched
 from detcli.runtime.progress import with_progress
 
+log = logging.getLogger(__name__)
+
+_STRETCH = 0.15  # A long video counts as one photo for each such share of all the images.
 _MOST_SHORTFALLS = 20  # that an error lists
 
 
@@ -55,10 +60,15 @@ def calibrate_model(
             "nothing of new photos. Name other labelled images with --data or --split."
         )
     check_classes(truth, card.classes)
-    predict = partial(_predict, pipeline, truth)
-    return calibrate_thresholds(
-        truth, raw_predictions(pipeline, truth), card.predict, promise, predict
-    )
+    groups = find_groups(truth, data.config, _STRETCH)
+    if (count := len(set(groups.tolist()))) < len(truth):
+        log.info(
+            "The %d images count as %d, as some are copies, frames of one video or of one group.",
+            len(truth),
+            count,
+        )
+    raw, predict = raw_predictions(pipeline, truth), partial(_predict, pipeline, truth)
+    return calibrate_thresholds(truth, raw, card.predict, promise, groups, predict)
 
 
 def raw_predictions(pipeline: Pipeline, truth: Dataset) -> Predictions:

@@ -88,13 +88,16 @@ def calibrate_thresholds(
     raw: Predictions,
     options: PredictConfig,
     promise: Promise,
+    groups: NDArray[np.int64] | None = None,
     predict: Callable[[PredictConfig], Predictions] | None = None,
 ) -> Calibration:
     """Choose a threshold for each class, on images that the model did not learn from.
 
-    `raw` goes down to `LOWEST_THRESHOLD`, and still has its duplicates. `predict` gives the final
+    `raw` goes down to `LOWEST_THRESHOLD`, and still has its duplicates. Images with the same
+    number in `groups`, (N,), are so alike that they count as one. `predict` gives the final
     detections for some options. Without it, they are worked out from `raw`.
     """
+    groups = np.arange(len(truth)) if groups is None else groups
     # Other classes hide most of a class's detections when all thresholds are at their lowest. So
     # this counts on no other class's choice.
     lowest = options.replace(score=LOWEST_THRESHOLD, class_scores={})
@@ -106,11 +109,11 @@ def calibrate_thresholds(
         if not len(truth.boxes_of(name)):
             shortfalls[name] = Shortfall(None, None)
             continue
-        counts = _counts_by_candidate(analysis, truth.classes.index(name))
+        counts = _counts_by_candidate(analysis, truth.classes.index(name)).grouped(groups)
         if thresholds := _passing_thresholds(counts, promise):
             passed[name] = thresholds
         else:
-            shortfalls[name] = _shortfall(counts, promise)
+            shortfalls[name] = _shortfall(counts, promise, len(truth))
 
     if shortfalls or predict is None:  # A promise that has failed is not worth running a model for.
         predict = partial(as_predicted, raw)
@@ -121,7 +124,8 @@ def calibrate_thresholds(
         chosen = {name: thresholds[-1] for name, thresholds in passed.items()}
         final = options.replace(class_scores=options.class_scores | chosen)
         analysis = ThresholdAnalysis(truth, predict(final), final)
-        all_bounds = _Evidence.of(analysis.counts, promise).bounds(RISK).tolist()
+        counts = analysis.counts.grouped(groups)
+        all_bounds = _Evidence.of(counts, promise).bounds(RISK).tolist()
         bounds = {name: all_bounds[truth.classes.index(name)] for name in passed}
         failed = [name for name, bound in bounds.items() if bound < promise.target]
         if not failed:
@@ -131,8 +135,8 @@ def calibrate_thresholds(
                 passed[name] = passed[name][:-retreat] or passed[name][:1]
             else:
                 del passed[name]
-                own = analysis.counts.columns([truth.classes.index(name)])
-                shortfalls[name] = _shortfall(own, promise)
+                own = counts.columns([truth.classes.index(name)])
+                shortfalls[name] = _shortfall(own, promise, len(truth))
         retreat *= 2
 
 
@@ -199,9 +203,9 @@ def _highest(is_fit: NDArray[np.bool_]) -> int:
     return int(np.flatnonzero(is_fit).max(initial=0))
 
 
-def _shortfall(counts: Counts, promise: Promise) -> Shortfall:
+def _shortfall(counts: Counts, promise: Promise, images: int) -> Shortfall:
     """Judge by the starts of the sequence, since more images would have to pass one of those."""
-    evidence, images = _Evidence.of(counts, promise), len(counts.true)
+    evidence = _Evidence.of(counts, promise)
     starts = [0]
     if promise.measure == "precision":
         true = counts.true.sum(0)

@@ -32,6 +32,13 @@ class Counts(NamedTuple):
         has_objects, is_rejected = self.true.any(1), self.found.any(1)
         return ~is_rejected[has_objects], is_rejected[~has_objects]
 
+    def grouped(self, groups: NDArray[np.int64]) -> "Counts":
+        """The counts with a row for each group, given each image's group, (N,)."""
+        sums = np.zeros((len(self), groups.max() + 1, self.true.shape[1]), np.int64)
+        for table, total in zip(self, sums, strict=True):
+            np.add.at(total, groups, table)
+        return Counts(*sums)
+
     def columns(self, labels: list[int]) -> "Counts":
         """The counts of only these classes."""
         return Counts(*(table[:, labels] for table in self))

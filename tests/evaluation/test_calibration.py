@@ -25,7 +25,8 @@ def labelled(counts, classes=("flaw",)):
     photos, total = len(counts), len(slots)
     names, no = Ragged.of_text([str(i) for i in range(photos)]), np.zeros(total, bool)
     sizes, digests = np.full((photos, 2), 9999), np.zeros(photos, np.uint64)
-    images = ImageTable(names, names, sizes, np.ones(photos, bool), digests)
+    upright, thumbnails = np.ones(photos, bool), np.zeros((photos, 16, 16), np.uint8)
+    images = ImageTable(names, names, sizes, upright, digests, digests, thumbnails)
     empty = Ragged.of_text([""] * total)
     labels, areas = np.zeros(total, int), np.full(total, 100.0)
     objects = ObjectTable(boxes(slots), labels, areas, no, no, empty, empty)
@@ -122,6 +123,12 @@ def test_many_objects_in_few_photos_are_too_few_and_the_number_given_would_do():
     assert of(21).shortfalls and not of(22).shortfalls
 
 
+def test_copies_of_a_photo_count_as_one():
+    truth, raw = labelled([1] * 30), detected([[(0, 0.9)]] * 30)
+    result = calibrate_thresholds(truth, raw, PredictConfig(), RECALL, np.arange(30) // 3)
+    assert result.shortfalls == {"flaw": (1, 66)}
+
+
 def test_the_number_given_for_precision_would_do():
     def of(photos):
         return calibrate([1] * photos, [[(0, 0.9), (1, 0.3)]] * photos, PRECISION)
@@ -148,7 +155,7 @@ def test_the_choice_retreats_until_what_predict_gives_keeps_the_promise():
     def calibrate_if_it_scores(score):
         real = detected([[(0, score)]] * 30)
         return calibrate_thresholds(
-            truth, raw, PredictConfig(), RECALL, lambda options: as_predicted(real, options)
+            truth, raw, PredictConfig(), RECALL, predict=lambda options: as_predicted(real, options)
         )
 
     assert 0.4 < calibrate_if_it_scores(0.7).options.class_scores["flaw"] < 0.7
