@@ -29,7 +29,7 @@ class Counts(NamedTuple):
         Gives whether each image with objects is wrongly passed, and whether each image without is
         wrongly rejected.
         """
-        has_objects, is_rejected = self.true.any(1), self.found.any(1)
+        has_objects, is_rejected = self.true.sum(1) > 0, self.found.sum(1) > 0
         return ~is_rejected[has_objects], is_rejected[~has_objects]
 
     def grouped(self, groups: NDArray[np.int64]) -> "Counts":

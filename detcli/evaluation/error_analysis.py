@@ -11,7 +11,7 @@ _ERROR_TYPES = {
     "Both": ("class and location", "a loose fit, and the wrong class"),
     "Dupe": ("duplicate", "an object that was already found"),
     "Bkg": ("background", "a detection where nothing is labelled"),
-    "Miss": ("missed", "an object with no detection near it, however low the threshold"),
+    "Miss": ("missed", "an object that is not detected at any score"),
 }
 
 
