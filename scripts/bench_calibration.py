@@ -20,6 +20,7 @@ from detcli.datasets.splits.build import evaluation_set
 from detcli.evaluation.calibrate import raw_predictions
 from detcli.evaluation.calibration import Promise, as_predicted, calibrate_thresholds
 from detcli.evaluation.counts import ThresholdAnalysis
+from detcli.evaluation.held_out import Fold
 from detcli.inference.load_pipeline import load_pipeline
 from detcli.inference.locate_model import locate_model
 from detcli.results.predictions import Predictions
@@ -30,7 +31,8 @@ PROMISES = (Promise("recall", 0.8), Promise("recall", 0.9), Promise("precision",
 def main(model: str, data: str, split: str, repeats: str = "50") -> None:
     truth = evaluation_set(DataConfig(path=Path(data)), split)
     pipeline = load_pipeline(locate_model(model), "cpu", {})
-    raw, count = raw_predictions(pipeline, truth), len(truth)
+    count = len(truth)
+    raw = raw_predictions([Fold(pipeline, list(range(count)), truth)], pipeline.card.predict)
     by_image = [raw.found[raw.images == image] for image in range(count)]
 
     def raw_of(images: NDArray[Any]) -> Predictions:

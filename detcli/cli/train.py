@@ -26,6 +26,12 @@ from detcli.runtime.threads import usable_cores
 @options.dataset("--val", help="A separate dataset to validate on.")
 @options.images
 @click.option("--init", metavar="MODEL", help="Fine-tune this model, which sets the architecture.")
+@click.option(
+    "--folds",
+    type=int,
+    metavar="K",
+    help="Cross-validate: train K models that score each photo once, and then one on all.",
+)
 @options.out_folder()
 @options.path("--resume", "RUN_DIR", "Go on with an earlier run.")
 @options.assignments
@@ -46,6 +52,7 @@ def train(
     val: Path | None,
     images: Path | None,
     init: str | None,
+    folds: int | None,
     out: Path | None,
     resume: Path | None,
     assignments: tuple[str, ...],
@@ -58,7 +65,7 @@ def train(
         raise click.UsageError("--resume takes its config and its folder from the run.")
     from detcli.config.loader import path_settings
 
-    flags = {"data.val_path": val, "data.images": images, "train.init": init}
+    flags = {"data.val_path": val, "data.images": images, "train.init": init, "train.folds": folds}
     settings = options.settings_of(assignments, flags | path_settings(data))
     if not (resume or config or settings.get("train.init")):
         raise click.UsageError(

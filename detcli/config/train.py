@@ -22,6 +22,7 @@ from detcli.config.section import (
 )
 
 LENGTHS = ("epochs", "steps", "minutes")
+MAX_FOLDS = 100
 
 
 class TrainConfig(Section):
@@ -50,6 +51,7 @@ class TrainConfig(Section):
     rare_class_weight: Fraction = 0.0
     repeat_rare_below: Fraction = 0.0
 
+    folds: Annotated[int, Field(ge=2, le=MAX_FOLDS)] | None = None
     validations: Count = 10
     patience: Steps | None = None
     checkpoint_every: Steps = 500

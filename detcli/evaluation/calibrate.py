@@ -1,6 +1,7 @@
 """`detcli calibrate` from start to end: from a model file to a copy with new thresholds."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 from detcli.config.loader import Settings
 from detcli.config.predict import PredictConfig
 from detcli.datasets.dataset import Dataset
+from detcli.datasets.splits.drafts import untouched_drafts
 from detcli.datasets.splits.groups import find_groups
 from detcli.errors import DetcliError, UsageError
 from detcli.evaluation.calibration import (
@@ -20,6 +22,7 @@ from detcli.evaluation.calibration import (
 )
 from detcli.evaluation.checks import check_classes
 from detcli.evaluation.data_choice import DataChoice
+from detcli.evaluation.held_out import Fold, folds_in_place_of, pooled_truth
 from detcli.evaluation.image_choice import choose_images
 from detcli.inference.load_pipeline import is_onnx, load_pipeline, with_card_settings
 from detcli.inference.pipeline import ImageFault, Pipeline
@@ -53,12 +56,12 @@ def calibrate_model(
         raise UsageError("A model file does not store predict.refine. Calibrate without it.")
     pipeline = load_pipeline(file, device, settings)
     card = pipeline.card
-    truth, training_images, _ = choose_images(file, card.trained_on, data, split, settings)
-    if training_images:
-        raise UsageError(
-            f"{file} was trained on {training_images} of these {len(truth)} images, so they say "
-            "nothing of new photos. Name other labelled images with --data or --split."
-        )
+    # A run with folds has no unseen images of its own. Any other model is like a single fold.
+    folds = folds_in_place_of(file, data, split, device, settings)
+    if not folds:
+        unseen = _unseen_images(file, pipeline, data, split, settings)
+        folds = [Fold(pipeline, list(range(len(unseen))), unseen)]
+    truth = pooled_truth(folds)
     check_classes(truth, card.classes)
     groups = find_groups(truth, data.config, _STRETCH)
     if (count := len(set(groups.tolist()))) < len(truth):
@@ -67,16 +70,24 @@ def calibrate_model(
             len(truth),
             count,
         )
-    raw, predict = raw_predictions(pipeline, truth), partial(_predict, pipeline, truth)
-    return calibrate_thresholds(truth, raw, card.predict, promise, groups, predict)
-
-
-def raw_predictions(pipeline: Pipeline, truth: Dataset) -> Predictions:
-    """All that any threshold could let through, with no cap and no duplicates removed."""
-    lowest = pipeline.card.predict.replace(
-        score=LOWEST_THRESHOLD, class_scores={}, max_detections="auto"
+    return calibrate_thresholds(
+        truth,
+        raw_predictions(folds, card.predict),
+        card.predict,
+        promise,
+        groups,
+        partial(_predict, folds),
     )
-    return _predict(replace(pipeline, scoring_cap=lowest.detection_cap), truth, lowest)
+
+
+def raw_predictions(folds: Sequence[Fold], options: PredictConfig) -> Predictions:
+    """All that any threshold could let through, with no cap and no duplicates removed."""
+    lowest = options.replace(score=LOWEST_THRESHOLD, class_scores={}, max_detections="auto")
+    scoring = [
+        fold._replace(pipeline=replace(fold.pipeline, scoring_cap=lowest.detection_cap))
+        for fold in folds
+    ]
+    return _predict(scoring, lowest)
 
 
 def write_calibrated(file: Path, calibration: Calibration, settings: Settings, out: Path) -> None:
@@ -88,17 +99,36 @@ def write_calibrated(file: Path, calibration: Calibration, settings: Settings, o
     write_tensors(out, tensors, card.to_metadata())
 
 
-def _predict(pipeline: Pipeline, truth: Dataset, options: PredictConfig) -> Predictions:
-    card = replace(pipeline.card, predict=options)
-    decode = partial(truth.pixels, value_range=card.model.input.value_range)
-    decoded = prefetched(decode, range(len(truth)), pipeline.backend.feeding_threads)
-    results = replace(pipeline, card=card).detect_many(decoded, lambda pixels: pixels)
+def _unseen_images(
+    file: Path, pipeline: Pipeline, data: DataChoice, split: str | None, settings: Settings
+) -> Dataset:
+    truth, learnt, _ = choose_images(file, pipeline.card.trained_on, data, split, settings)
+    if learnt:
+        raise UsageError(
+            f"{file} was trained on {learnt} of these {len(truth)} images, so they say "
+            "nothing of new photos. Name other labelled images with --data or --split."
+        )
+    if untouched_drafts(truth, data.config).any():
+        raise UsageError(
+            "These labels are a model's drafts that nobody has edited, so they show nothing. "
+            "Correct them, or name other labelled images with --data."
+        )
+    return truth
+
+
+def _predict(folds: Sequence[Fold], options: PredictConfig) -> Predictions:
+    """What `predict` gives with these options, for the images of one fold after another."""
     found = []
-    for _, result in with_progress(results, "Calibrating", len(truth)):
-        if isinstance(result, ImageFault):
-            raise result
-        found.append(result.found)
-    return Predictions.of_images(found, card.classes)
+    for fold in folds:
+        pipeline, _, truth = fold.with_options(options)
+        decode = partial(truth.pixels, value_range=pipeline.card.model.input.value_range)
+        decoded = prefetched(decode, range(len(truth)), pipeline.backend.feeding_threads)
+        results = pipeline.detect_many(decoded, lambda pixels: pixels)
+        for _, result in with_progress(results, "Calibrating", len(truth)):
+            if isinstance(result, ImageFault):
+                raise result
+            found.append(result.found)
+    return Predictions.of_images(found, folds[0].pipeline.card.classes)
 
 
 def _refusal(calibration: Calibration) -> str:

@@ -8,7 +8,7 @@ from typing import NamedTuple, get_args
 
 import numpy as np
 
-from detcli.config.loader import Settings
+from detcli.config.loader import Settings, data_settings
 from detcli.datasets.dataset import Dataset
 from detcli.datasets.splits.leakage import was_seen
 from detcli.evaluation.bootstrap import Interval, bootstrap, confidence_interval
@@ -16,6 +16,7 @@ from detcli.evaluation.checks import warn_if_trained_on
 from detcli.evaluation.coco_metrics import IouType, Metrics, coco_metrics
 from detcli.evaluation.data_choice import evaluation_sets
 from detcli.evaluation.evaluate import evaluate_pipeline
+from detcli.evaluation.image_choice import without_drafts
 from detcli.inference.load_pipeline import load_pipeline
 from detcli.inference.locate_model import locate_model
 from detcli.inference.pipeline import Pipeline
@@ -43,6 +44,7 @@ def compare_models(
     """Score each model, and test each pair's difference in AP by a paired bootstrap."""
     files = [locate_model(model) for model in models]
     datasets = evaluation_sets(files, split, settings)
+    datasets = [without_drafts(truth, data_settings(settings)) for truth in datasets]
     pipelines = [load_pipeline(file, device, settings) for file in files]
     datasets = _without_training_images(datasets, pipelines)
     metrics, resampled = [], []

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -29,6 +30,7 @@ from detcli.runtime.allocator import collector_paused
 from detcli.structures.instances import Objects
 
 if TYPE_CHECKING:
+    from detcli.evaluation.held_out import Fold
     from detcli.inference.pipeline import Pipeline
 
 log = logging.getLogger(__name__)
@@ -68,6 +70,7 @@ class EvaluationResult:
     run: RunFolder | None = None  # the folder that holds the model
     training_images: int | None = None  # how many of the images the model learnt from, if known
     left_out: int = 0  # how many images were not scored, since it learnt from them
+    folds: Sequence["EvaluationResult"] = ()  # each one's own, if the detections are pooled
 
     @property
     def training_notice(self) -> str:
@@ -91,6 +94,12 @@ class EvaluationResult:
             metrics["voc"] = voc_metrics(self.evaluators[0])
         if with_errors:
             metrics["errors"] = {each.name: each.cost for each in error_costs(self.evaluators[-1])}
+        if self.folds:
+            metrics["folds"] = [fold.metrics() for fold in self.folds]
+            metrics["spread"] = {
+                kind: {name: _spread(metrics["folds"], kind, name) for name in intervals}
+                for kind, intervals in metrics["intervals"].items()
+            }
         return metrics
 
 
@@ -99,10 +108,13 @@ def evaluate_model(
 ) -> EvaluationResult:
     """Run a model on a split, and match its detections to the labels."""
     # Imported here, so that scoring a file of predictions starts quickly.
+    from detcli.evaluation.held_out import folds_in_place_of
     from detcli.inference.load_pipeline import load_pipeline
 
     pipeline = load_pipeline(file, device, settings)
     card = pipeline.card
+    if folds := folds_in_place_of(file, data, split, device, settings):
+        return evaluate_folds(folds, [fold.detect() for fold in folds], card.predict)
     truth, training_images, left_out = choose_images(file, card.trained_on, data, split, settings)
     raw, cap = _detect(pipeline, truth)
     uncapped = _past_the_cap(pipeline, truth, raw)
@@ -129,6 +141,26 @@ def evaluate_detections(
     return EvaluationResult(evaluators, ThresholdAnalysis(truth, predicted, options))
 
 
+def evaluate_folds(
+    folds: Sequence["Fold"], raw: Sequence[Sequence[Objects]], options: PredictConfig
+) -> EvaluationResult:
+    """Score each fold's `raw` detections, and all of them together, at the same thresholds."""
+    from detcli.evaluation.held_out import pooled_truth
+    from detcli.inference.predict_dataset import dataset_detection_cap
+
+    truth, first = pooled_truth(folds), folds[0].pipeline
+    classes, cap = first.card.classes, dataset_detection_cap(truth, first)
+    results, all_raw, all_uncapped = [], list[Objects](), list[Objects]()
+    for fold, own in zip(folds, raw, strict=True):
+        uncapped = _past_the_cap(fold.with_options(options).pipeline, fold.truth, own)
+        result = evaluate_detections(fold.truth, own, classes, options, cap, uncapped)
+        results.append(replace(result, training_images=0))
+        all_raw += own
+        all_uncapped += uncapped
+    pooled = evaluate_detections(truth, all_raw, classes, options, cap, all_uncapped)
+    return replace(pooled, training_images=0, folds=results)
+
+
 def evaluate_pipeline(pipeline: "Pipeline", truth: Dataset) -> list[CocoEvaluator]:
     """Run a loaded model on a dataset, and match its detections to the labels."""
     raw, cap = _detect(pipeline, truth)
@@ -148,6 +180,12 @@ def evaluate_predictions(
     evaluators = coco_evaluators(truth, predictions, cap)
     at_threshold = ThresholdAnalysis(truth, predictions, _thresholds_for(file, config.predict))
     return EvaluationResult(evaluators, at_threshold)
+
+
+def _spread(folds: Sequence[Metrics], kind: str, name: str) -> float | None:
+    """The standard deviation of a figure, over the folds that have it."""
+    values = [fold[kind][name] for fold in folds if fold.get(kind, {}).get(name) is not None]
+    return statistics.stdev(values) if len(values) > 1 else None
 
 
 def _thresholds_for(file: Path, given: PredictConfig) -> PredictConfig | None:

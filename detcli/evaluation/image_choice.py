@@ -5,9 +5,11 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
+from detcli.config.data import DataConfig
 from detcli.config.loader import Settings
 from detcli.datasets.dataset import Dataset
 from detcli.datasets.splits.build import evaluation_set
+from detcli.datasets.splits.drafts import untouched_drafts
 from detcli.datasets.splits.leakage import was_seen
 from detcli.datasets.splits.names import role_of
 from detcli.errors import UsageError
@@ -40,13 +42,29 @@ def choose_images(
     # Where a model has no hashes, only its run knows which photos it learnt from.
     if "data.path" in settings and trained_on:
         data = _without_the_runs_split(data, settings)
-    truth = evaluation_set(data.config, split, data.record)
+    truth = without_drafts(evaluation_set(data.config, split, data.record), data.config)
     is_learnt = was_seen(truth, trained_on)
     learnt, rest = int(is_learnt.sum()), truth.subset(~is_learnt)
     if not learnt or is_training_split(split, data) or not rest.class_counts().any():
         return ImageChoice(truth, training_images=learnt, left_out=0)
     log.info("Left out the %d images that the model was trained on. %d remain.", learnt, len(rest))
     return ImageChoice(rest, training_images=0, left_out=learnt)
+
+
+def without_drafts(truth: Dataset, config: DataConfig) -> Dataset:
+    """Leave out the images whose labels a model drafted and nobody edited, if others remain."""
+    is_draft = untouched_drafts(truth, config)
+    if not is_draft.any():
+        return truth
+    rest = truth.subset(~is_draft)
+    if not rest.class_counts().any():
+        log.warning(
+            "These labels are a model's drafts that nobody has edited. The figures show agreement "
+            "with that model, and not accuracy."
+        )
+        return truth
+    log.info("Left out %d drafts that nobody has edited. %d remain.", is_draft.sum(), len(rest))
+    return rest
 
 
 def is_training_split(split: str | None, data: DataChoice) -> bool:

@@ -34,6 +34,13 @@ class Thresholds(NamedTuple):
     score: float | None  # None if the model finds nothing at any candidate
     class_scores: dict[str, float]
 
+    def applied_to(self, options: PredictConfig) -> PredictConfig:
+        """`options` with these thresholds, wherever the user has set none."""
+        if options.score != "auto" or self.score is None:
+            return options
+        class_scores = self.class_scores | options.class_scores
+        return options.replace(score=self.score, class_scores=class_scores)
+
 
 class _Tally(NamedTuple):
     """What each of the T candidates gives on the validation images, (..., T) each."""

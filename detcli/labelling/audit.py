@@ -12,6 +12,7 @@ from detcli.datasets.dataset import Dataset
 from detcli.datasets.splits.build import whole_set
 from detcli.evaluation.checks import check_classes
 from detcli.evaluation.data_choice import with_run_class_map
+from detcli.evaluation.held_out import load_folds
 from detcli.evaluation.html_page import data_url, write_page
 from detcli.inference.load_pipeline import load_pipeline
 from detcli.inference.locate_model import locate_model
@@ -21,8 +22,9 @@ from detcli.media.images import Pixels, ValueRange
 from detcli.outputs.overwrite_guard import Inputs, claim_folder
 from detcli.results.contact_sheet import resize_long_side
 from detcli.results.drawing import draw_coloured
+from detcli.runs.folder import RunFolder
 from detcli.runtime.progress import with_progress
-from detcli.structures.instances import Instances
+from detcli.structures.instances import Instances, Objects
 
 _LINES, _PAGE = _FILES = ("findings.jsonl", "findings.html")
 _MOST_CROPS, _CROP_SIDE = 300, 320
@@ -46,7 +48,13 @@ def audit_dataset(
     dataset = whole_set(config, split)
     pipeline = load_pipeline(model_file, device, settings)
     check_classes(dataset, pipeline.card.classes)
-    detections = predict_dataset(pipeline, dataset, range(len(dataset)))
+    # A model that never saw a label is its best judge.
+    by_image: dict[int, Objects] = {}
+    for fold in load_folds(RunFolder(model_file.parent), dataset, device, settings):
+        by_image |= zip(fold.images, fold.detect(), strict=True)
+    others = [image for image in range(len(dataset)) if image not in by_image]
+    by_image |= zip(others, predict_dataset(pipeline, dataset, others), strict=True)
+    detections = [by_image[image] for image in range(len(dataset))]
     findings = find_label_errors(dataset, detections, pipeline.card.classes, pipeline.card.predict)
 
     folder.start()

@@ -8,8 +8,9 @@ from typing import Any
 from detcli.config.loader import load_config
 from detcli.datasets.splits.record import SplitRow
 from detcli.errors import UsageError, join_names
+from detcli.io.text import read_json
 from detcli.runs.data_record import read_data_record
-from detcli.runs.folder import RunFolder, main_ap
+from detcli.runs.folder import RunFolder
 
 log = logging.getLogger(__name__)
 
@@ -38,13 +39,12 @@ def warn_if_validated_apart(runs: Sequence[RunFolder]) -> None:
             join_names(others),
         )
     if unknown := [path for path in images if not images[path]]:
-        log.warning(
-            "%s has no split.csv, so its validation images are unknown.", join_names(unknown)
-        )
+        log.warning("%s has no split.csv, or held no images out.", join_names(unknown))
 
 
 def _validation_images(run: RunFolder) -> list[SplitRow]:
-    return [row for row in read_data_record(run).rows if row.split == "val"]
+    rows = (row for each in run.folds() or [run] for row in read_data_record(each).rows)
+    return [row for row in rows if row.split == "val"]
 
 
 def _are_same(first: list[SplitRow], second: list[SplitRow]) -> bool:
@@ -58,9 +58,11 @@ def _are_same(first: list[SplitRow], second: list[SplitRow]) -> bool:
 
 
 def best_figures(runs: Sequence[RunFolder]) -> list[dict[str, Any]]:
-    """Each run's line of metrics for its best validation."""
-    validations = ([row for row in run.read_metrics() if "bbox" in row] for run in runs)
-    return [max(rows, key=main_ap, default={}) for rows in validations]
+    """Each run's figures: those of its folds together, or else of its best model's validation."""
+    return [
+        read_json(run.fold_figures) if run.fold_figures.is_file() else run.kept_validation()
+        for run in runs
+    ]
 
 
 def figure_rows(runs: Sequence[RunFolder], figures: Sequence[dict[str, Any]]) -> Rows:

@@ -50,7 +50,7 @@ def _last_training() -> RunFolder:
     # The notes are lost with the cache, or when the project moves. Most runs are found without.
     beside = [path for path in Path().iterdir() if os.path.isfile(RunFolder(path).record)]
     paths = [*RUNS.glob("**/"), *beside, *(Path(os.fsdecode(path)) for path in noted)]
-    runs = [run for run in map(RunFolder, paths) if run.model()]
+    runs = [run for run in map(RunFolder, paths) if run.model() and not run.is_fold]
     if not runs:
         raise UsageError(f"No model was given, and {RUNS}/ holds none. Pass --model, or train one.")
     return max(runs, key=lambda run: (run.best.is_file(), _last_saved(run)))

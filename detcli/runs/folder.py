@@ -1,5 +1,7 @@
 """The files of a run folder."""
 
+import itertools
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,6 +20,8 @@ RUN_FILES = (
     "run.json",
     "split.csv",
 )
+LOCK = ".lock"
+FOLD_FIGURES = "folds.json"
 GENERATED_DATA = "data"  # the subfolder for `data.generate`
 
 
@@ -59,6 +63,29 @@ class RunFolder:
     def split(self) -> Path:
         return self.path / "split.csv"
 
+    @property
+    def fold_figures(self) -> Path:
+        return self.path / FOLD_FIGURES
+
+    def fold(self, number: int) -> "RunFolder":
+        """The run of one fold of a cross-validation. They count from 1."""
+        return RunFolder(self.path / f"fold-{number}")
+
+    def folds(self) -> list["RunFolder"]:
+        """The folds that have a model so far."""
+        folds = map(self.fold, itertools.count(1))
+        return list(itertools.takewhile(lambda fold: fold.is_fold and fold.model(), folds))
+
+    @property
+    def is_fold(self) -> bool:
+        is_named_so = re.fullmatch(r"fold-\d+", self.path.name) is not None
+        return is_named_so and RunFolder(self.path.parent).record.is_file()
+
+    @property
+    def outer(self) -> "RunFolder":
+        """The run that a user started: this one, or the one that it is a fold of."""
+        return RunFolder(self.path.parent) if self.is_fold else self
+
     def model(self) -> Path | None:
         """The best model, or before the first validation the last."""
         return next((file for file in (self.best, self.last) if file.is_file()), None)
@@ -70,6 +97,15 @@ class RunFolder:
         if not all(isinstance(row, dict) and row.keys() >= {"step", "seconds"} for row in rows):
             raise FileError(self.metrics, "has a line with no step or seconds. Remove that line.")
         return rows
+
+    def kept_validation(self) -> dict[str, Any]:
+        """The line of metrics that belongs to the best model. Empty if it was never validated."""
+        rows = [row for row in self.read_metrics() if "bbox" in row]
+        kept = [row for row in rows if row.get("kept")]
+        return kept[-1] if kept else max(rows, key=main_ap, default={})
+
+    def kept_step(self) -> int | None:
+        return self.kept_validation().get("step")
 
     def validation_curve(self) -> list[float]:
         """The AP over the run: of its validations, or of those on a subset if they are more."""

@@ -7,11 +7,20 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from detcli.errors import DetcliError, join_names
+from detcli.runs.folder import RunFolder
 
 
 def resume_command(folder: Path) -> str:
     join = subprocess.list2cmdline if os.name == "nt" else shlex.join
-    return join(["detcli", "train", "--resume", str(folder)])
+    return join(["detcli", "train", "--resume", str(RunFolder(folder).outer.path)])
+
+
+def stopped(step: int, folder: Path) -> str:
+    run = RunFolder(folder)
+    if not step and not run.outer.folds():
+        return "Stopped before the first step."
+    fold = f" of {folder.name}" if run.is_fold else ""
+    return f"Stopped and saved at step {step}{fold}. To go on: {resume_command(folder)}"
 
 
 def not_finite(step: int, images: Iterable[Path], saved_in: Path | None) -> DetcliError:

@@ -1,5 +1,6 @@
 """Writing the run folder: its config, its records, its metrics and its checkpoints."""
 
+import copy
 import json
 import platform
 import sys
@@ -18,14 +19,16 @@ from detcli.config.loader import dump_config
 from detcli.config.schema import Config
 from detcli.datasets.splits.build import TrainingSets
 from detcli.errors import UsageError
+from detcli.evaluation.thresholds import Thresholds
 from detcli.io.atomic import write_atomically, writing
 from detcli.migrations import FORMAT_VERSION
 from detcli.models.checkpoint.card import ModelCard
 from detcli.models.checkpoint.model_file import write_model
+from detcli.models.interface import Model
 from detcli.outputs.folder import OutputFolder
 from detcli.runs.data_record import write_split
 from detcli.runs.default_model import remember_training
-from detcli.runs.folder import RUN_FILES, RunFolder
+from detcli.runs.folder import LOCK, RUN_FILES, RunFolder
 from detcli.training.checkpoint.state import TrainState, write_state
 from detcli.training.describe_photos import describe_photos_in
 from detcli.training.distributed import World
@@ -36,8 +39,8 @@ from detcli.training.metrics_logger import MetricsLogger
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """Keep other trainers out. The system frees the lock when its process ends, however it ends."""
-    lock = filelock.FileLock(folder / ".lock", blocking=False)
-    with writing(folder / ".lock"):
+    lock = filelock.FileLock(folder / LOCK, blocking=False)
+    with writing(folder / LOCK):
         try:
             lock.acquire()
         except filelock.Timeout as error:
@@ -76,6 +79,7 @@ class RunWriter:
         self._metrics = MetricsLogger(output, config.train.tensorboard)
         self._start = _start_entry(config, state.step, world)
         self._is_open = False
+        self._initial_best: tuple[Model, ModelCard] | None = None
 
     @property
     def saved_in(self) -> Path | None:
@@ -83,10 +87,13 @@ class RunWriter:
         return self.run.path if self.saved_step else None
 
     def begin(self, resuming: bool) -> None:
-        """Write down what the run is, unless an earlier run's model is still to be kept."""
+        """Write down what the run is, unless an earlier run's model is still to be kept.
+
+        Folds are written beside the earlier run's files, so those must go before they start.
+        """
 
         def begin() -> None:
-            if resuming or not self.run.model():
+            if resuming or self._config.train.folds or not self.run.model():
                 self._open(resuming)
             if self._state.step:  # The last process may have been killed between its two files.
                 self._write_model(self.run.last)
@@ -103,7 +110,10 @@ class RunWriter:
         self.saved_step = self._state.step
 
     def save_best(self) -> None:
-        self._world.run_on_main(lambda: self._write_model(self.run.best))
+        if self._state.step:
+            self._world.run_on_main(lambda: self._write_model(self.run.best))
+        elif self._world.is_main:  # The initial model is no reason to remove an earlier run.
+            self._initial_best = copy.deepcopy(self._learner.ema.model).cpu(), self._current_card()
 
     def describe_photos(self, *files: Path) -> None:
         """Complete model files. It takes seconds, so it is left until the training ends."""
@@ -152,18 +162,20 @@ class RunWriter:
         state.metrics_bytes, state.scaler = self._metrics.size, learner.scaler.state_dict()
         # The state goes first: `last` can be made again from it, but not the other way round.
         write_state(self.run.state, state, learner.models, learner.optimizer)
+        if self._initial_best:
+            write_model(self.run.best, *self._initial_best)
+            self._initial_best = None
         self._write_model(self.run.last)
 
     def _write_model(self, path: Path) -> None:
-        predict, state = self.card.predict, self._state
-        if predict.score == "auto" and state.score is not None:
-            predict = predict.replace(
-                score=state.score, class_scores=state.class_scores | predict.class_scores
-            )
-        card = replace(
+        write_model(path, self._learner.ema.model, self._current_card())
+
+    def _current_card(self) -> ModelCard:
+        state = self._state
+        predict = Thresholds(state.score, state.class_scores).applied_to(self.card.predict)
+        return replace(
             self.card, predict=predict, step=state.step, trained_on=tuple(state.trained_on)
         )
-        write_model(path, self._learner.ema.model, card)
 
 
 def _start_entry(config: Config, step: int, world: World) -> dict[str, Any]:

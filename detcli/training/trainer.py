@@ -11,6 +11,8 @@ import numpy as np
 from detcli.config.train import TrainConfig
 from detcli.datasets.dataset import Dataset
 from detcli.errors import DetcliError, Interrupted
+from detcli.evaluation.coco_metrics import Metrics
+from detcli.models.checkpoint.card import ModelCard
 from detcli.runs.folder import main_ap
 from detcli.runtime.progress import Progress
 from detcli.runtime.signals import stop_requests
@@ -20,9 +22,10 @@ from detcli.training.data.loader import Loader
 from detcli.training.data.micro_batch import MicroBatch
 from detcli.training.distributed import World
 from detcli.training.learner import Learner, NotFiniteError
+from detcli.training.model_selection import select
 from detcli.training.optim.schedule import lr_factor, progress_at
 from detcli.training.run_writer import RunWriter
-from detcli.training.validation import validate
+from detcli.training.validation import Validation, even_sample, validate
 from detcli.training.validation_schedule import ValidationSchedule
 
 log = logging.getLogger(__name__)
@@ -31,6 +34,8 @@ log = logging.getLogger(__name__)
 _HIGH_WAITING_SHARE = 0.2
 # The loss that it shows moves this share of the way to each step's own.
 _LOSS_SMOOTHING = 0.05
+# A run with no validation images takes its thresholds from this many training images.
+_IMAGES_FOR_THRESHOLDS = 100
 
 
 class Trainer:
@@ -96,6 +101,13 @@ class Trainer:
                     self.validate()
         if self.is_out_of_patience:
             log.info("Stopped early: no better in %d validations", state.validations_since_best)
+        if state.initial_ap and self._world.run_on_main(self._writer.run.kept_step) == 0:
+            log.warning(
+                "Fine-tuning did not reach the initial model's AP of %.3f, so that model stays the "
+                "best. The fine-tuned one is %s.",
+                state.initial_ap,
+                self._writer.run.last,
+            )
 
     def validate_if_missed(self) -> None:
         """Make up for a validation that the last process did not live to finish."""
@@ -103,38 +115,76 @@ class Trainer:
             self.validate()
 
     def validate(self) -> None:
-        """Score the model, keep it if it is the best so far, and save the outcome."""
+        """Score the model, keep it if it is now the best, and save the outcome."""
         state, writer, began = self._state, self._writer, time.monotonic()
-        figures, (state.score, state.class_scores) = validate(
-            self._learner.ema.model, writer.card, self._validation_set, self._world
-        )
         state.validated_progress = self.progress
-        state.validations_since_best += 1
-        if state.best is None or main_ap(figures) > state.best:
-            state.best, state.validations_since_best = main_ap(figures), 0
-            writer.save_best()
-
-        overall: dict[str, Any] = {
-            kind: {name: value for name, value in figures[kind].items() if name != "per_class"}
-            for kind in ("bbox", "segm")
-            if kind in figures
-        }
-        scores = (
-            f"{k} AP {f['AP'] or 0:.3f}, AP50 {f['AP50'] or 0:.3f}" for k, f in overall.items()
-        )
-        log.info("Step %d: %s", state.step, "; ".join(scores))
-        self._log(overall)
+        if len(self._validation_set):
+            validation = self._score(self._validation_set)
+            self._take_thresholds(validation)
+            self._select(validation)
+        elif self.progress >= 1:
+            self._keep_unvalidated()
         writer.save_checkpoint()
         writer.save_plot()
         self._schedule.last_duration = time.monotonic() - began
 
+    def validate_initial(self, card: ModelCard) -> None:
+        """Let the model that is to be fine-tuned compete, if it knows all that is to be found.
+
+        `card` is that model's own. It keeps its thresholds, which few new photos would not better.
+        """
+        dataset, state = self._batches.dataset, self._state
+        wanted = np.array(dataset.classes)[dataset.class_counts() > 0]
+        if not len(self._validation_set) or not set(wanted) <= set(card.classes):
+            return
+        began = time.monotonic()
+        validation = self._score(self._validation_set)
+        self._take_thresholds(validation)
+        if card.predict.score != "auto" and not self._config.folds:
+            own = card.predict.class_scores
+            state.score = card.predict.threshold
+            state.class_scores = {name: own[name] for name in state.classes if name in own}
+        self._select(validation)
+        self._schedule.last_duration = time.monotonic() - began
+
+    def _score(self, dataset: Dataset) -> Validation:
+        return validate(self._learner.ema.model, self._writer.card, dataset, self._world)
+
+    def _take_thresholds(self, validation: Validation) -> None:
+        if not self._config.folds:  # The folds chose them, on more images.
+            self._state.score, self._state.class_scores = validation.thresholds
+
+    def _select(self, validation: Validation) -> None:
+        is_kept = select(self._state, main_ap(validation.figures), validation.resamples)
+        if is_kept:
+            self._writer.save_best()
+        overall = _without_classes(validation.figures)
+        scores = (
+            f"{kind} AP {own['AP'] or 0:.3f}, AP50 {own['AP50'] or 0:.3f}"
+            for kind, own in overall.items()
+        )
+        log.info("Step %d: %s", self._state.step, "; ".join(scores))
+        self._log(overall | {"kept": is_kept})
+
+    def _keep_unvalidated(self) -> None:
+        """With no images to choose by, the last model is the best."""
+        if not self._config.folds:
+            log.info(
+                "No images were held out, so the thresholds come from training images. With "
+                "--folds, they would come from unseen ones."
+            )
+            sample = even_sample(self._batches.dataset, _IMAGES_FOR_THRESHOLDS)
+            self._take_thresholds(self._score(sample))
+        self._writer.save_best()
+
     def _score_on_subset(self) -> None:
         """Add a point to the curve. It has no say in which model is the best."""
-        whole, model = self._validation_set, self._learner.ema.model
+        whole = self._validation_set
+        if not len(whole):
+            return
         if self._subset is None:
-            spread = np.linspace(0, len(whole) - 1, self._schedule.subset_size(len(whole)))
-            self._subset = whole.subset(spread.round().astype(np.int64))
-        figures, _ = validate(model, self._writer.card, self._subset, self._world)
+            self._subset = even_sample(whole, self._schedule.subset_size(len(whole)))
+        figures = self._score(self._subset).figures
         main = figures["segm" if "segm" in figures else "bbox"]
         scores = {name: main[name] or 0.0 for name in ("AP", "AP50")}
         log.info("Step %d: AP %.3f on %d images", self._state.step, scores["AP"], len(self._subset))
@@ -175,10 +225,7 @@ class Trainer:
         step, folder = self._state.step, self._writer.run.path
         if step > self._writer.saved_step:
             self._writer.save_checkpoint()
-        saved = (
-            f"Stopped and saved at step {step}. To go on: {error_messages.resume_command(folder)}"
-        )
-        outcome = saved if step else "Stopped before the first step."
+        outcome = error_messages.stopped(step, folder)
         if fault := next(filter(None, self._world.all_gather(fault)), None):
             fault.add_note(outcome)
             raise fault
@@ -204,3 +251,11 @@ class Trainer:
         step, seconds = self._state.step, round(self._state.seconds, 2)
         epoch = round(step / self._batches.steps_per_epoch, 3)
         self._writer.log({"step": step, "epoch": epoch, "seconds": seconds, **figures})
+
+
+def _without_classes(figures: Metrics) -> Metrics:
+    return {
+        kind: {name: value for name, value in figures[kind].items() if name != "per_class"}
+        for kind in ("bbox", "segm")
+        if kind in figures
+    }

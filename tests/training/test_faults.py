@@ -13,6 +13,7 @@ import pytest
 from PIL import Image
 
 from detcli.inference.backends.pytorch import TorchBackend
+from detcli.training import model_selection
 from tests.outputs.test_overwrite_guard import V1, contents
 from tests.training.processes import (
     as_options,
@@ -127,7 +128,8 @@ STALLING = {
 }
 
 
-def test_resuming_says_when_the_best_model_cannot_be_restored(cli, start):
+def test_resuming_says_when_the_best_model_cannot_be_restored(cli, start, monkeypatch):
+    monkeypatch.setattr(model_selection, "confidence_interval", lambda leads: [0.1, 0.2])
     cli("train", *start(**STALLING))
     assert saved_step("run/best.safetensors") == 2
     Path("run/best.safetensors").unlink()

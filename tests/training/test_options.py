@@ -132,7 +132,7 @@ def test_mixed_precision_gives_nearly_the_same_loss(train, preset):
 
 def test_it_stops_early_when_validation_stops_improving(train):
     run = train("r", steps=100, validations=50, patience=2, learning_rate=1e-12, freeze="*.norm")
-    assert (saved_step(run / "best.safetensors"), saved_step(run / "last.safetensors")) == (2, 6)
+    assert saved_step(run / "last.safetensors") == 6
 
 
 def test_images_of_a_rare_class_are_drawn_more_often(tmp_path):

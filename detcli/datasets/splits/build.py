@@ -165,10 +165,10 @@ def one_split(config: DataConfig) -> Dataset:
     return dataset
 
 
-def whole_set(config: DataConfig, split: str | None) -> Dataset:
+def whole_set(config: DataConfig, split: str | None, record: DataRecord | None = None) -> Dataset:
     """The split of that name, or else the images of every split."""
     problems = Problems()
-    source = _reader(config, problems)
+    source = _reader(config, problems, record)
     if split:
         names = [split_names.named(split, source.splits, "--split")]
     else:

@@ -48,6 +48,11 @@ def with_initial_architecture(config: Config, settings: Settings) -> Config:
     return with_settings(config, {**settings, "train.init": str(file)})
 
 
+def initial_card(config: Config) -> ModelCard | None:
+    """The card of the model that a run fine-tunes, if there is one."""
+    return read_card(locate_model(config.train.init)) if config.train.init else None
+
+
 def initial_model(config: Config, dataset: Dataset) -> Model:
     """The model of a new run: seeded, and then given what `train.init` or ImageNet has for it."""
     empty_model(config.model, len(dataset.classes), "The config")  # It refuses one too large.

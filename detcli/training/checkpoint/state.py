@@ -21,7 +21,9 @@ class TrainState:
     step: int = 0
     seconds: float = 0.0  # of training alone
     validated_progress: float = 0.0
-    best: float | None = None
+    best: float | None = None  # the highest AP of any validation
+    best_resamples: list[float] | None = None  # that AP on each bootstrap resample
+    initial_ap: float = 0.0  # of the model that is being fine-tuned
     validations_since_best: int = 0
     score: float | None = None  # the threshold that the last validation chose
     class_scores: dict[str, float] = field(default_factory=dict)  # and those of single classes

@@ -11,6 +11,7 @@ from detcli.config.data import DataConfig
 from detcli.datasets.formats.registry import WRITERS
 from detcli.datasets.splits.build import one_split
 from detcli.datasets.splits.drafts import DRAFTS_FILE, untouched_drafts
+from detcli.evaluation.image_choice import without_drafts
 from detcli.media.images import read_image
 from detcli.results.frame import Frame
 from detcli.results.sinks.dataset import DatasetSink
@@ -81,3 +82,18 @@ def test_a_record_that_was_cut_short_still_serves(draft, tmp_path):
     shutil.rmtree(tmp_path / "cache")
     record.write_bytes(record.read_bytes()[:-20])
     assert len(untouched(record.parent)) == 5
+
+
+def test_drafts_are_scored_only_if_there_is_nothing_else(draft, tmp_path, caplog):
+    saved = shutil.copytree(draft("labelme") / "all", tmp_path / "saved")
+    config = DataConfig(path=saved)
+    assert len(without_drafts(one_split(config), config)) == 6
+    assert "agreement" in caplog.text
+    edited = saved / "still_002.json"
+    edited.write_text(json.dumps(_without_last_shape(json.loads(edited.read_text()))))
+    scored = without_drafts(one_split(config), config)
+    assert [Path(path).name for path in scored.images.paths.texts()] == ["still_002.jpg"]
+
+
+def _without_last_shape(document):
+    return document | {"shapes": document["shapes"][:-1]}
