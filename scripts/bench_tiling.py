@@ -11,9 +11,9 @@ import numpy as np
 
 import detcli
 from detcli.config.data import DataConfig
-from detcli.datasets.formats.coco import CocoWriter
-from detcli.datasets.formats.writer import Annotation
 from detcli.datasets.splits.build import evaluation_set
+from detcli.datasets.writers.base import Annotation
+from detcli.datasets.writers.coco import CocoWriter
 from detcli.outputs.folder import OutputFolder
 
 ROWS, COLUMNS = 6, 4

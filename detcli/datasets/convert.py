@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from detcli.datasets.dataset import ANY_CLASS, Dataset
 from detcli.datasets.formats.registry import WRITERS
-from detcli.datasets.formats.writer import Annotation, DatasetWriter
+from detcli.datasets.writers.base import Annotation, DatasetWriter
 from detcli.runtime.progress import with_progress
 
 log = logging.getLogger(__name__)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from detcli.datasets.formats.writer import Destination
+from detcli.datasets.writers.base import Destination
 from detcli.media.images import Pixels, encode_image
 from detcli.runtime.progress import with_progress
 

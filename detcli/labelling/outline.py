@@ -15,9 +15,9 @@ from detcli.config.schema import Config
 from detcli.datasets.checks.consistency import all_classes
 from detcli.datasets.convert import annotations_of, convert
 from detcli.datasets.dataset import Dataset
-from detcli.datasets.formats.coco import CocoWriter
-from detcli.datasets.formats.writer import Annotation
 from detcli.datasets.reader import read_dataset
+from detcli.datasets.writers.base import Annotation
+from detcli.datasets.writers.coco import CocoWriter
 from detcli.errors import Interrupted, UsageError
 from detcli.io.atomic import writing
 from detcli.models.devices import choose_device

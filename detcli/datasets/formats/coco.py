@@ -1,25 +1,17 @@
 """COCO: one JSON file for each split."""
 
-import io
-import json
-import shutil
-import tempfile
 from array import array
-from collections import Counter
-from collections.abc import Sequence
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from detcli.config.data import DataConfig
 from detcli.datasets.checks.consistency import crowds_message
 from detcli.datasets.checks.problems import MALFORMED, Problems, malformed
-from detcli.datasets.dataset import ANY_CLASS
 from detcli.datasets.discovery.folder import DatasetFolder, DiscoveredDataset
 from detcli.datasets.discovery.layout import group_by_split
 from detcli.datasets.formats.fields import parse_flag, parse_size
-from detcli.datasets.formats.writer import Annotation, DatasetWriter, Destination, Size, rounded
 from detcli.datasets.records import (
     ImageRecord,
     Labels,
@@ -31,10 +23,8 @@ from detcli.datasets.records import (
 )
 from detcli.datasets.splits.names import UNSPLIT
 from detcli.errors import FileError, UsageError, join_names
-from detcli.io.atomic import writing
 from detcli.io.text import read_json
 from detcli.runtime.progress import with_progress
-from detcli.structures.masks import Polygons
 
 # The COCO download and CVAT put these beside the `instances_` files.
 _OTHER_TASKS = ("captions_", "person_keypoints_", "image_info_", "stuff_", "panoptic_", "labels_")
@@ -193,70 +183,3 @@ def _has_unused_parent(categories: dict[str, Any], used: set[str]) -> bool:
         return False
     parents = [entry.get("supercategory") for key, entry in categories.items() if key != "0"]
     return categories["0"]["name"] in parents
-
-
-class CocoWriter(DatasetWriter):
-    """Writes SPLIT/annotations.json, beside its images."""
-
-    FILES = ("*/", "*/annotations.json")
-
-    def __init__(self, output: Destination, classes: Sequence[str], subfolder: str = "") -> None:
-        super().__init__(output, classes, subfolder)
-        self.info: dict[str, str] = {}
-        self._spools: dict[tuple[str, str], IO[str]] = {}
-        self._counts = Counter[str]()
-        self._categories = dict(enumerate(classes))
-
-    def write_labels(self, split: str, image: Path, size: Size, objects: list[Annotation]) -> None:
-        fields = {"file_name": image.name, "height": size[0], "width": size[1]}
-        image_id = self._spool(split, "images", fields)
-        for entry in objects:
-            label = len(self.classes) if entry.label == ANY_CLASS else entry.label
-            self._categories[label] = self.name_of(entry.label)
-            x1, y1, x2, y2 = entry.box
-            annotation: dict[str, Any] = {
-                "image_id": image_id,
-                "category_id": label + 1,
-                "bbox": [rounded(value) for value in (x1, y1, x2 - x1, y2 - y1)],
-                "area": rounded(entry.area or (x2 - x1) * (y2 - y1)),
-                "iscrowd": int(entry.crowd),
-            }
-            if isinstance(entry.mask, Polygons):
-                rings = entry.mask.rings
-                annotation["segmentation"] = [list(map(rounded, ring.ravel())) for ring in rings]
-            else:  # CVAT refuses a box that lacks this key.
-                annotation["segmentation"] = entry.mask.to_rle(*size) if entry.mask else []
-            attributes = {"difficult": entry.difficult, "mask_model_labelled_by": entry.outlined_by}
-            if any(attributes.values()):
-                annotation["attributes"] = {key: own for key, own in attributes.items() if own}
-            self._spool(split, "annotations", annotation)
-
-    def _spool(self, split: str, section: str, entry: dict[str, Any]) -> int:
-        """Add an entry to a list that waits in a temporary file, and give its id."""
-        self._counts[section] += 1
-        with writing(self.output.path / self._file(split)):
-            if spool := self._spools.get((split, section)):
-                spool.write(",\n")
-            else:
-                spool = tempfile.TemporaryFile("w+", dir=self.output.path)  # noqa: SIM115
-                self._spools[split, section] = spool
-            spool.write(json.dumps({"id": self._counts[section], **entry}))
-        return self._counts[section]
-
-    def _file(self, split: str) -> Path:
-        return self.folder / split / "annotations.json"
-
-    def close(self) -> None:
-        categories = [{"id": label + 1, "name": name} for label, name in self._categories.items()]
-        for split in {split for split, _ in self._spools}:
-            name = self._file(split)
-            with writing(self.output.path / name), self.output.open_text(name) as file:
-                file.write(f'{{"info": {json.dumps(self.info)}, ')
-                file.write(f'"categories": {json.dumps(categories)}')
-                for section in ("images", "annotations"):
-                    file.write(f',\n"{section}": [\n')
-                    with self._spools.get((split, section), io.StringIO()) as spool:
-                        spool.seek(0)
-                        shutil.copyfileobj(spool, file)
-                    file.write("\n]")
-                file.write("}\n")

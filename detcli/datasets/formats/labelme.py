@@ -1,7 +1,6 @@
 """LabelMe: a JSON file of shapes for each image."""
 
 import base64
-import json
 import math
 from collections import Counter, defaultdict
 from functools import partial
@@ -12,17 +11,15 @@ import numpy as np
 
 from detcli.config.data import DataConfig
 from detcli.datasets.checks.problems import Problems, parsing
-from detcli.datasets.dataset import ANY_CLASS, IGNORED_REGION
 from detcli.datasets.discovery.folder import DatasetFolder, DiscoveredDataset
 from detcli.datasets.formats.fields import parse_flag, parse_size
 from detcli.datasets.formats.per_image import Pair, pair_with_images, read_pairs, split_pairs
 from detcli.datasets.formats.shapes import bounding_box, ellipse, merge_shapes, warn_of_skipped
-from detcli.datasets.formats.writer import Annotation, DatasetWriter, Size, rounded
 from detcli.datasets.records import ImageRecord, Labels, ObjectRecord, Splits
 from detcli.errors import join_names
 from detcli.io.text import read_json, read_lines
-from detcli.media.images import encode_image, open_image
-from detcli.structures.masks import Bitmap, Polygons
+from detcli.media.images import open_image
+from detcli.structures.masks import Bitmap
 
 
 def find(folder: DatasetFolder) -> list[Path]:
@@ -97,48 +94,3 @@ def _read_shape(shape: dict[str, Any], file: Path, config: DataConfig) -> Object
             left, top = map(round, corner)
             return ObjectRecord(name, mask=Bitmap(pixels, left, top))
     return None
-
-
-class LabelMeWriter(DatasetWriter):
-    """Writes SPLIT/, with a JSON file beside each image."""
-
-    FILES = ("*/", "*/*.json", "labels.txt")
-    ESCAPES_NAMES = True
-
-    def write_labels(self, split: str, image: Path, size: Size, objects: list[Annotation]) -> None:
-        shapes: list[dict[str, Any]] = []
-        for index, entry in enumerate(objects):
-            self.note_lost_details(entry)
-            self.losses["the class of a crowd"] += entry.crowd and entry.label != ANY_CLASS
-            label = IGNORED_REGION if entry.crowd else self.name_of(entry.label)
-            parts = _to_shapes(entry)
-            group = index if len(parts) > 1 else None
-            shapes += [{"label": label, "group_id": group, "flags": {}, **part} for part in parts]
-        document: dict[str, Any] = {
-            "version": "5.4.0",  # the first with mask shapes
-            "flags": {},
-            "shapes": shapes,
-            "imagePath": image.name,
-            "imageData": None,
-            "imageHeight": size[0],
-            "imageWidth": size[1],
-        }
-        self.output.write(image.with_suffix(".json"), json.dumps(document, ensure_ascii=False))
-
-    def close(self) -> None:
-        self.write_lines("labels.txt", self.written_classes)
-
-
-def _to_shapes(entry: Annotation) -> list[dict[str, Any]]:
-    def shape(kind: str, values: Any) -> dict[str, Any]:
-        points = [[rounded(x), rounded(y)] for x, y in np.reshape(values, (-1, 2))]
-        return {"shape_type": kind, "points": points}
-
-    if isinstance(entry.mask, Polygons):
-        return [shape("polygon", ring) for ring in entry.mask.rings]
-    if entry.mask is None:
-        return [shape("rectangle", entry.box)]
-    png = encode_image(entry.mask.pixels.astype(np.uint8), ".png")
-    # A mask's second point is its last pixel.
-    corners = entry.mask.box() - (0, 0, 1, 1)
-    return [shape("mask", corners) | {"mask": base64.b64encode(png).decode()}]

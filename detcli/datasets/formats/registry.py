@@ -20,8 +20,12 @@ from detcli.datasets.formats import (
 )
 from detcli.datasets.formats.kitti_dota_visdrone import DOTA, KITTI, VISDRONE
 from detcli.datasets.formats.masks import layout, reader
-from detcli.datasets.formats.writer import DatasetWriter
 from detcli.datasets.records import Splits
+from detcli.datasets.writers.base import DatasetWriter
+from detcli.datasets.writers.coco import CocoWriter
+from detcli.datasets.writers.labelme import LabelMeWriter
+from detcli.datasets.writers.voc import VocWriter
+from detcli.datasets.writers.yolo import YoloWriter
 
 # Of a folder with several formats, the one of the first tier is read. People convert a niche format
 # to a common one and keep both, and many formats ship pictures of their masks too.
@@ -39,10 +43,10 @@ class Format(NamedTuple):
 
 
 _TABLE = (
-    Format("coco", "common", coco.find, coco.read_splits, coco.CocoWriter),
-    Format("voc", "common", voc.find, voc.read_splits, voc.VocWriter),
-    Format("yolo", "common", yolo.find, yolo.read_splits, yolo.YoloWriter),
-    Format("labelme", "common", labelme.find, labelme.read_splits, labelme.LabelMeWriter),
+    Format("coco", "common", coco.find, coco.read_splits, CocoWriter),
+    Format("voc", "common", voc.find, voc.read_splits, VocWriter),
+    Format("yolo", "common", yolo.find, yolo.read_splits, YoloWriter),
+    Format("labelme", "common", labelme.find, labelme.read_splits, LabelMeWriter),
     Format("cvat", "common", cvat.find, cvat.read_splits),
     Format("via", "niche", via.find, via.read_splits),
     Format("label-studio", "niche", label_studio.find, label_studio.read_splits),

@@ -2,23 +2,18 @@
 
 import math
 import re
-from collections import defaultdict
-from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from xml.etree.ElementTree import Element, SubElement, indent, tostring
+from xml.etree.ElementTree import Element
 
 from detcli.config.data import DataConfig
 from detcli.datasets.checks.problems import Problems
-from detcli.datasets.dataset import ANY_CLASS
 from detcli.datasets.discovery.folder import DatasetFolder, DiscoveredDataset
-from detcli.datasets.formats import writer
 from detcli.datasets.formats.fields import parse_flag, parse_size
 from detcli.datasets.formats.masks.reader import MaskSet
 from detcli.datasets.formats.per_image import Pair, pair_with_images, read_pairs, split_pairs
 from detcli.datasets.formats.shapes import cxcywh_to_xyxy
 from detcli.datasets.formats.voc_masks import add_masks
-from detcli.datasets.formats.writer import Annotation, DatasetWriter, Destination, Size
 from detcli.datasets.records import ImageRecord, Labels, ObjectRecord, Splits
 from detcli.errors import FileError
 from detcli.io.text import read_lines, read_xml
@@ -94,42 +89,3 @@ def _required_text(element: Element, tag: str) -> str:
     if text := element.findtext(tag, "").strip():
         return text
     raise KeyError(tag)
-
-
-class VocWriter(DatasetWriter):
-    """Writes JPEGImages/, Annotations/ and ImageSets/Main/."""
-
-    FILES = ("JPEGImages/", "Annotations/*.xml", "ImageSets/Main/*.txt", "labelmap.txt")
-    IMAGE_FOLDER = "JPEGImages"
-    ESCAPES_NAMES = True
-
-    def __init__(self, output: Destination, classes: Sequence[str], subfolder: str = "") -> None:
-        super().__init__(output, classes, subfolder)
-        self._stems: dict[str, list[str]] = defaultdict(list)
-
-    def write_labels(self, split: str, image: Path, size: Size, objects: list[Annotation]) -> None:
-        root = Element("annotation")
-        _add_tags(root, filename=image.name)
-        _add_tags(SubElement(root, "size"), width=size[1], height=size[0], depth=3)
-        for entry in objects:
-            if entry.crowd and entry.label != ANY_CLASS:
-                self.losses["crowds; they are left out"] += 1
-                continue
-            self.losses["masks; the boxes are kept"] += entry.mask is not None
-            element = SubElement(root, "object")
-            x1, y1, x2, y2 = map(writer.rounded, entry.box)
-            _add_tags(element, name=self.name_of(entry.label), difficult=int(entry.difficult))
-            _add_tags(SubElement(element, "bndbox"), xmin=x1, ymin=y1, xmax=x2, ymax=y2)
-        indent(root)
-        self.write_lines(f"Annotations/{image.stem}.xml", [tostring(root, "unicode")])
-        self._stems[split].append(image.stem)
-
-    def close(self) -> None:
-        for split, stems in self._stems.items():
-            self.write_lines(f"ImageSets/Main/{split}.txt", stems)
-        self.write_lines("labelmap.txt", [f"{name}:::" for name in self.written_classes])
-
-
-def _add_tags(parent: Element, **texts: object) -> None:
-    for tag, text in texts.items():
-        SubElement(parent, tag).text = writer.escape_controls(str(text))

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from detcli.datasets.convert import close_writer
 from detcli.datasets.formats.registry import WRITERS
-from detcli.datasets.formats.voc import VocWriter
-from detcli.datasets.formats.writer import Annotation
 from detcli.datasets.splits.drafts import DRAFTS_FILE, cached_records, draft_line
 from detcli.datasets.splits.names import UNSPLIT
+from detcli.datasets.writers.base import Annotation
+from detcli.datasets.writers.voc import VocWriter
 from detcli.outputs.folder import OutputFolder
 from detcli.results.frame import Frame
 from detcli.results.sinks.interface import Sink

@@ -1,0 +1,1 @@
+"""Writing datasets: a module for each format."""
