@@ -1,6 +1,8 @@
 """Datasets in .zip files."""
 
 import io
+import json
+import os
 import tempfile
 import zipfile
 from pathlib import Path
@@ -40,6 +42,28 @@ def test_an_archive_reads_like_its_folder(tmp_path, files, prefix):
         "valid": OBJECTS,
     }
     assert [file.name for file in tmp_path.iterdir()] == ["export.zip"]
+
+
+@pytest.mark.parametrize("encoding", ["cp437", "utf-8"])
+def test_a_name_whose_encoding_is_not_marked_is_read(tmp_path, files, encoding):
+    name = "café.jpg".encode(encoding)
+    stand_in = "x" * len(name)  # zipfile would mark any name that is not ASCII.
+    members = {stand_in: files["train/a.jpg"], "l.json": json.dumps(coco("café.jpg"))}
+    found = Read(write(tmp_path / "a.zip", zipped(members).replace(stand_in.encode(), name)))
+    assert (found.only.path(0).name, found.objects()) == ("café.jpg", OBJECTS)
+
+
+def test_the_cache_has_one_copy_of_the_same_files_at_any_date(tmp_path, files):
+    def unpacked(content, year):
+        dated = {zipfile.ZipInfo(name, (year, 1, 1, 0, 0, 0)): content[name] for name in content}
+        os.utime(write(tmp_path / "a.zip", zipped(dated)), (year, year))
+        return archives.extract_if_archive(tmp_path / "a.zip")
+
+    assert unpacked(files, 2020) == unpacked(files, 2021)
+    edited = files["train/l.json"].replace(b"cat", b"rat")
+    assert (
+        unpacked(files | {"train/l.json": edited}, 2021) / "train/l.json"
+    ).read_bytes() == edited
 
 
 def test_a_run_on_an_archive_resumes_after_the_cache_is_emptied(cli, files, tmp_path, monkeypatch):
