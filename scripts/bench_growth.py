@@ -46,6 +46,20 @@ def namesakes(count: int) -> Work:
     return command("data check set")
 
 
+def merged_namesakes(count: int) -> Work:
+    """Two sets of plain plates, each with specks of its own, whose photos all have one name."""
+    random = np.random.default_rng(0)
+    for number in range(2 * count):
+        (folder := Path(f"set{number % 2}/case{number}")).mkdir(parents=True)
+        plate = np.full((64, 64), 128, np.uint8)
+        plate[random.integers(64, size=3), random.integers(64, size=3)] = 200
+        Image.fromarray(plate).save(folder / "img.png")
+        (folder / "img.txt").write_text("0 0.5 0.5 0.5 0.5\n")
+    for name in ("set0", "set1"):
+        Path(name, "classes.txt").write_text("speck\n")
+    return command("data merge set0 set1 --out all --force")
+
+
 def output_names(count: int) -> Work:
     def work() -> None:
         names = UniqueNames()
@@ -117,6 +131,7 @@ def seconds(prepare: Callable[[int], Work], size: int) -> float:
 def main() -> None:
     cases = {
         "`data check`, files of one name in many folders": (namesakes, 300),
+        "`data merge`, photos of one name in each set": (merged_namesakes, 50),
         "Sink names for inputs of one name": (output_names, 3000),
         "`eval --out`, classes": (report, 100),
         "`predict`'s outputs, masks in one image": (mask_outputs, 100),

@@ -14,10 +14,10 @@ from detcli.config.data import DataConfig
 from detcli.datasets.checks.problems import Problems
 from detcli.datasets.dataset import Dataset, concat_datasets
 from detcli.datasets.reader import DatasetReader, Reading
+from detcli.datasets.same_photos import find_same_photos
 from detcli.datasets.splits.holdout import held_out
 from detcli.datasets.splits.names import UNSPLIT, distinct, role_of
 from detcli.errors import join_names
-from detcli.media.perceptual_hash import are_same_photo
 from detcli.migrations import Draw
 
 log = logging.getLogger(__name__)
@@ -127,21 +127,18 @@ def _joined(sets: list[list[tuple[str, Dataset]]]) -> tuple[Splits, dict[str, ND
 
 def _merge_entries(earlier: list[_Entry], later: list[_Entry], whole: Dataset) -> list[_Entry]:
     """A photo in both keeps its file and its split, unless only the later set holds it out."""
-    by_key = defaultdict(list)
+    by_photo = defaultdict(list)
     for entry in earlier:
-        by_key[whole.images.digests[entry.photo]].append(entry)
-        by_key[whole.path(entry.photo).stem].append(entry)
+        by_photo[entry.photo].append(entry)
+    same_photos = find_same_photos(whole, list(by_photo), [entry.photo for entry in later])
     replaced, added = set[_Entry](), []
     for entry in later:
         row = entry.photo
-        # A labelling tool may save a photo again, under its name but with other bytes.
-        twins = by_key[whole.images.digests[row]] or [
-            other for other in by_key[whole.path(row).stem] if _look_alike(whole, other.photo, row)
-        ]
+        twins = [twin for photo in same_photos[row] for twin in by_photo[photo]]
         replaced.update(twins)
         held_splits = (e.split for e in (*twins, entry) if _purpose(e.split) != "train")
         split = next(held_splits, entry.split)
-        photo = next((e.photo for e in twins if whole.size(e.photo) == whole.size(row)), row)
+        photo = next((e.photo for e in twins if _share_a_frame(whole, e.photo, row)), row)
         added.append(_Entry(split, photo, labels=row))
     if names := sorted(whole.path(entry.photo).name for entry in replaced):
         log.info(
@@ -152,6 +149,7 @@ def _merge_entries(earlier: list[_Entry], later: list[_Entry], whole: Dataset) -
     return [entry for entry in earlier if entry not in replaced] + added
 
 
-def _look_alike(dataset: Dataset, first: int, second: int) -> bool:
-    is_same_size = dataset.size(first) == dataset.size(second)
-    return is_same_size and are_same_photo(dataset.pixels(first), dataset.pixels(second))
+def _share_a_frame(dataset: Dataset, first: int, second: int) -> bool:
+    """Whether two files of a photo were labelled the same way up."""
+    upright = dataset.images.upright
+    return dataset.size(first) == dataset.size(second) and upright[first] == upright[second]

@@ -10,6 +10,8 @@ Thumbnails = NDArray[np.uint8]  # (N, SIDE, SIDE)
 Vectors = NDArray[np.float32]  # (N, SIDE * SIDE)
 
 _SEARCH_DIMENSIONS, _SAMPLE = 12, 64
+# Saving a photo again moves its thumbnail by less than this many levels, as a root mean square.
+_SAVING_NOISE = 1.5
 
 
 def thumbnail(
@@ -67,6 +69,15 @@ def nearest_pairs(queries: Vectors, known: Vectors, count: int, reach: float) ->
     _, nearest = tree.query(queries @ projection, ranks, eps=0.5, distance_upper_bound=2 * reach)
     rows, columns = np.nonzero(nearest < len(known))
     return np.column_stack([rows, nearest[rows, columns]])
+
+
+def possible_copies(queries: Thumbnails, known: Thumbnails, count: int) -> NDArray[np.int64]:
+    """(P, 2): each query's row with up to `count` rows of `known` that may be the same photo."""
+    ours, theirs = (each.reshape(len(each), -1).astype(np.float32) for each in (queries, known))
+    reach = _SAVING_NOISE * SIDE
+    pairs = nearest_pairs(ours, theirs, count, reach)
+    gaps = np.array([np.linalg.norm(ours[one] - theirs[other]) for one, other in pairs])
+    return pairs[gaps <= reach]
 
 
 def _orientations(any_way_up: bool) -> list[NDArray[np.int64]]:

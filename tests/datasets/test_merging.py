@@ -3,12 +3,14 @@
 import shutil
 
 import numpy as np
-from PIL import Image
+import pytest
+from PIL import Image, ImageOps
 
 from detcli.config.data import DataConfig
 from detcli.config.loader import load_config
+from detcli.datasets import same_photos
 from detcli.datasets.checks.consistency import near_duplicates
-from detcli.datasets.splits.build import training_sets
+from detcli.datasets.splits.build import training_sets, whole_set
 from detcli.structures.box_iou import pairwise_iou
 from tests.datasets.files import OBJECTS, YOLO, Read, coco, lay_out, voc, write
 
@@ -59,6 +61,67 @@ def test_a_photo_that_was_saved_again_is_the_same_and_repeats_in_one_set_stay(cl
     merged = Read(tmp_path / "all")
     assert merged.objects() == BIRD + OBJECTS * 2
     assert merged.only.path(0).read_bytes() == (tmp_path / "a/1.jpg").read_bytes()
+
+
+def plate(scratch_at, contrast=20):
+    pixels = np.full((40, 80, 3), 128, np.uint8)
+    pixels[scratch_at, 20:60] += contrast
+    return Image.fromarray(pixels)
+
+
+def labelled(file, image, objects=OBJECTS, **options):
+    image.save(write(file, b""), **options)
+    size = ImageOps.exif_transpose(Image.open(file)).size
+    write(file.with_suffix(".xml"), voc(file.name, objects, size))
+
+
+def joined_counts(root):
+    joined = whole_set(DataConfig(path=root / "a", more_paths=[root / "b"]), None)
+    return joined.object_counts().tolist()
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "quality"),
+    [("png", "png", None), ("jpg", "jpg", 75), ("png", "jpg", 75), ("jpg", "jpg", 90)],
+)
+@pytest.mark.parametrize("scratch_at", [10, 25])  # The first is in the same blocks of 8 pixels.
+def test_plates_that_differ_by_a_scratch_stay_two(tmp_path, first, second, quality, scratch_at):
+    labelled(tmp_path / f"a/0001.{first}", plate(9))
+    labelled(tmp_path / f"b/0001.{second}", plate(scratch_at), BIRD, quality=quality)
+    assert joined_counts(tmp_path) == [2, 1]
+
+
+@pytest.mark.parametrize("name", ["1.png", "1.tif", "renamed.bmp"])
+def test_the_same_pixels_in_another_file_are_one_photo(tmp_path, name):
+    labelled(tmp_path / "a/1.png", plate(9))
+    labelled(tmp_path / "b" / name, plate(9), BIRD, compress_level=1)
+    assert joined_counts(tmp_path) == [1]
+
+
+@pytest.mark.parametrize("original", ["a/1.jpg", "a/1.png", "b/1.png"])
+@pytest.mark.parametrize("options", [{}, {"quality": 95, "subsampling": 0, "progressive": True}])
+def test_a_photo_and_a_jpeg_that_was_made_of_it_are_one(tmp_path, original, options):
+    noise = np.random.default_rng(0).integers(0, 255, (10, 20, 3), np.uint8)
+    labelled(tmp_path / original, Image.fromarray(noise).resize((80, 40)))
+    copy = tmp_path / ("b/1.jpg" if original.startswith("a") else "a/1.jpg")
+    labelled(copy, Image.open(tmp_path / original), **options)
+    assert joined_counts(tmp_path) == [2]
+
+
+def test_a_photo_that_was_turned_upright_and_saved_again_is_the_same(tmp_path):
+    (exif := Image.Exif())[0x0112] = 6
+    labelled(tmp_path / "a/1.jpg", plate(9).transpose(Image.Transpose.ROTATE_90), exif=exif)
+    upright = ImageOps.exif_transpose(Image.open(tmp_path / "a/1.jpg"))
+    labelled(tmp_path / "b/1.jpg", upright, BIRD)
+    assert joined_counts(tmp_path) == [1]
+
+
+def test_a_photo_is_compared_with_few_of_its_namesakes(tmp_path, monkeypatch):
+    compared = []
+    monkeypatch.setattr(same_photos, "_is_saved_again", lambda *pair: compared.append(pair))
+    for row in range(40):
+        labelled(tmp_path / f"{'ab'[row % 2]}/case{row}/img.png", plate(row, contrast=5))
+    assert len(joined_counts(tmp_path)) == 40 and 0 < len(compared) <= 4 * 20
 
 
 def test_held_out_photos_stay_held_out_however_the_set_grows(cli, tmp_path):

@@ -19,8 +19,7 @@ from detcli.structures.box_iou import pairwise_iou
 Link = tuple[int, int]  # two images that belong together
 
 _ROBOFLOW_STEM = re.compile(r"(.+)\.rf\.[0-9a-zA-Z]{16,}")
-# Saving a photo again moves its thumbnail by less than this many levels, as a root mean square.
-_SAVING_NOISE, _CANDIDATES = 1.5, 4
+_CANDIDATES = 4
 # Variants are nearer to each other than these shares of their usual distance from other photos.
 # The first only has to confirm what a name says. The second has to do without the name.
 _SOMEWHAT_ALIKE, _MUCH_ALIKE = 0.8, 0.35
@@ -61,11 +60,8 @@ def _same_pictures(dataset: Dataset) -> Iterator[Link]:
     images = np.sort(firsts[digests[firsts] > 0])
     if len(images) < 2:
         return
-    vectors = dataset.images.thumbnails[images].reshape(len(images), -1).astype(np.float32)
-    reach = _SAVING_NOISE * thumbnails.SIDE
-    pairs = thumbnails.nearest_pairs(vectors, vectors, _CANDIDATES + 1, reach)
-    gaps = np.array([np.linalg.norm(vectors[one] - vectors[other]) for one, other in pairs])
-    pairs = pairs[gaps <= reach]
+    small = dataset.images.thumbnails[images]
+    pairs = thumbnails.possible_copies(small, small, _CANDIDATES + 1)
     has_many = np.bincount(pairs[:, 0], minlength=len(images)) > _CANDIDATES
     pairs = np.unique(np.sort(pairs[pairs[:, 0] != pairs[:, 1]]), axis=0)
     pixels, joined = lru_cache(_CANDIDATES)(dataset.pixels), DisjointSet(range(len(images)))
