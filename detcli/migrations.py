@@ -88,8 +88,9 @@ def lift_run_record(stored: Mapping[str, Any], source: Path) -> dict[str, Any]:
         case _:
             is_earliest = True
     # The earliest release took each value of a mask image for an object.
-    reading = {"format": "auto", "masks": "instances" if is_earliest else "auto"}
+    reading: dict[str, Any] = {"format": "auto", "masks": "instances" if is_earliest else "auto"}
     reading["unlabelled_images"] = "background"  # Both learnt and scored photos with no label file.
+    reading["min_mask_area"] = 1  # Both kept stray pixels.
     record["datasets"], record["val_dataset"] = [reading], reading
     match config:
         case {"data": {"more_paths": list(more_paths)}}:

@@ -25,7 +25,7 @@ FormatName = Literal[
     "dota",
     "visdrone",
 ]
-MaskKind = Literal["binary", "instances", "classes"]
+MaskKind = Literal["binary", "instances", "regions", "classes"]
 Unlabelled = Literal["skip", "background"]
 
 
@@ -46,6 +46,7 @@ class DataConfig(Section):
     images: Path | None = None
     format: FormatName | Auto = "auto"
     masks: MaskKind | Auto = "auto"
+    min_mask_area: PositiveInt | Auto = "auto"
     train_split: str | None = None
     val_split: str | None = None
     val_share: Annotated[float, Field(ge=0, lt=1)] = 0.15

@@ -26,6 +26,7 @@ class Reading(NamedTuple):
     format: FormatName | Auto = "auto"
     masks: MaskKind | Auto = "auto"
     unlabelled_images: Unlabelled | Auto = "auto"
+    min_mask_area: int | Auto = "auto"
 
 
 class DatasetReader:
@@ -59,7 +60,10 @@ class DatasetReader:
             labels = self._readers[split]()
             labels.images = self._without_unlabelled(labels.images, split)
             labels.normalise_names()
-            self.readings = [self.readings[0]._replace(masks=labels.mask_kind or "auto")]
+            reading = self.readings[0]._replace(
+                masks=labels.mask_kind or "auto", min_mask_area=labels.min_mask_area or "auto"
+            )
+            self.readings = [reading]
             checked_images = check_images(labels.images, self._folder, config, problems, images)
             dataset = repair(labels, checked_images, config, problems)
             self.written_names.update(labels.classes)

@@ -56,6 +56,7 @@ class Labels:
     categories: dict[str, str] = field(default_factory=dict)
     boxes_were_xywh: bool = False
     mask_kind: MaskKind | None = None  # how mask images were read
+    min_mask_area: int | None = None
 
     def normalise_names(self) -> None:
         """Spell every class name as configs and results do, however its file had it."""

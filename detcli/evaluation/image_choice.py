@@ -82,5 +82,7 @@ def _without_the_runs_split(data: DataChoice, settings: Settings) -> DataChoice:
     config = data.config.replace(**changes)
     if data.record.readings:
         reading = data.record.readings[0]
-        config = config.replace(format=reading.format, masks=reading.masks)
+        config = config.replace(
+            format=reading.format, masks=reading.masks, min_mask_area=reading.min_mask_area
+        )
     return DataChoice(config)

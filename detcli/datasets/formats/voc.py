@@ -33,9 +33,11 @@ def read_splits(source: DiscoveredDataset, config: DataConfig, problems: Problem
 
     def read_split(group: list[Pair]) -> Labels:
         records = read_pairs(folder, group, read, problems)
+        labels = Labels(records, _declared_classes(folder))
         if masks:
             add_masks(records, masks, problems)
-        return Labels(records, _declared_classes(folder))
+            labels.mask_kind, labels.min_mask_area = masks.kind, masks.min_area
+        return labels
 
     return {name: partial(read_split, group) for name, group in groups.items()}
 

@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 Side = Literal["train", "val"]
 
-_READING_KEYS = {"data.format", "data.masks"}
+_READING_KEYS = {"data.format", "data.masks", "data.min_mask_area"}
 _SPLITTING_KEYS = {
     "data.train_split",
     "data.val_split",

@@ -92,6 +92,7 @@ def test_three_objects_however_they_were_saved(tmp_path, way):
     [
         ("binary", PLAIN),
         ("instances", [("object", [4, 4, 46, 32]), PLAIN[2]]),
+        ("regions", PLAIN),
         ("classes", list(zip("112", BOXES, strict=True))),
     ],
 )

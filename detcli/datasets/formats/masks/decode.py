@@ -16,7 +16,8 @@ from detcli.structures.masks import Bitmap
 # A grey pixel's value is its level, and a coloured one's is this plus its 24 bits.
 _FIRST_COLOUR = 1 << 24
 TRANSPARENT = -1
-_NEIGHBOURS = np.ones((3, 3), np.uint8)
+NEIGHBOURS = np.ones((3, 3), np.uint8)
+_SOFT_EDGE = np.ones((7, 7), np.uint8)  # It reaches across one.
 # These are shares of a soft mask's contrast. Values closer than the first are one value, and a
 # JPEG's pixels are flat where they vary by less than the second.
 _SAME_VALUE, _JPEG_NOISE = 0.25, 0.04
@@ -113,7 +114,7 @@ def connected_components(mask: Bitmap) -> list[Bitmap]:
 
 def has_interior(mask: Bitmap) -> bool:
     """Whether it is anywhere three pixels thick."""
-    return bool(cv2.erode(mask.pixels.astype(np.uint8), _NEIGHBOURS, borderValue=0).any())
+    return bool(cv2.erode(mask.pixels.astype(np.uint8), NEIGHBOURS, borderValue=0).any())
 
 
 def is_soft(image: MaskImage) -> bool:
@@ -124,7 +125,7 @@ def is_soft(image: MaskImage) -> bool:
     distinct, places = _unique_inverse(values)
     if len(distinct) < 3 or (np.ptp(distinct) < _MIN_SOFT_CONTRAST and not (distinct % 1).any()):
         return False
-    lowest, highest = cv2.erode(values, _NEIGHBOURS), cv2.dilate(values, _NEIGHBOURS)
+    lowest, highest = cv2.erode(values, NEIGHBOURS), cv2.dilate(values, NEIGHBOURS)
     flat = np.bincount(places[lowest == highest], minlength=len(distinct))
     between = np.bincount(places[(lowest < values) & (values < highest)], minlength=len(distinct))
     is_step = (flat == 0) & (2 * between >= np.bincount(places.ravel()))
@@ -137,7 +138,7 @@ def find_levels(image: MaskImage) -> list[float]:
         return [TRANSPARENT, 255]
     colours = unpack_colours(image.values)
     contrast = float(np.ptp(colours, axis=(0, 1)).max())
-    spread = (cv2.dilate(colours, _NEIGHBOURS) - cv2.erode(colours, _NEIGHBOURS)).max(2)
+    spread = (cv2.dilate(colours, NEIGHBOURS) - cv2.erode(colours, NEIGHBOURS)).max(2)
     flat = image.values[spread <= _JPEG_NOISE * contrast * image.is_lossy]
     distinct, counts = np.unique(flat if flat.size else image.values, return_counts=True)
     levels = distinct_values(Counter(dict(zip(distinct.tolist(), counts.tolist(), strict=True))))
@@ -171,6 +172,17 @@ def quantise(values: Values, levels: Sequence[float]) -> Values:
         distance = np.square(colours - unpack_colours(value)).sum(-1)
         nearest, least = np.where(distance < least, value, nearest), np.minimum(distance, least)
     return nearest
+
+
+def within_soft_edges(values: Values, rounded: Values, ground: float) -> NDArray[np.bool_]:
+    """Mark the pixels that are over halfway from the `ground` to the strongest level near them.
+
+    So an object's edge is where it would be if the set had no fainter objects.
+    """
+    own, level = (
+        np.abs(unpack_colours(each) - unpack_colours(ground)).max(2) for each in (values, rounded)
+    )
+    return 2 * own > cv2.dilate(level, _SOFT_EDGE)
 
 
 def looks_like_a_photo(values: Values, hard: Values) -> bool:

@@ -1,10 +1,11 @@
 """The file beside a set of masks that names the class of each value or colour."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
 
-from detcli.datasets.checks.problems import MALFORMED, malformed
+from detcli.datasets.checks.problems import MALFORMED, Problems, malformed
 from detcli.datasets.discovery.folder import DatasetFolder
 from detcli.datasets.formats.masks.decode import pack_colours
 from detcli.errors import FileError
@@ -48,23 +49,32 @@ class LabelMap(NamedTuple):
         return next(by_colour, None) or next(by_number, None)
 
 
-def read_labelmap(folder: DatasetFolder) -> LabelMap:
+def read_labelmap(folder: DatasetFolder, problems: Problems) -> LabelMap:
     """Read the topmost such file. One with colours or numbers goes before a bare list."""
     files = folder.files(".txt", ".csv", ".json", ".yaml", ".yml", ".names")
     files = [file for file in files if _FILE.fullmatch(file.name)]
-    if not files:
-        return LabelMap()
-    file = min(files, key=lambda f: (len(f.parts), f.stem.lower() in ("labels", "classes")))
-    try:
-        if file.suffix.lower() in (".json", ".yaml", ".yml"):
-            document = read_json(file) if file.suffix.lower() == ".json" else read_yaml(file)
-            entries = [_entry(cells) for cells in _rows_in(document)]
-        else:
-            rows = [_split_line(line) for line in read_lines(file) if line[0] != "#"]
-            entries = [_entry(cells) for cells in _with_rgb_last(rows)]
-    except MALFORMED as error:
-        raise FileError(file, malformed("a class", error)) from error
-    return LabelMap(tuple(_with_numbers(entries)))
+    for file in sorted(
+        files, key=lambda f: (len(f.parts), f.stem.lower() in ("labels", "classes"))
+    ):
+        try:
+            entries = _with_numbers([_entry(cells) for cells in _read_rows(file)])
+        except MALFORMED as error:
+            raise FileError(file, malformed("a class", error)) from error
+        if entries:
+            return LabelMap(tuple(entries))
+        message = (
+            "lists no classes, so it was not used. Write `name:red,green,blue` or `number name` "
+            "on each line, or remove it."
+        )
+        problems.warn("empty-class-list", file, message)
+    return LabelMap()
+
+
+def _read_rows(file: Path) -> Iterable[list[str]]:
+    lines = [line for line in read_lines(file) if line[0] != "#"]
+    if lines and file.suffix.lower() in (".json", ".yaml", ".yml"):
+        return _rows_in(read_json(file) if file.suffix.lower() == ".json" else read_yaml(file))
+    return _with_rgb_last(list(map(_split_line, lines)))
 
 
 def _split_line(line: str) -> list[str]:

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,10 +13,12 @@ from detcli.config.data import DataConfig, MaskKind
 from detcli.datasets.checks.problems import Problems
 from detcli.datasets.discovery.folder import DiscoveredDataset
 from detcli.datasets.formats import per_image
-from detcli.datasets.formats.masks import decode, layout
-from detcli.datasets.formats.masks.encoding import MEANINGS, MaskEncoding, MaskStats, mask_stats
+from detcli.datasets.formats.masks import decode, layout, strays
+from detcli.datasets.formats.masks.encoding import MaskEncoding
+from detcli.datasets.formats.masks.kind import MEANINGS, are_scattered, guess_kind
 from detcli.datasets.formats.masks.labelmap import read_labelmap
 from detcli.datasets.formats.masks.layout import MaskFile
+from detcli.datasets.formats.masks.survey import MaskStats, mask_stats
 from detcli.datasets.formats.per_image import Pair
 from detcli.datasets.records import (
     UNNAMED_CLASS,
@@ -46,9 +49,18 @@ def read_splits(source: DiscoveredDataset, config: DataConfig, problems: Problem
         records = per_image.read_pairs(
             folder, group, lambda file: masks.read(by_first_file[file]), problems
         )
-        return Labels(records, classes, mask_kind=masks.kind)
+        return Labels(records, classes, mask_kind=masks.kind, min_mask_area=masks.min_area)
 
     return {name: partial(read_split, group) for name, group in groups.items()}
+
+
+class _Decoded(NamedTuple):
+    """A mask file's values, as they are stored and as `rounded` to the levels of its set."""
+
+    file: Path
+    encoding: MaskEncoding
+    values: decode.Values
+    rounded: decode.Values
 
 
 class MaskSet:
@@ -61,7 +73,7 @@ class MaskSet:
         for mask in masks:
             by_image[mask.image or mask.path].append(mask)
         self.groups: list[list[MaskFile]] = list(by_image.values())
-        self._labelmap = read_labelmap(source.folder)
+        self._labelmap = read_labelmap(source.folder, problems)
         # With a mask of objects and one of classes, the second only names the first's objects.
         has_both = {mask.layer for mask in masks} >= {"objects", "classes"}
         self._semantic = [mask for mask in masks if has_both and mask.layer == "classes"]
@@ -81,15 +93,15 @@ class MaskSet:
         """Read one photo's objects from its mask files."""
         semantic = [file for file in files if self._semantic and file.layer == "classes"]
         main = [file for file in files if not (self._semantic and file.layer == "classes")]
-        names = self._values(semantic[0].path, self._semantic_encoding) if semantic else None
-        objects, sizes = [], set() if names is None else {names.shape}
+        names = self._decode(semantic[0].path, self._semantic_encoding) if semantic else None
+        objects, sizes = [], set() if names is None else {names.values.shape}
         if names is not None and not main:
-            objects = self._objects(names, self._semantic_encoding, "classes", "")
+            objects = self._objects(names, "classes", "")
         unnumbered: dict[str, ImageRecord] = {}
         for file in main:
-            values, word = self._values(file.path, self._encoding), file.word if self._words else ""
-            sizes.add(values.shape)
-            own = self._objects(values, self._encoding, self.kind, word or self._only_class)
+            image, word = self._decode(file.path, self._encoding), file.word if self._words else ""
+            sizes.add(image.values.shape)
+            own = self._objects(image, self.kind, word or self._only_class)
             # Numbered files each hold other objects. Two without a number are copies of one mask.
             if file.is_numbered or word not in unnumbered:
                 objects += own
@@ -100,7 +112,7 @@ class MaskSet:
             raise FileError(files[0].path, cause, "size-mismatch")
         if names is not None and main:
             for record in objects:
-                record.name = self._class_under(record.mask, names) or self._only_class
+                record.name = self._class_under(record.mask, names.rounded) or self._only_class
         return ImageRecord(files[0].path, files[0].path.stem, objects, sizes.pop())
 
     @cached_property
@@ -111,11 +123,11 @@ class MaskSet:
     def _encoding(self) -> MaskEncoding:
         # The values of a mask of objects are not those that the labelmap names.
         labelmap = self._labelmap._replace(entries=()) if self._semantic else self._labelmap
-        return MaskEncoding(self._scan(self._main), labelmap)
+        return MaskEncoding(self._scan(self._main), labelmap, self._config.min_mask_area)
 
     @cached_property
     def _semantic_encoding(self) -> MaskEncoding:
-        return MaskEncoding(self._scan(self._semantic), self._labelmap)
+        return MaskEncoding(self._scan(self._semantic), self._labelmap, self.min_area)
 
     @cached_property
     def kind(self) -> MaskKind:
@@ -125,11 +137,9 @@ class MaskSet:
         if kind == "auto" and has_several and not self._semantic:
             kind, meaning = "instances", "each file is an object"
         elif kind == "auto" and (self._semantic or self._are_in("SegmentationObject")):
-            kind = "instances"
+            kind = "regions" if are_scattered(encoding.files) else "instances"
         elif kind == "auto":
-            layers = {mask.layer for mask in self._main}
-            hint: MaskKind | None = "instances" if layers == {"objects"} else None
-            kind = encoding.kind("classes" if layers == {"classes"} else hint)
+            kind = self._kind_of_values()
         log.info("Masks: %s (data.masks=%s)", meaning or MEANINGS[kind], kind)
         for warning in encoding.warnings:
             self._problems.warn("mask-kind", self._folder.path, warning)
@@ -143,6 +153,37 @@ class MaskSet:
                 "them in a labelmap.txt, as `name:red,green,blue` or `number name` on each line."
             )
             self._problems.warn("no-class-names", self._folder.path, message)
+        return kind
+
+    @cached_property
+    def min_area(self) -> int:
+        """Regions of fewer pixels are strays."""
+        if self._config.min_mask_area == "auto" and self.kind == "instances":
+            return max(self._encoding.min_area, self._encoding.least_piece())
+        return self._encoding.min_area
+
+    def _kind_of_values(self) -> MaskKind:
+        """Go by the names of the files and by the list of classes, and else by the masks."""
+        encoding, layers = self._encoding, {mask.layer for mask in self._main}
+        has_classes, unnamed = len(self._labelmap.classes) > 1, encoding.unnamed_values()
+        are_named = has_classes and bool(encoding.values) and not unnamed
+        if layers == {"classes"} or (are_named and layers != {"objects"}):
+            return "classes"
+        if has_classes and len(encoding.values) > 1:
+            value = decode.default_class_name((unnamed or encoding.values)[0])
+            message = (
+                f"its list of classes was not used for the masks' values, such as {value}. If they "
+                "are classes, pass --set data.masks=classes."
+            )
+            self._problems.warn("mask-kind", self._folder.path, message)
+        kind, or_else = guess_kind(encoding, may_be_classes=layers != {"objects"})
+        if or_else:
+            message = (
+                "the values of its masks may be classes, or only tell objects apart. They are read "
+                f"so that {MEANINGS[kind]}. To confirm that, pass --set data.masks={kind}; or else "
+                f"={or_else}."
+            )
+            self._problems.warn("mask-kind", self._folder.path, message)
         return kind
 
     def _are_in(self, folder_name: str) -> bool:
@@ -168,27 +209,30 @@ class MaskSet:
             self._problems.fail("photos-as-masks", masks[0].path, message)
         return stats
 
-    def _values(self, file: Path, encoding: MaskEncoding) -> decode.Values:
+    def _decode(self, file: Path, encoding: MaskEncoding) -> _Decoded:
         values = decode.read_mask_image(file, self._config.max_pixels).values
-        return decode.quantise(values, encoding.levels) if encoding.levels else values
+        rounded = decode.quantise(values, encoding.levels) if encoding.levels else values
+        return _Decoded(file, encoding, values, rounded)
 
-    def _objects(
-        self, values: decode.Values, encoding: MaskEncoding, kind: MaskKind, name: str
-    ) -> list[ObjectRecord]:
-        if kind == "binary":
-            foreground = Bitmap(~np.isin(values, list(encoding.background)))
-            parts = decode.connected_components(foreground)
-            return [ObjectRecord(name, mask=part) for part in parts]
-        objects = []
-        masks = dict(decode.bitmaps_by_value(values))
-        foreground_values = [value for value in masks if value not in encoding.background]
-        for value in sorted(foreground_values, key=encoding.rank):
-            mask = masks[value]
-            parts = decode.connected_components(mask) if kind == "classes" else [mask]
-            # A soft edge between two values passes through others, which leaves thin rings of them.
-            parts = list(filter(decode.has_interior, parts)) if encoding.levels[2:] else parts
+    def _objects(self, image: _Decoded, kind: MaskKind, name: str) -> list[ObjectRecord]:
+        encoding, objects, stray_count = image.encoding, [], 0
+        # A soft edge between two values passes through others, which leaves thin rings of them.
+        has_rings = kind != "binary" and len(encoding.levels) > 2
+        for value, painted in _painted(image, kind):
+            mask, count = strays.without_strays(painted, self.min_area)
+            stray_count += 0 if has_rings else count
+            if not mask.pixels.any():
+                continue
+            parts = [mask] if kind == "instances" else decode.connected_components(mask)
+            parts = list(filter(decode.has_interior, parts)) if has_rings else parts
             own_name = encoding.class_of(value) if kind == "classes" else name
             objects += [ObjectRecord(own_name, mask=part) for part in parts]
+        if stray_count:
+            message = (
+                f"has stray pixels, which were dropped: {stray_count} of its regions, each under "
+                f"{self.min_area} pixels. To keep them, pass --set data.min_mask_area=1."
+            )
+            self._problems.warn("stray-pixels", image.file, message)
         return objects
 
     def _class_under(self, mask: object, names: decode.Values) -> str | None:
@@ -199,3 +243,16 @@ class MaskSet:
         is_foreground = ~np.isin(under, list(encoding.background))
         values, counts = np.unique(under[is_foreground], return_counts=True)
         return encoding.class_of(float(values[counts.argmax()])) if len(values) else None
+
+
+def _painted(image: _Decoded, kind: MaskKind) -> list[tuple[float, Bitmap]]:
+    """Each value but the background's, with its pixels. In `binary`, all are the value 1."""
+    encoding = image.encoding
+    if kind != "binary":
+        masks = dict(decode.bitmaps_by_value(image.rounded))
+        values = sorted(masks.keys() - encoding.background, key=encoding.rank)
+        return [(value, masks[value]) for value in values]
+    pixels = ~np.isin(image.rounded, list(encoding.background))
+    if len(encoding.levels) > 2 and encoding.background:
+        pixels &= decode.within_soft_edges(image.values, image.rounded, max(encoding.background))
+    return [(1, Bitmap(pixels))]
