@@ -134,7 +134,7 @@ class PredictJob:
         crops = CropSink(out, card.classes, self.crops) if self.crops else None
         yield JsonlSink(out)
         yield CsvSink(out, card.classes, self.pixel_size, crops)
-        yield ReviewSink(out, card.predict.thresholds(card.classes))
+        yield ReviewSink(out, card.predict.thresholds(card.classes), card.empty_share)
         if self.drawing:
             yield AnnotatedMediaSink(out, self.drawing, tracks.draw_counts if tracks else None)
         if crops:

@@ -70,8 +70,13 @@ class RunWriter:
         world: World,
     ) -> None:
         self.run = RunFolder(output.path)
-        sizes = measure_photo_sizes(datasets.train)
-        self.card = ModelCard(config.model, tuple(state.classes), config.predict, photo_sizes=sizes)
+        self.card = ModelCard(
+            config.model,
+            tuple(state.classes),
+            config.predict,
+            photo_sizes=measure_photo_sizes(datasets.train),
+            empty_share=float((datasets.train.object_counts() == 0).mean()),
+        )
         self.saved_step = state.step  # of the last checkpoint; 0 if there is none
         self._output, self._config, self._state = output, config, state
         self._data, self._learner, self._world = datasets.record, learner, world

@@ -18,6 +18,7 @@ from detcli.models.familiarity import Familiarity
 
 _CLASSES = TypeAdapter[tuple[str, ...]](Annotated[tuple[str, ...], Field(min_length=1)])
 _PHOTO_SIZES = TypeAdapter[PhotoSizes | None](PhotoSizes | None)
+_SHARE = TypeAdapter[float | None](Annotated[float, Field(ge=0, le=1)] | None)
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class ModelCard:
     trained_on: tuple[int, ...] = ()  # see `detcli.datasets.splits.leakage`
     photo_sizes: PhotoSizes | None = None  # None if detcli did not measure its training photos
     familiarity: Familiarity | None = None  # None if it has no description of them
+    empty_share: float | None = None  # of them that had no objects; None if they were not counted
 
     @property
     def usable_familiarity(self) -> Familiarity | None:
@@ -49,6 +51,7 @@ class ModelCard:
             "trained_on": " ".join(f"{mark:x}" for mark in self.trained_on),
             "photo_sizes": _PHOTO_SIZES.dump_json(self.photo_sizes).decode(),
             "familiarity": self.familiarity.to_text() if self.familiarity else "",
+            "empty_share": json.dumps(self.empty_share),
         }
 
     @classmethod
@@ -65,10 +68,18 @@ class ModelCard:
             photo_sizes = _PHOTO_SIZES.validate_json(metadata["photo_sizes"])
             text = metadata["familiarity"]
             familiarity = Familiarity.from_text(text) if text else None
+            empty_share = _SHARE.validate_json(metadata.get("empty_share", "null"))
         except (KeyError, ValueError) as error:
             problem = error.errors()[0]["msg"] if isinstance(error, ValidationError) else error
             raise FileError(source, f"has damaged metadata ({problem}). Copy it again.") from error
         config = validate(sections, source)
         return cls(
-            config.model, classes, config.predict, step, trained_on, photo_sizes, familiarity
+            config.model,
+            classes,
+            config.predict,
+            step,
+            trained_on,
+            photo_sizes,
+            familiarity,
+            empty_share,
         )

@@ -20,6 +20,13 @@ _MOST_FRAMES = 1000
 _MOST_ORIGINALS = 1000
 # Two detections that overlap this much may well be one object.
 _RIVAL_IOU, _MOST_RIVALS = 0.4, 1000
+# The chance that a model finds nothing at all in an image that has objects. A judgement.
+_WHOLLY_MISSED = 0.1
+# Two images show the same objects if this share of their detections pair up at this overlap. The
+# rest allows for a crowd, in which some score is always about to cross its threshold.
+_PAIRED_SHARE, _PAIR_IOU = 0.9, 0.5
+# All of a fixed camera's images look alike, so only the likest few have their detections compared.
+_MOST_COMPARED = 5
 
 
 class _Entry(NamedTuple):
@@ -30,6 +37,8 @@ class _Entry(NamedTuple):
     frame: int | None
     detections: int
     signature: NDArray[np.float16]
+    boxes: NDArray[np.float32]  # (D, 4) of the best detections, as shares of the image's sides
+    labels: NDArray[np.int64]
     unfamiliar: bool | None
 
 
@@ -47,36 +56,54 @@ def doubt(found: Objects, thresholds: NDArray[np.float64]) -> float:
     return float(np.square(1 - margins).sum() + has_rival.sum() / 2)
 
 
+def chance_of_a_miss(empty_share: float) -> float:
+    """The chance that an image with no detections does have objects, by Bayes' rule."""
+    missed = (1 - empty_share) * _WHOLLY_MISSED
+    return missed / (missed + empty_share)
+
+
 class ReviewSink(Sink):
     """The images: the unfamiliar ones, and then the rest, each with the most doubtful first.
 
-    In both parts, near duplicates of an earlier image come last.
+    In both parts, near duplicates of an earlier image come last: those that both look like it and
+    have its detections. `empty_share` is of the model's training photos, if it is known.
     """
 
     FILE = "review.csv"
 
-    def __init__(self, folder: OutputFolder, thresholds: list[float]) -> None:
+    def __init__(
+        self, folder: OutputFolder, thresholds: list[float], empty_share: float | None = None
+    ) -> None:
         self._folder, self._thresholds = folder, np.array(thresholds)
+        self._chance_of_a_miss = chance_of_a_miss(empty_share or 0)
         self._images: list[_Entry] = []
         self._frames: list[_Entry] = []
 
     def add(self, frame: Frame, found: Objects) -> None:
         entries = self._images if frame.number is None else self._frames
-        own = doubt(found, self._thresholds)
-        signature = perceptual_hash(frame.pixels)
-        entries.append(
-            _Entry(own, frame.origin, frame.number, len(found), signature, found.unfamiliar)
+        height, width = frame.pixels.shape[:2]
+        boxes = found.boxes[:_MOST_RIVALS] / (width, height, width, height)
+        entry = _Entry(
+            doubt=doubt(found, self._thresholds),
+            origin=frame.origin,
+            frame=frame.number,
+            detections=len(found),
+            signature=perceptual_hash(frame.pixels),
+            boxes=boxes.astype(np.float32),
+            labels=found.labels[:_MOST_RIVALS].copy(),
+            unfamiliar=found.unfamiliar,
         )
+        entries.append(entry)
         if len(self._frames) >= 2 * _MOST_FRAMES:
             self._frames = _by_doubt(self._frames)[:_MOST_FRAMES]
 
     def close(self) -> None:
         entries = [*self._images, *_by_doubt(self._frames)[:_MOST_FRAMES]]
-        # An image with no detections is either empty or wholly missed, so it is as doubtful as the
-        # others are full.
+        # An image with no detections is either empty or wholly missed, and then it hides about as
+        # many objects as the others have.
         counts = [entry.detections for entry in entries if entry.detections]
-        usual = float(np.mean(counts)) if counts else 0
-        entries = [entry if entry.detections else entry._replace(doubt=usual) for entry in entries]
+        hidden = self._chance_of_a_miss * float(np.mean(counts)) if counts else 0
+        entries = [entry if entry.detections else entry._replace(doubt=hidden) for entry in entries]
         columns = ["image", "frame", "doubt", "detections", "near duplicate", "unfamiliar"]
         with closing(CsvWriter(self._folder, self.FILE, columns)) as table:
             for entry, is_duplicate in _duplicates_last(_by_doubt(entries)):
@@ -89,13 +116,45 @@ def _by_doubt(entries: list[_Entry]) -> list[_Entry]:
 
 
 def _duplicates_last(entries: list[_Entry]) -> list[tuple[_Entry, bool]]:
-    originals = np.zeros((_MOST_ORIGINALS, len(entries[0].signature) if entries else 0), np.float32)
-    count, marked = 0, []
+    originals = _Originals(len(entries[0].signature) if entries else 0)
+    marked = []
     for entry in entries:
-        own = entry.signature.astype(np.float32)
-        is_duplicate = count < _MOST_ORIGINALS and are_near_duplicates(own, originals[:count]).any()
-        if count < _MOST_ORIGINALS and not is_duplicate:
-            originals[count] = own
-            count += 1
-        marked.append((entry, bool(is_duplicate)))
+        is_duplicate = not originals.is_full and originals.has_one_like(entry)
+        if not originals.is_full and not is_duplicate:
+            originals.add(entry)
+        marked.append((entry, is_duplicate))
     return sorted(marked, key=lambda pair: (not pair[0].unfamiliar, pair[1]))
+
+
+class _Originals:
+    """The images so far that are no near duplicate of an earlier one."""
+
+    def __init__(self, signature_length: int) -> None:
+        self._entries: list[_Entry] = []
+        self._signatures = np.zeros((_MOST_ORIGINALS, signature_length), np.float32)
+        self._counts = np.zeros(_MOST_ORIGINALS, np.int64)
+
+    @property
+    def is_full(self) -> bool:
+        return len(self._entries) == _MOST_ORIGINALS
+
+    def add(self, entry: _Entry) -> None:
+        row = len(self._entries)
+        self._signatures[row], self._counts[row] = entry.signature, entry.detections
+        self._entries.append(entry)
+
+    def has_one_like(self, entry: _Entry) -> bool:
+        counts, signature = self._counts[: len(self._entries)], entry.signature.astype(np.float32)
+        most_paired = 2 * np.minimum(counts, entry.detections)
+        rows = np.flatnonzero(most_paired >= _PAIRED_SHARE * (counts + entry.detections))
+        rows = rows[are_near_duplicates(signature, self._signatures[rows])]
+        differences = np.abs(self._signatures[rows] - signature).sum(1)
+        likest = rows[np.argsort(differences)[:_MOST_COMPARED]]
+        return any(_have_same_detections(entry, self._entries[row]) for row in likest)
+
+
+def _have_same_detections(first: _Entry, second: _Entry) -> bool:
+    pairs = pairwise_iou(first.boxes, second.boxes) >= _PAIR_IOU
+    pairs &= first.labels[:, None] == second.labels
+    paired = pairs.any(0).sum() + pairs.any(1).sum()
+    return bool(paired >= _PAIRED_SHARE * sum(pairs.shape))
