@@ -212,6 +212,31 @@ def outline(
     click.echo(dest)
 
 
+@data.command()
+@click.argument("photos", nargs=-1, required=True)
+@options.integer("--count", click.IntRange(1), default=15, help="Photos to pick.")
+@options.path("--out", "DIR", "Where to copy them.", required=True)
+@options.assignments
+@options.device
+@options.force
+def pick(
+    photos: tuple[str, ...],
+    count: int,
+    out: Path,
+    assignments: tuple[str, ...],
+    device: str,
+    force: bool,
+) -> None:
+    """Copy the most varied photos, to label first. It needs no labels and no model of yours."""
+    from detcli.labelling.pick import pick_photos
+
+    settings = options.settings_of(assignments, {})
+    keep_freed_memory()
+    picked, total = pick_photos(photos, count, out, device, settings, force)
+    click.echo(f"Picked {picked} of {total} photos. Label them, and train on the folder.", err=True)
+    click.echo(out)
+
+
 def _load_config(
     path: Path, images: Path | None, config: Path | None, assignments: tuple[str, ...]
 ) -> "Config":

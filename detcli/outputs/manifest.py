@@ -10,7 +10,9 @@ from detcli.io.paths import manifest_name
 from detcli.migrations import check_version
 
 # The command whose output a folder holds. All commands that write datasets are one kind.
-Kind = Literal["train", "predict", "eval", "compare", "preview", "dataset", "audit", "track"]
+Kind = Literal[
+    "train", "predict", "eval", "compare", "preview", "dataset", "audit", "track", "pick"
+]
 
 
 def read_manifest(folder: Path, kind: Kind) -> dict[str, int | None] | None:

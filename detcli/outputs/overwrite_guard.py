@@ -20,6 +20,9 @@ from detcli.outputs.folder import OutputFolder
 from detcli.outputs.manifest import Kind, read_manifest
 from detcli.runs.folder import RUN_FILES, RunFolder
 
+# Readers take these outputs for data, and do not pass over them as they do over results.
+_DATA_KINDS = ("dataset", "pick")
+
 
 class Inputs(NamedTuple):
     """What a command reads."""
@@ -132,7 +135,7 @@ def _refuse_to_replace_inputs(folder: Path, kind: Kind, names: set[str], inputs:
     at_stake = {place for name in names for place in (Path(name), *Path(name).parents[:-1])}
     # Predictions would hide the photos in their folder, and a dataset would take in its source.
     kept_apart = set(inputs.photos)
-    if kind == "dataset":
+    if kind in _DATA_KINDS:
         kept_apart.update(inputs.files, inputs.folders)
     for given in (*inputs.files, *inputs.folders, *inputs.photos):
         if (real := _real(given)).is_relative_to(real_folder) and (
@@ -150,7 +153,7 @@ def _refuse_to_change_dataset(folder: Path, kind: Kind, earlier: set[str], input
         return
     # Readers pass over a folder of results, so a new one changes nothing. One that holds photos or
     # labels already would take those out of the dataset.
-    if kind == "dataset" or _real(folder) == _real(dataset) or holds_data(folder, replaced):
+    if kind in _DATA_KINDS or _real(folder) == _real(dataset) or holds_data(folder, replaced):
         raise _inside(folder, dataset)
 
 

@@ -5,11 +5,11 @@ in an optimised one, which calls its own kernels with that layer's weights.
 """
 
 from collections.abc import Callable
+from typing import TypeVar
 
 import torch
 from torch import nn
 
-from detcli.models.interface import Model
 from detcli.models.layers import fast_conv
 from detcli.models.layers.conv_norm_act import ConvNormAct
 from detcli.models.layers.fast_conv import FrozenConv, FusedConv, PackedConv
@@ -17,9 +17,10 @@ from detcli.ops import backend, convolution
 from detcli.ops.backend import Kernels
 
 Block = ConvNormAct | FusedConv
+Network = TypeVar("Network", bound=nn.Module)  # a whole model, or a backbone alone
 
 
-def optimize(model: Model) -> Model:
+def optimize(model: Network) -> Network:
     """Speed up training, in place. The weights and their names stay as they are.
 
     Call it once the model is on its device, and once the layers that are to be frozen have been.
@@ -35,7 +36,7 @@ def optimize(model: Model) -> Model:
     return _replace_blocks(model, faster)
 
 
-def optimize_for_inference(model: Model) -> Model:
+def optimize_for_inference(model: Network) -> Network:
     """Speed up `detect`, in place, on the model's device. It can no longer be trained or saved."""
 
     def faster(block: Block) -> nn.Module:
@@ -46,7 +47,7 @@ def optimize_for_inference(model: Model) -> Model:
     return _replace_blocks(model, faster)
 
 
-def fold_batch_norm(model: Model) -> Model:
+def fold_batch_norm(model: Network) -> Network:
     """Put each batch norm into its convolution's weights, in place, for inference and export."""
     model.eval().requires_grad_(False)
     for block in model.modules():
@@ -59,7 +60,7 @@ def fold_batch_norm(model: Model) -> Model:
     return model
 
 
-def _replace_blocks(model: Model, replacement: Callable[[Block], nn.Module]) -> Model:
+def _replace_blocks(model: Network, replacement: Callable[[Block], nn.Module]) -> Network:
     # By name, so that no list keeps the old weights alive beside the new ones.
     for name in [name for name, module in model.named_modules() if isinstance(module, Block)]:
         block = model.get_submodule(name)
