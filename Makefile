@@ -6,6 +6,9 @@ DEMO := runs/demo-$(shell date +%Y%m%d-%H%M%S)
 # The folder of MOT15's sequences, for the tracking benchmark.
 MOT ?= ../shared/data/mot
 
+# The readers of CVAT, Label Studio and LabelMe, with which the tests open drafts.
+LABELLING_TOOLS := build/labelling-tools
+
 CXX_SOURCES := $(shell find detcli/ops/csrc tests/ops/emulation -type f)
 BUILD_INPUTS := pyproject.toml CMakeLists.txt $(wildcard cmake/*) $(CXX_SOURCES)
 # Without isolation the build folder stays valid, so only changed kernels are compiled again.
@@ -14,7 +17,7 @@ PYTEST := OMP_NUM_THREADS=1 OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses
 
 .PHONY: setup demo test test-quick test-gpu sanitize lint bench bench-gpu smoke-wheel check-install
 
-setup: $(VENV)/.dev
+setup: $(VENV)/.dev $(LABELLING_TOOLS)/.installed
 
 $(VENV)/.tools:
 	$(PYTHON) -m venv $(VENV)
@@ -28,6 +31,12 @@ $(VENV)/.product: $(VENV)/.tools $(BUILD_INPUTS)
 $(VENV)/.dev: $(VENV)/.tools $(BUILD_INPUTS)
 	$(INSTALL) --config-settings=cmake.define.DETCLI_EMULATION=ON --editable '.[dev]'
 	touch $@ $(VENV)/.product
+
+$(LABELLING_TOOLS)/.installed: $(VENV)/.tools tests/datasets/writers/requirements.txt
+	rm -rf $(LABELLING_TOOLS)
+	$(BIN)/pip install --quiet --no-deps --no-compile --target $(LABELLING_TOOLS) \
+	  --requirement tests/datasets/writers/requirements.txt
+	touch $@
 
 demo: $(VENV)/.product
 	$(BIN)/detcli data synth $(DEMO)/shapes

@@ -58,7 +58,7 @@ def _section(context: click.Context) -> str:
 
 
 def _option_row(option: click.Option, context: click.Context) -> str:
-    usage, meaning = ", ".join(option.opts), [option.help or ""]
+    usage, meaning = ", ".join(option.opts + option.secondary_opts), [option.help or ""]
     if not option.is_flag:
         usage += " " + option.make_metavar(context).removesuffix(" RANGE")
     default = option.to_info_dict()["default"]

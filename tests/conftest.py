@@ -43,6 +43,7 @@ SLOW_PLACES = (
     "tests/cli/test_bench.py",
     "tests/cli/test_endings.py",
     "tests/datasets/test_damaged_files.py",
+    "tests/datasets/writers/test_round_trips.py",
     "tests/media/test_streams.py",
     "tests/ops/test_pytorch_integration.py",
     "tests/test_benchmarks.py",

@@ -105,7 +105,9 @@ def convert(
     """Write a repaired copy of a dataset, images and all, in another format."""
     from detcli.outputs.dataset_copy import copy_datasets
 
-    copy_datasets(_load_config(path, images, None, assignments).data, dest, format, force)
+    copy = copy_datasets(_load_config(path, images, None, assignments).data, dest, format, force)
+    if copy.how_to_open:
+        click.echo(copy.how_to_open, err=True)
     click.echo(dest)
 
 
@@ -148,9 +150,11 @@ def merge(
 
     settings = options.settings_of(assignments, {"data.images": images} | path_settings(paths))
     config = with_settings(Config(), settings, ["data"]).data
-    splits = copy_datasets(config, out, format, force, merge=True)
-    sizes = ", ".join(f"{len(dataset)} in {name}" for name, dataset in splits.items())
+    copy = copy_datasets(config, out, format, force, merge=True)
+    sizes = ", ".join(f"{len(dataset)} in {name}" for name, dataset in copy.splits.items())
     click.echo(f"Images: {sizes}", err=True)
+    if copy.how_to_open:
+        click.echo(copy.how_to_open, err=True)
     click.echo(out)
 
 

@@ -11,7 +11,9 @@ from detcli.errors import join_names
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 PATH = click.Path(path_type=Path, readable=False)
-WRITABLE_FORMATS = click.Choice(["coco", "yolo", "voc", "labelme"], case_sensitive=False)
+WRITABLE_FORMATS = click.Choice(
+    ["coco", "yolo", "voc", "labelme", "cvat", "label-studio"], case_sensitive=False
+)
 
 
 def switch(flag: str, help: str) -> Decorator:

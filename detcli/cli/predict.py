@@ -68,9 +68,13 @@ def _crop_side(context: click.Context, option: click.Parameter, text: Any) -> An
 )
 @options.switch("--crop-mask", "Make a crop transparent outside its mask.")
 @click.option(
-    "--dataset", type=options.WRITABLE_FORMATS, help="Also write the results as a dataset."
+    "--dataset", type=options.WRITABLE_FORMATS, help="Also write drafts, to correct as labels."
 )
-@options.switch("--polygons", "In --dataset, write masks as polygons to edit.")
+@click.option(
+    "--polygons/--no-polygons",
+    default=None,
+    help="In --dataset, simplify masks to polygons, or keep every pixel. Default: polygons.",
+)
 @options.path("--coco-results", "FILE", "Also write results.json, with the ids of this COCO file.")
 @options.assignments
 @options.device
@@ -85,6 +89,8 @@ def predict(**flags: Any) -> None:
     keep_freed_memory()
     result = job.run()
     _print_result(result)
+    if result.how_to_open_drafts:
+        click.echo(f"\n{result.how_to_open_drafts}", err=True)
     if result.was_stopped:
         raise Interrupted(f"Stopped. The results of {result.summary.inputs} are in {result.folder}")
     if failed := result.summary.failed:
@@ -92,7 +98,7 @@ def predict(**flags: Any) -> None:
 
 
 def _parse_job(flags: SimpleNamespace) -> "PredictJob":
-    if flags.polygons and not flags.dataset:
+    if flags.polygons is not None and not flags.dataset:
         raise click.UsageError("--polygons is for --dataset. Add that, as in --dataset labelme.")
     if (flags.crop_aspect or flags.crop_margin or flags.crop_mask) and not flags.crops:
         raise click.UsageError("The --crop- options are for --crops. Add that, as in --crops 128.")
@@ -129,13 +135,13 @@ def _parse_job(flags: SimpleNamespace) -> "PredictJob":
         crops=crops if flags.crops else None,
         pixel_size=None if flags.pixel_size is None else PixelSize.parse(flags.pixel_size),
         dataset=flags.dataset,
-        polygons=flags.polygons,
+        polygons=flags.polygons is not False,
         coco_results=flags.coco_results,
     )
 
 
 def _print_result(result: "JobResult") -> None:
-    summary, counter, thresholds, folder, _ = result
+    summary, counter, thresholds, folder, *_ = result
     if counter:
         print_counts(counter)
         total = f"Tracked {counter.objects.total()} objects"

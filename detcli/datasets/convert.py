@@ -17,6 +17,7 @@ def convert(
     objects_of: Callable[[Dataset, int, Sequence[str]], list[Annotation]] | None = None,
 ) -> None:
     """Write all splits, with their images. `objects_of` stands in for `annotations_of`."""
+    writer.expect(splits)
     for split, dataset in splits.items():
         for image in with_progress(range(len(dataset)), f"Writing {split}", len(dataset)):
             # A copy would bring along a rotation that the labels ignore, or be a LabelMe file.

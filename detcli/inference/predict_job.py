@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from detcli.config.loader import Settings, data_settings
+from detcli.datasets.discovery.unfinished import INCOMPLETE, UNFINISHED
 from detcli.datasets.formats.registry import WRITERS
 from detcli.errors import UsageError
 from detcli.inference.load_pipeline import load_pipeline
@@ -44,6 +45,7 @@ class JobResult(NamedTuple):
     thresholds: list[float]  # of the wanted classes
     folder: Path
     was_stopped: bool
+    how_to_open_drafts: str = ""
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ class PredictJob:
     crops: CropOptions | None = None
     pixel_size: PixelSize | None = None
     dataset: str | None = None  # a format
-    polygons: bool = False  # for that dataset's masks
+    polygons: bool = True  # for that dataset's masks
     coco_results: Path | None = None  # the COCO file whose ids the results get
 
     def run(self) -> JobResult:
@@ -87,7 +89,7 @@ class PredictJob:
 
         # A request to stop waits until every file has been finished.
         with stop_requests() as stop, ExitStack() as held:
-            folder.start()
+            self._start(folder)
             counter = tracking = None
             if self.tracking:
                 counter = held.enter_context(closing(TrackCounter(folder, self.tracking)))
@@ -96,8 +98,24 @@ class PredictJob:
             sinks = [held.enter_context(closing(sink)) for sink in opened]
             frames = held.enter_context(closing(read_frames(sources, decoding, threads, stop)))
             summary = predict_frames(pipeline, frames, sinks, stop, tracking, is_live)
+        how_to_open = ""
+        if drafts := next((sink for sink in sinks if isinstance(sink, DatasetSink)), None):
+            if summary.failed or (stop.is_set() and not is_live):  # A stream has no other end.
+                folder.mark_dataset(INCOMPLETE, DatasetSink.FOLDER)
+            folder.mark_dataset_finished(DatasetSink.FOLDER)
+            how_to_open = drafts.how_to_open()
         wanted = compress(card.predict.thresholds(card.classes), card.predict.wanted(card.classes))
-        return JobResult(summary, counter, list(wanted), folder.path, stop.is_set())
+        return JobResult(summary, counter, list(wanted), folder.path, stop.is_set(), how_to_open)
+
+    def _start(self, folder: OutputFolder) -> None:
+        """Start the folder. Drafts are marked while they are half removed, or half written."""
+        folder.create()
+        had_drafts = any(name.startswith(f"{DatasetSink.FOLDER}/") for name in folder.earlier)
+        if self.dataset or had_drafts:
+            folder.mark_dataset(UNFINISHED, DatasetSink.FOLDER)
+        folder.remove_earlier()
+        if had_drafts and not self.dataset:
+            folder.mark_dataset_finished(DatasetSink.FOLDER)
 
     def _find_sources(self) -> list[Source]:
         sources = find_sources(self.sources)

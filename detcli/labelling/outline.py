@@ -16,12 +16,14 @@ from detcli.datasets.checks.consistency import all_classes
 from detcli.datasets.convert import annotations_of, convert
 from detcli.datasets.dataset import Dataset
 from detcli.datasets.reader import read_dataset
+from detcli.datasets.splits.drafts import DRAFTS_FILE
 from detcli.datasets.writers.base import Annotation
 from detcli.datasets.writers.coco import CocoWriter
 from detcli.errors import Interrupted, UsageError
 from detcli.io.atomic import writing
 from detcli.models.devices import choose_device
 from detcli.models.hub.sam import SamSegmenter
+from detcli.outputs.dataset_copy import record_drafts
 from detcli.outputs.overwrite_guard import Inputs, claim_folder
 from detcli.results.csv_writer import CsvWriter
 from detcli.runtime.progress import Progress
@@ -33,7 +35,7 @@ log = logging.getLogger(__name__)
 
 UNSURE_FILE = "unsure.csv"
 _UNSURE_COLUMNS = ("quality", "image", "class", "x1", "y1", "x2", "y2", "doubt")
-_FILES = (*CocoWriter.FILES, UNSURE_FILE)
+_FILES = (*CocoWriter.FILES, UNSURE_FILE, DRAFTS_FILE)
 # It is hidden, so that a folder with only this in it counts as empty, and needs no --force.
 _PROGRESS_FILE = ".outlines.jsonl"
 # An outline is doubtful if SAM expects a lower IoU than this, or if its own box covers less of the
@@ -79,6 +81,7 @@ def outline_dataset(
             f"Masks with the attribute mask_model_labelled_by are model-labelled, by {name}."
         )
         convert(splits, writer, with_masks)
+        record_drafts(output, splits, config.data)
         with closing(CsvWriter(output, UNSURE_FILE, _UNSURE_COLUMNS)) as table:
             for row in sorted(unsure):
                 table.add(*row)

@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TextIO
 
+from detcli.datasets.discovery.unfinished import NOTES, UNFINISHED
 from detcli.io.atomic import write_atomically, writing
 from detcli.io.paths import RUNS, manifest_name
 from detcli.migrations import FORMAT_VERSION
@@ -57,13 +58,27 @@ class OutputFolder:
     @contextmanager
     def all_or_nothing(self) -> Iterator[None]:
         """`start`, for a dataset. If the block fails its files go, as a part could pass for all."""
-        self.start()
+        self.create()
+        self.mark_dataset(UNFINISHED)
+        self.remove_earlier()
         try:
             yield
         except BaseException:
-            self._remove(self._written)
+            self._remove(self._written.keys() - {UNFINISHED})
+            self._remove([UNFINISHED])
             self._manifest.unlink()
             raise
+        self.mark_dataset_finished()
+
+    def mark_dataset(self, note: str, subfolder: str = "") -> None:
+        """Leave a note for readers of the dataset in `subfolder`. It outlasts a killed process."""
+        self.write(Path(subfolder, note), NOTES[note] + "\n")
+
+    def mark_dataset_finished(self, subfolder: str = "") -> None:
+        name = Path(subfolder, UNFINISHED).as_posix()
+        self._remove([name])
+        del self._written[name]
+        self._rewrite_manifest(self._written)
 
     def file(self, name: str | Path) -> Path:
         """Record a file as ours, and give its path, for a writer that takes a path."""

@@ -1,12 +1,13 @@
-"""A mask as polygons with few corners, which a person can drag in a labelling tool."""
+"""A mask as polygons, for labelling tools and for formats that have no other masks."""
 
 from typing import Any
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
+from scipy.spatial import KDTree
 
-from detcli.structures.masks import Bitmap
+from detcli.structures.masks import Bitmap, Mask, Polygons
 
 _TOLERANCE = 1.0  # in pixels
 # A piece or a hole of fewer pixels is within that tolerance of nothing.
@@ -16,20 +17,64 @@ Ring = NDArray[np.float64]  # (K, 2) of x and y
 
 
 def mask_to_polygons(mask: Bitmap) -> list[Ring]:
-    """A ring for each piece, largest first. A cut of no width leads to each of its holes."""
+    """A ring for each piece, largest first, with few corners, which a person can drag.
+
+    A cut of no width leads to each of a piece's holes.
+    """
     if not mask.pixels.any():
         return []
-    # OpenCV traces through the centres of pixels. At twice the size, each is nearest a corner.
-    doubled = np.pad(mask.pixels.repeat(2, 0).repeat(2, 1), 1).view(np.uint8)
-    traces, links = cv2.findContours(doubled, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_NONE)
-    corners = [trace[:, 0] // 2 for trace in traces]
-    areas, parents = [cv2.contourArea(each) for each in corners], links[0, :, 3]
+    traces, parents = _trace(mask, cv2.CHAIN_APPROX_NONE)
+    areas = [cv2.contourArea(trace) for trace in traces]
     order = sorted(range(len(traces)), key=lambda index: -areas[index])
     kept = [index for index in order if areas[index] >= _SPECK] or order[:1]
-    rings = {index: _simplify(corners[index]) for index in kept if parents[index] < 0}
-    for hole in (index for index in kept if parents[index] in rings):
-        rings[parents[hole]] = _bridge(rings[parents[hole]], _simplify(corners[hole]))
-    return [ring + np.array([mask.left, mask.top]) for ring in rings.values()]
+    return _with_holes({index: _simplify(traces[index]) for index in kept}, parents, mask)
+
+
+def rings_of(mask: Mask | None) -> list[Ring]:
+    """Rings whose union is exactly the mask. Those of a bitmap follow the edge of every pixel."""
+    if isinstance(mask, Polygons):
+        return mask.rings
+    if mask is None or not mask.pixels.any():
+        return []
+    traces, parents = _trace(mask, cv2.CHAIN_APPROX_SIMPLE)
+    rings = [trace[(trace != np.roll(trace, 1, 0)).any(1)].astype(np.float64) for trace in traces]
+    return _with_holes(dict(enumerate(rings)), parents, mask)
+
+
+def join_rings(first: Ring, others: list[Ring]) -> Ring:
+    """Make one ring, by a cut of no width from `first` to each of the others where it is nearest.
+
+    Those inside `first` become its holes, and those outside further pieces.
+    """
+    if not others:
+        return first
+    tree = KDTree(first)
+    places, detours = [], []
+    for ring in others:
+        distances, nearest = tree.query(ring)
+        there = distances.argmin()
+        here = nearest[there]
+        detours.append(np.concatenate([ring[there:], ring[: there + 1], first[here : here + 1]]))
+        places += [here + 1] * len(detours[-1])
+    return np.insert(first, places, np.concatenate(detours), axis=0)
+
+
+def _trace(mask: Bitmap, method: int) -> tuple[list[NDArray[Any]], NDArray[Any]]:
+    """Trace each piece and hole along the pixels' edges. Also give each hole's piece, else -1."""
+    # OpenCV traces through the centres of pixels. At twice the size, each is nearest a corner.
+    doubled = np.pad(mask.pixels.repeat(2, 0).repeat(2, 1), 1).view(np.uint8)
+    traces, links = cv2.findContours(doubled, cv2.RETR_CCOMP, method)
+    return [trace[:, 0] // 2 for trace in traces], links[0, :, 3]
+
+
+def _with_holes(rings: dict[int, Ring], parents: NDArray[Any], mask: Bitmap) -> list[Ring]:
+    """Join each piece with its holes, and move it to the mask's place in the image."""
+    holes: dict[int, list[Ring]] = {index: [] for index in rings if parents[index] < 0}
+    for index, ring in rings.items():
+        if parents[index] in holes:
+            holes[parents[index]].append(ring)
+    corner = np.array([mask.left, mask.top])
+    return [join_rings(rings[piece], own) + corner for piece, own in holes.items()]
 
 
 def _simplify(corners: NDArray[Any]) -> Ring:
@@ -39,10 +84,3 @@ def _simplify(corners: NDArray[Any]) -> Ring:
         if cv2.contourArea(ring) >= 0.8 * cv2.contourArea(corners):
             break
     return ring.astype(np.float64)
-
-
-def _bridge(ring: Ring, other: Ring) -> Ring:
-    """Join two rings into one, by a cut of no width where they are nearest."""
-    distances = np.square(ring[:, None] - other).sum(2)
-    here, there = np.unravel_index(distances.argmin(), distances.shape)
-    return np.concatenate([ring[: here + 1], other[there:], other[: there + 1], ring[here:]])

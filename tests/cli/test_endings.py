@@ -39,14 +39,27 @@ def write_noise_video(name, frames, side=64):
 @pytest.mark.parametrize("number", ["SIGTERM", "SIGHUP"])
 def test_a_signal_leaves_predict_with_whole_files(cli, number):
     write_noise_video("clip.avi", 3000, side=32)
-    with detcli(f"predict clip.avi --model {MODEL} --dataset coco --out p") as process:
-        wait_for(process, lambda: any(Path("p").glob("dataset/*/*000003.png")))
+    with detcli(f"predict clip.avi --model {MODEL} --score 0 --dataset coco --out p") as process:
+        wait_for(process, lambda: any(Path("p").glob("dataset/images/*/*000003.png")))
         process.send_signal(getattr(signal, number))
         assert "Traceback" not in process.communicate()[1]
     assert process.returncode == 130
     frames = len(lines_of("p"))
     assert cv2.VideoCapture("p/videos/clip.mp4").get(cv2.CAP_PROP_FRAME_COUNT) == frames < 3000
-    assert Path("p/dataset/all/annotations.json").read_text().count('"file_name"') == frames
+    report = cli("data", "check", "p/dataset", "--json").json
+    assert report["splits"]["all"]["images"] == frames
+    assert "incomplete-dataset" in [problem["code"] for problem in report["problems"]]
+
+
+def test_killed_drafts_are_refused(cli):
+    write_noise_video("clip.avi", 3000, side=32)
+    with detcli(f"predict clip.avi --model {MODEL} --dataset yolo --out p") as process:
+        wait_for(process, lambda: any(Path("p").glob("dataset/labels/*000003.txt")))
+        process.kill()
+        process.communicate()
+    assert "has not finished" in cli("data", "check", "p/dataset", code=2).err
+    cli("predict", "clip.avi", "--model", MODEL, "--end", 1, "--out", "p", "--force")
+    assert not Path("p/dataset").exists()
 
 
 @pytest.mark.parametrize("number", ["SIGTERM", "SIGHUP"])

@@ -54,7 +54,9 @@ def test_a_round_trip_keeps_classes_boxes_and_masks(format, objects):
         before = Read(lay_out(Path(root, "in"), {"a.jpg": None, "l.json": document}))
         convert(before.splits, WRITERS[format](output(Path(root, "out")), NAMES))
         after = Read(Path(root, "out"))
-    assert (after.format, after.only.classes) == (format, tuple(NAMES))
+    assert after.format == format
+    if format != "label-studio":  # Its tasks name only the classes that they use.
+        assert after.only.classes == tuple(NAMES)
     if format == "voc":  # Without their masks, two objects can be the same.
         assert set(map(str, after.objects())) == set(map(str, before.objects()))
         return
@@ -65,7 +67,12 @@ def test_a_round_trip_keeps_classes_boxes_and_masks(format, objects):
 
 @pytest.mark.parametrize(
     ("format", "loss"),
-    [("voc", "cannot hold masks"), ("yolo", "cannot hold crowds"), ("labelme", "class of a crowd")],
+    [
+        ("voc", "cannot hold masks"),
+        ("cvat", "class of a crowd"),
+        ("yolo", "cannot hold crowds"),
+        ("labelme", "class of a crowd"),
+    ],
 )
 def test_it_says_what_the_format_cannot_hold(cli, tmp_path, format, loss):
     document = coco(segmentation=[ring(OBJECTS[0][1])])
@@ -85,7 +92,7 @@ def test_pycocotools_reads_what_is_written_and_namesakes_are_both_kept(cli, tmp_
         },
     )
     cli("data", "convert", "in", "out", "--to", "coco")
-    written = COCO("out/all/annotations.json")
+    written = COCO("out/annotations/instances_all.json")
     assert [image["file_name"] for image in written.imgs.values()] == ["a.jpg", "a-2.jpg"]
     assert [entry["bbox"] for entry in written.imgToAnns[2]] == [[10, 5, 20, 20], [40, 10, 30, 20]]
 
@@ -95,27 +102,19 @@ def test_one_dataset_in_each_format_gives_the_same_figures(cli, mask_run, few_sh
     for format in WRITERS:
         cli("data", "convert", source, format, "--to", format)
     truth = COCO(source / "annotations.json")
-    frames = ""
     for key, image in truth.imgs.items():
-        name, values, shapes = image["file_name"], np.zeros((64, 64), np.uint8), ""
+        name, values = image["file_name"], np.zeros((64, 64), np.uint8)
         for value, entry in enumerate(truth.imgToAnns[key], start=1):
             values[truth.annToMask(entry) > 0] = value
-            outline = ";".join(f"{x},{y}" for x, y in np.reshape(entry["segmentation"], (-1, 2)))
-            shapes += (
-                f'<polygon label="{truth.cats[entry["category_id"]]["name"]}" points="{outline}"/>'
-            )
-        frames += f'<image name="{name}" width="64" height="64">{shapes}</image>'
         Image.fromarray(values).save(write(f"png/masks/{name}", b""))
-        for folder in ("cvat", "png/photos"):
-            write(f"{folder}/{name}", (source / name).read_bytes())
-    write("cvat/annotations.xml", f"<annotations>{frames}</annotations>")
+        write(f"png/photos/{name}", (source / name).read_bytes())
 
     def figures(data, *options):
         return cli("eval", "--model", mask_run, "--data", data, "--json", *options).json
 
     wanted = figures(source)
     assert wanted["segm"]["AP"] > 0.5
-    for format in ("coco", "yolo", "labelme", "cvat", "voc"):
+    for format in WRITERS:
         found = figures(format)
         for kind in ["bbox"] if format == "voc" else ["bbox", "segm"]:
             assert found[kind]["per_class"] == {
@@ -134,7 +133,7 @@ def opened(format, folder):
     if format == "coco":
         (file,) = folder.rglob("*.json")
         assert all("segmentation" in each for each in json.loads(file.read_text())["annotations"])
-        return DetectionDataset.from_coco(str(file.parent), str(file))
+        return DetectionDataset.from_coco(f"{folder}/images/all", str(file))
     if format == "voc":
         return DetectionDataset.from_pascal_voc(f"{folder}/JPEGImages", f"{folder}/Annotations")
     index = yaml.safe_load((folder / "data.yaml").read_text("utf-8"))

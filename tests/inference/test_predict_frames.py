@@ -68,7 +68,7 @@ def test_a_name_that_clashes_with_a_folder_fails_alone(predict):
 
 
 @linux_only
-@pytest.mark.parametrize("format", ["coco", "yolo", "voc", "labelme"])
+@pytest.mark.parametrize("format", ["coco", "yolo", "voc", "labelme", "cvat", "label-studio"])
 def test_names_that_are_not_utf8_give_valid_outputs(cli, predict, shapes, format):
     shutil.copy(PHOTO, f"in/{NOT_UTF8}.png")
     write_video("clip.avi", shapes, 2)

@@ -175,7 +175,7 @@ def test_force_replaces_all_of_an_earlier_dataset(cli, sets, format):
     write("out/README.md", "mine")
     lay_out(Path("one"), {"a.jpg": None, **ONE_IMAGE["voc"]})
     cli("data", "convert", "one", "out", "--to", "yolo", "--force")
-    assert names("out") == ["README.md", "data.yaml", "images/all/a.jpg", "labels/all/a.txt"]
+    assert names("out") == ["README.md", "classes.txt", "data.yaml", "images/a.jpg", "labels/a.txt"]
 
 
 @pytest.mark.parametrize(

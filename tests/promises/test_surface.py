@@ -34,7 +34,7 @@ def command_lines(command, words):
         if isinstance(parameter, click.Argument):
             yield f"argument {words} {position} takes {parameter.nargs}"
             continue
-        for flag in parameter.opts:
+        for flag in parameter.opts + parameter.secondary_opts:
             kind = "nothing" if parameter.is_flag else "values" if parameter.multiple else "a value"
             yield f"flag {words} {flag} takes {kind}"
             if parameter.multiple:  # A flag that may be repeated still takes one value.

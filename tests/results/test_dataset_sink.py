@@ -8,10 +8,11 @@ from tests.datasets.files import Read
 
 
 @pytest.mark.parametrize("format", ["labelme", "yolo", "coco"])
-def test_predict_writes_polygons_or_else_a_hint(cli, mask_run, few_shapes, format):
+def test_predict_writes_polygons_and_says_how_to_open_them(cli, mask_run, few_shapes, format):
     words = ("predict", few_shapes / "train", "--model", mask_run, "--no-draw", "--dataset", format)
-    assert "--polygons" in cli(*words, "--out", "exact").err
-    assert "--polygons" not in cli(*words, "--out", "simple", "--polygons").err
+    cli(*words, "--out", "exact", "--no-polygons")
+    ending = cli(*words, "--out", "simple").err.split("\n\n")[-1]
+    assert "To correct the" in ending and str(Path("simple/dataset")) in ending
     exact, simple = (Read(Path(name, "dataset")).only for name in ("exact", "simple"))
     assert len(exact.objects.labels) == len(simple.objects.labels) > 10
     assert all(0 < sum(map(len, rings)) < 30 for rings in simple.objects.polygons)

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from detcli.structures import rle
-from detcli.structures.mask_to_polygons import mask_to_polygons
+from detcli.structures.mask_to_polygons import join_rings, mask_to_polygons, rings_of
 from detcli.structures.masks import Bitmap, Polygons
 
 
@@ -26,3 +26,11 @@ def test_a_rectangle_keeps_its_four_corners_however_thin(shape):
     (ring,) = mask_to_polygons(Bitmap(np.ones(shape, bool), left=5, top=7))
     corners = {(x, y) for x in (5, 5 + shape[1]) for y in (7, 7 + shape[0])}
     assert sorted(map(tuple, ring)) == sorted(corners)
+
+
+@given(st.integers(0, 1000))
+def test_exact_rings_cover_the_same_pixels_apart_and_joined(seed):
+    pixels = np.random.default_rng(seed).random((12, 15)) > 0.4
+    first, *others = rings_of(Bitmap(pixels))
+    for rings in ([first, *others], [join_rings(first, others)]):
+        assert np.array_equal(rle.decode(Polygons(rings).to_rle(12, 15)), pixels)

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from detcli.config.data import DataConfig
+from detcli.datasets.checks.framed_masks import boxes_around_masks
 from detcli.datasets.checks.images import CheckedImage
 from detcli.datasets.checks.masks import MaskColumns, mask_areas, mask_columns
 from detcli.datasets.checks.problems import Problems, malformed
@@ -62,7 +63,9 @@ def repair(
     )
     repeated = _find_duplicates(objects, image_index, usable)
     rows.warn(repeated, "duplicate-object", "repeats an earlier object; kept it once")
-    kept = usable & ~repeated
+    framing = boxes_around_masks(objects, rows.starts, usable & ~repeated)
+    rows.warn(framing, "box-around-mask", "is only the box around an outline; kept the outline")
+    kept = usable & ~repeated & ~framing
     if not kept.all():
         objects, image_index = objects.take(np.flatnonzero(kept)), image_index[kept]
 

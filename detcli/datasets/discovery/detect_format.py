@@ -6,6 +6,7 @@ from detcli.config.data import DataConfig
 from detcli.datasets.checks.problems import Problems
 from detcli.datasets.discovery.archives import extract_if_archive
 from detcli.datasets.discovery.folder import DatasetFolder, DiscoveredDataset
+from detcli.datasets.discovery.unfinished import check_finished
 from detcli.datasets.formats import voc_masks, yolo_layout
 from detcli.datasets.formats.masks import layout
 from detcli.datasets.formats.registry import FORMATS
@@ -20,6 +21,7 @@ def discover(path: Path, config: DataConfig, problems: Problems) -> DiscoveredDa
     """Find a dataset's format and label files. Labels in any other format get a warning."""
     image_root = config.images and extract_if_archive(config.images)
     folder = DatasetFolder(extract_if_archive(path), image_root)
+    check_finished(folder, problems)
     folder, found, unsupported = _find_label_files(folder)
     format = _choose_format(folder.path, config.format, found, unsupported)
 

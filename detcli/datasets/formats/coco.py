@@ -40,7 +40,7 @@ def read_splits(source: DiscoveredDataset, config: DataConfig, problems: Problem
     groups = group_by_split(source.label_files, lambda file: [*folder.folders_of(file), file.stem])
     for name, group in groups.items():
         # Files in one folder may be versions of one set. Folders outside any split each add photos.
-        if (len(group) > 1 and name != UNSPLIT) or len({f.parent for f in group}) < len(group):
+        if (len(group) > 1 and name != UNSPLIT) or len(set(map(_home_of, group))) < len(group):
             raise UsageError(
                 f"{folder.path} could be several datasets: {join_names(group)}. "
                 "Name one of these files as the dataset (and another with --val)."
@@ -59,6 +59,12 @@ def read_splits(source: DiscoveredDataset, config: DataConfig, problems: Problem
         return labels
 
     return {name: partial(read_split, files) for name, files in groups.items()}
+
+
+def _home_of(file: Path) -> Path:
+    """Find a file's own folder of photos, as each subset of CVAT has, or else its folder."""
+    photos = file.parent.parent / "images" / file.stem.removeprefix("instances_")
+    return photos if photos.is_dir() else file.parent
 
 
 def normalise_id(value: Any) -> str:

@@ -23,6 +23,8 @@ from detcli.datasets.formats.masks import layout, reader
 from detcli.datasets.records import Splits
 from detcli.datasets.writers.base import DatasetWriter
 from detcli.datasets.writers.coco import CocoWriter
+from detcli.datasets.writers.cvat import CvatWriter
+from detcli.datasets.writers.label_studio import LabelStudioWriter
 from detcli.datasets.writers.labelme import LabelMeWriter
 from detcli.datasets.writers.voc import VocWriter
 from detcli.datasets.writers.yolo import YoloWriter
@@ -47,9 +49,9 @@ _TABLE = (
     Format("voc", "common", voc.find, voc.read_splits, VocWriter),
     Format("yolo", "common", yolo.find, yolo.read_splits, YoloWriter),
     Format("labelme", "common", labelme.find, labelme.read_splits, LabelMeWriter),
-    Format("cvat", "common", cvat.find, cvat.read_splits),
+    Format("cvat", "common", cvat.find, cvat.read_splits, CvatWriter),
     Format("via", "niche", via.find, via.read_splits),
-    Format("label-studio", "niche", label_studio.find, label_studio.read_splits),
+    Format("label-studio", "niche", label_studio.find, label_studio.read_splits, LabelStudioWriter),
     Format("createml", "niche", createml.find, createml.read_splits),
     Format("csv", "niche", csv_boxes.find, csv_boxes.read_splits),
     Format("kitti", "niche", KITTI.find, KITTI.read_splits),

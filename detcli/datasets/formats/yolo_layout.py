@@ -15,7 +15,7 @@ from detcli.datasets.splits.names import UNSPLIT, role_of, split_in
 from detcli.errors import FileError, UsageError, join_names
 from detcli.io.text import class_name, read_json, read_lines, read_yaml
 
-# The key in data.yaml that lists the splits which are there only for other trainers' sake.
+# In data.yaml, the key or comment that lists the splits which are only for other trainers' sake.
 PLACEHOLDERS_KEY = "stand_in_splits"
 
 _FIRST_ROW = r"\A(?:\s*+#.*+)*+\s*+\d[\d.]*(?:[ \t,;]+(?:[-+]?[\d.][\d.eE+-]*|nan)){4}"
@@ -30,7 +30,17 @@ def config_files(folder: DatasetFolder) -> list[Path]:
 
 def label_files(folder: DatasetFolder) -> list[Path]:
     files = folder.label_files(".txt", _FIRST_ROW, or_named_like_image=True)
-    return [file for file in files if not _NAME_FILES.fullmatch(file.name)]
+    return [file for file in files if not _lists_names(file, folder)]
+
+
+def _lists_names(file: Path, folder: DatasetFolder) -> bool:
+    """Whether a file lists the classes. `classes.txt` may also hold the rows of `classes.png`."""
+    if not _NAME_FILES.fullmatch(file.name):
+        return False
+    if not folder.has_stem(stem_of(file)):
+        return True
+    lines = read_lines(file)
+    return bool(lines) and not re.match(_FIRST_ROW, lines[0])
 
 
 class YoloLayout:
@@ -50,7 +60,7 @@ class YoloLayout:
 
     @cached_property
     def _name_files(self) -> list[Path]:
-        return [file for file in self._folder.files("") if _NAME_FILES.fullmatch(file.name)]
+        return [file for file in self._folder.files("") if _lists_names(file, self._folder)]
 
     def class_names(self, label_folder: Path) -> dict[int, str]:
         """Read the class names from the config, or else from the list nearest to the labels."""
@@ -176,6 +186,9 @@ def _read_config(file: Path) -> dict[str, Any]:
     config = read_yaml(file)
     if not isinstance(config, dict):
         raise FileError(file, "holds no keys. It needs `names`, and paths for `train` and `val`.")
+    for line in read_lines(file):
+        if line.startswith(f"# {PLACEHOLDERS_KEY}:"):
+            config[PLACEHOLDERS_KEY] = line.partition(":")[2].split()
     return config
 
 

@@ -8,6 +8,7 @@ in the cache serves for drafts that have left that folder.
 import base64
 import json
 import logging
+import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -18,6 +19,7 @@ from PIL import Image
 
 from detcli.config.data import DataConfig
 from detcli.datasets.dataset import Dataset
+from detcli.datasets.discovery.archives import extract_if_archive
 from detcli.io.cache import cache_folder
 from detcli.io.text import read_bytes
 from detcli.media import thumbnails
@@ -44,9 +46,26 @@ def cached_records() -> Path:
 
 def draft_line(pixels: Pixels, names: Sequence[str], boxes: Sequence[Sequence[float]]) -> str:
     """The record of one image and the objects that were drafted for it."""
-    thumbnail = thumbnails.thumbnail(Image.fromarray(pixels))
+    return _line(thumbnails.thumbnail(Image.fromarray(pixels)), pixels.shape[:2], names, boxes)
+
+
+def lines_of_untouched(dataset: Dataset, config: DataConfig) -> Iterator[str]:
+    """Record a dataset's untouched drafts anew, with the class names that they now have."""
+    for image in np.flatnonzero(untouched_drafts(dataset, config)).tolist():
+        objects = dataset.instances(image, with_masks=False)
+        names = [dataset.classes[label] for label in objects.labels]
+        thumbnail = dataset.images.thumbnails[image]
+        yield _line(thumbnail, dataset.size(image), names, objects.boxes.tolist())
+
+
+def _line(
+    thumbnail: NDArray[np.uint8],
+    size: Sequence[int],
+    names: Sequence[str],
+    boxes: Sequence[Sequence[float]],
+) -> str:
     record = {
-        "size": pixels.shape[:2],
+        "size": size,
         "classes": names,
         "boxes": np.round(boxes, 3).tolist(),
         "thumbnail": base64.b64encode(thumbnail.tobytes()).decode(),
@@ -56,7 +75,7 @@ def draft_line(pixels: Pixels, names: Sequence[str], boxes: Sequence[Sequence[fl
 
 def untouched_drafts(dataset: Dataset, config: DataConfig) -> NDArray[np.bool_]:
     """(N,): whether each image's classes and boxes are still those that a model drafted for it."""
-    drafts = [draft for file in _records_beside(dataset) for draft in _read(file)]
+    drafts = [draft for file in _records_beside(dataset, config) for draft in _read(file)]
     # Away from its folder, an empty draft cannot be told from a photo that is rightly empty.
     for file in sorted(cached_records().glob("*.jsonl")):
         drafts += [draft for draft in _read(file) if draft.names]
@@ -71,10 +90,12 @@ def untouched_drafts(dataset: Dataset, config: DataConfig) -> NDArray[np.bool_]:
     return is_untouched
 
 
-def _records_beside(dataset: Dataset) -> list[Path]:
+def _records_beside(dataset: Dataset, config: DataConfig) -> list[Path]:
     folders = {dataset.path(image).parent for image in range(len(dataset))}
+    # In a joined set, a photo may be the file of one dataset and have the labels of another.
+    folders.update(map(extract_if_archive, config.paths))
     above = {each for f in folders for each in (f.absolute() / "_").parents[:_FOLDERS_ABOVE]}
-    return sorted(folder / DRAFTS_FILE for folder in above if (folder / DRAFTS_FILE).is_file())
+    return sorted(folder / DRAFTS_FILE for folder in above if os.path.isfile(folder / DRAFTS_FILE))
 
 
 def _read(file: Path) -> Iterator[_Draft]:

@@ -2,24 +2,33 @@
 
 import logging
 import re
+import shlex
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import ClassVar, NamedTuple, Protocol, TextIO
+from zipfile import ZipFile
 
 import numpy as np
 
 from detcli.config.data import MAX_PIXELS
 from detcli.datasets.dataset import ANY_CLASS, IGNORED_REGION
+from detcli.datasets.splits.names import UNSPLIT
+from detcli.datasets.writers.spool import Spool
+from detcli.io.atomic import writing
 from detcli.io.paths import UniqueNames
 from detcli.io.text import read_bytes
 from detcli.media.images import HEIC_SUFFIXES, Pixels, encode_image, read_image
-from detcli.structures.masks import Mask
+from detcli.structures import rle
+from detcli.structures.mask_to_polygons import Ring, join_rings, rings_of
+from detcli.structures.masks import Bitmap, Mask, Polygons
 
 log = logging.getLogger(__name__)
 
 Size = tuple[int, int]  # height, width
+WEB_SUFFIXES = frozenset({".jpg", ".jpeg", ".png"})
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
 
 
@@ -28,6 +37,8 @@ class Destination(Protocol):
 
     @property
     def path(self) -> Path: ...
+
+    def file(self, name: str | Path) -> Path: ...
 
     def write(self, name: str | Path, content: str | bytes) -> None: ...
 
@@ -54,7 +65,8 @@ class DatasetWriter(ABC):
 
     # The files that it may write, as `detcli.outputs.overwrite_guard.claim_folder` takes them.
     FILES: ClassVar[tuple[str, ...]]
-    IMAGE_FOLDER = "{split}"
+    # The only kinds of image that its tool shows, if it has a tool. Others are saved as PNG.
+    SHOWN_SUFFIXES: ClassVar[frozenset[str] | None] = None
     # XML cannot hold a control character, and a list with a name on each line no line break.
     ESCAPES_NAMES = False
 
@@ -65,7 +77,25 @@ class DatasetWriter(ABC):
             if name != written:
                 log.warning("This format cannot hold a control character; writing %s.", written)
         self.losses = Counter[str]()
+        self.splits, self.are_drafts = [UNSPLIT], False
+        self.has_ignored_regions = False
         self._names = UniqueNames()
+
+    def expect(self, splits: Iterable[str], are_drafts: bool = False) -> None:
+        """Say what is to come, before the first image. Drafts are laid out for labelling tools."""
+        self.splits, self.are_drafts = list(splits), are_drafts
+
+    @property
+    def path(self) -> Path:
+        return self.output.path / self.folder
+
+    @property
+    def label_names(self) -> list[str]:
+        """The names to declare, once all objects have been written."""
+        return [*self.written_classes, *([IGNORED_REGION] if self.has_ignored_regions else [])]
+
+    def image_folder(self, split: str) -> str:
+        return f"images/{split}"
 
     def add(
         self,
@@ -76,22 +106,59 @@ class DatasetWriter(ABC):
         pixels: Pixels | None = None,
     ) -> None:
         """Copy the image at `source` or, where a copy would not do, save its `pixels`."""
-        if pixels is None and source.suffix.lower() in HEIC_SUFFIXES:  # Few tools open those.
-            pixels = read_image(source, max(size[0] * size[1], MAX_PIXELS))
+        if pixels is None and not self._can_copy(source.suffix.lower()):
+            pixels = read_whole_image(source, size)
         if pixels is None:
             owner, suffix, content = source, source.suffix, read_bytes(source)
         else:
             owner, suffix, content = None, ".png", encode_image(pixels, ".png")
         stem = self._names.take(Path(source.stem), owner).name
-        image = self.folder / self.IMAGE_FOLDER.format(split=split) / (stem + suffix)
+        image = self.folder / self.image_folder(split) / (stem + suffix)
         self.output.write(image, content)
         self.write_labels(split, image, size, objects)
+
+    def _can_copy(self, suffix: str) -> bool:
+        if self.SHOWN_SUFFIXES:
+            return suffix in self.SHOWN_SUFFIXES
+        return suffix not in HEIC_SUFFIXES  # Few tools open those.
 
     def write_lines(self, name: str, lines: Iterable[str]) -> None:
         self.output.write(self.folder / name, "".join(f"{line}\n" for line in lines))
 
-    def name_of(self, label: int) -> str:
-        return IGNORED_REGION if label == ANY_CLASS else self.written_classes[label]
+    def spool(self, name: str, separator: str) -> Spool:
+        """Start a list that `write_parts` will put into the file `name`."""
+        return Spool(self.output.path, self.folder / name, separator)
+
+    def write_parts(self, name: str, *parts: str | Spool) -> None:
+        with self.output.open_text(self.folder / name) as file:
+            for part in parts:
+                if isinstance(part, Spool):
+                    part.move_to(file)
+                else:
+                    file.write(part)
+
+    @contextmanager
+    def archive(self, name: str) -> Iterator[ZipFile]:
+        """Write a zip. It is not compressed, since photos hardly shrink."""
+        file = self.output.file(self.folder / name)
+        with writing(file), ZipFile(file, "w", strict_timestamps=False) as archive:
+            yield archive
+
+    def name_or_ignored(self, entry: Annotation) -> str:
+        """Name an object in a format that has no crowds. One becomes an ignored region."""
+        if not entry.crowd:
+            return self.written_classes[entry.label]
+        self.has_ignored_regions = True
+        self.losses["the class of a crowd"] += entry.label != ANY_CLASS
+        return IGNORED_REGION
+
+    def as_one_ring(self, mask: Mask | None, size: Size) -> list[Ring]:
+        """Give a list of one ring that covers exactly the mask, or of none if it is empty."""
+        if isinstance(mask, Polygons) and _has_overlaps(mask, size):  # They would become holes.
+            mask = Bitmap.from_rle(mask.to_rle(*size))
+        rings = rings_of(mask)
+        self.losses["masks in pieces; lines of no width join them"] += len(rings) > 1
+        return [join_rings(rings[0], rings[1:])] if rings else []
 
     def note_lost_details(self, entry: Annotation) -> None:
         """Count what is lost in a format that has no `difficult`, and no box beside a mask."""
@@ -107,6 +174,24 @@ class DatasetWriter(ABC):
     @abstractmethod
     def close(self) -> None:
         """Write the files that describe the whole."""
+
+    def how_to_open(self) -> str:
+        """Say what to click in a labelling tool, once it is closed, if it is meant for one."""
+        return ""
+
+    def advice_to_convert(self, tool: str, format: str) -> str:
+        words = ["detcli", "data", "convert", str(self.path), f"for-{format}", "--to", format]
+        return f"For {tool}, run: {shlex.join(words)}"
+
+
+def read_whole_image(source: Path, size: Size) -> Pixels:
+    """Read an image whose size has been accepted already."""
+    return read_image(source, max(size[0] * size[1], MAX_PIXELS))
+
+
+def _has_overlaps(mask: Polygons, size: Size) -> bool:
+    areas = (rle.area(Polygons([ring]).to_rle(*size)) for ring in mask.rings)
+    return len(mask.rings) > 1 and sum(areas) != rle.area(mask.to_rle(*size))
 
 
 def escape_controls(text: str) -> str:

@@ -1,16 +1,14 @@
-"""Writing LabelMe."""
+"""Writing the JSON files of LabelMe, which X-AnyLabeling opens too."""
 
-import base64
 import json
+import shlex
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from detcli.datasets.dataset import ANY_CLASS, IGNORED_REGION
 from detcli.datasets.writers.base import Annotation, DatasetWriter, Size, rounded
-from detcli.media.images import encode_image
-from detcli.structures.masks import Polygons
+from detcli.structures.mask_to_polygons import rings_of
 
 
 class LabelMeWriter(DatasetWriter):
@@ -19,17 +17,21 @@ class LabelMeWriter(DatasetWriter):
     FILES = ("*/", "*/*.json", "labels.txt")
     ESCAPES_NAMES = True
 
+    def image_folder(self, split: str) -> str:
+        return split
+
     def write_labels(self, split: str, image: Path, size: Size, objects: list[Annotation]) -> None:
         shapes: list[dict[str, Any]] = []
         for index, entry in enumerate(objects):
             self.note_lost_details(entry)
-            self.losses["the class of a crowd"] += entry.crowd and entry.label != ANY_CLASS
-            label = IGNORED_REGION if entry.crowd else self.name_of(entry.label)
-            parts = _to_shapes(entry)
+            # Even a painted mask goes as polygons: X-AnyLabeling refuses LabelMe's own masks.
+            parts = [_shape("polygon", ring) for ring in rings_of(entry.mask)]
             group = index if len(parts) > 1 else None
-            shapes += [{"label": label, "group_id": group, "flags": {}, **part} for part in parts]
+            label = self.name_or_ignored(entry)
+            common: dict[str, Any] = {"label": label, "group_id": group, "flags": {}}
+            shapes += [common | part for part in parts or [_shape("rectangle", entry.box)]]
         document: dict[str, Any] = {
-            "version": "5.4.0",  # the first with mask shapes
+            "version": "5.4.0",
             "flags": {},
             "shapes": shapes,
             "imagePath": image.name,
@@ -40,19 +42,20 @@ class LabelMeWriter(DatasetWriter):
         self.output.write(image.with_suffix(".json"), json.dumps(document, ensure_ascii=False))
 
     def close(self) -> None:
-        self.write_lines("labels.txt", self.written_classes)
+        self.write_lines("labels.txt", self.label_names)
+
+    def how_to_open(self) -> str:
+        folder = self.path / self.splits[0]
+        command = shlex.join(["labelme", str(folder), "--labels", str(self.path / "labels.txt")])
+        return (
+            f"To correct the labels in LabelMe, run: {command}\n"
+            f"In X-AnyLabeling, click File > Open Dir, and choose {folder}\n"
+            f"Both save in place. When done, give {self.path} to detcli as --data.\n"
+            # What CVAT calls LabelMe is the XML of an older tool of that name.
+            + self.advice_to_convert("CVAT, whose LabelMe is another format", "cvat")
+        )
 
 
-def _to_shapes(entry: Annotation) -> list[dict[str, Any]]:
-    def shape(kind: str, values: Any) -> dict[str, Any]:
-        points = [[rounded(x), rounded(y)] for x, y in np.reshape(values, (-1, 2))]
-        return {"shape_type": kind, "points": points}
-
-    if isinstance(entry.mask, Polygons):
-        return [shape("polygon", ring) for ring in entry.mask.rings]
-    if entry.mask is None:
-        return [shape("rectangle", entry.box)]
-    png = encode_image(entry.mask.pixels.astype(np.uint8), ".png")
-    # A mask's second point is its last pixel.
-    corners = entry.mask.box() - (0, 0, 1, 1)
-    return [shape("mask", corners) | {"mask": base64.b64encode(png).decode()}]
+def _shape(kind: str, values: Any) -> dict[str, Any]:
+    points = [[rounded(x), rounded(y)] for x, y in np.reshape(values, (-1, 2))]
+    return {"shape_type": kind, "points": points}

@@ -5,65 +5,141 @@ from pathlib import Path
 
 import numpy as np
 import yaml
+from numpy.typing import NDArray
 
-from detcli.datasets.formats import yolo_layout
-from detcli.datasets.splits.names import role_of
-from detcli.datasets.writers.base import Annotation, DatasetWriter, Destination, Size
+from detcli.datasets.formats.yolo_layout import PLACEHOLDERS_KEY
+from detcli.datasets.splits.names import UNSPLIT, role_of
+from detcli.datasets.writers.base import (
+    Annotation,
+    DatasetWriter,
+    Destination,
+    Size,
+    escape_controls,
+    read_whole_image,
+)
+from detcli.media.images import Pixels
 from detcli.structures import rle
-from detcli.structures.masks import Bitmap, Polygons
+
+_FOR_CVAT = "labels-for-cvat.zip"
+_GREY = 114  # what YOLO trainers pad images with
 
 
 class YoloWriter(DatasetWriter):
-    """Writes images/SPLIT/, labels/SPLIT/ and data.yaml."""
+    """Writes images/SPLIT/, labels/SPLIT/, data.yaml and classes.txt.
 
-    FILES = ("images/*/", "labels/*/*.txt", "data.yaml")
-    IMAGE_FOLDER = "images/{split}"
+    A set with no splits has no SPLIT folders, since Label Studio does not look into subfolders.
+    CVAT insists on them, so drafts come with a zip of their labels in its layout.
+    """
+
+    FILES = (
+        "images/",
+        "images/*/",
+        "labels/*.txt",
+        "labels/*/*.txt",
+        "data.yaml",
+        "classes.txt",
+        _FOR_CVAT,
+    )
 
     def __init__(self, output: Destination, classes: Sequence[str], subfolder: str = "") -> None:
         super().__init__(output, classes, subfolder)
-        self._splits: dict[str, str] = {}
+        self._places: dict[str, str] = {}  # the folder of each split's images, by data.yaml's key
+        self._drafted: list[Path] = []
+        self._has_polygons = False
+
+    def image_folder(self, split: str) -> str:
+        return "images" if self.splits == [UNSPLIT] else f"images/{split}"
+
+    def add(
+        self,
+        split: str,
+        source: Path,
+        size: Size,
+        objects: list[Annotation],
+        pixels: Pixels | None = None,
+    ) -> None:
+        """Paint over crowds and ignored regions. Left as they are, they would be background."""
+        ignored = [entry for entry in objects if entry.crowd]
+        kept = [entry for entry in objects if not entry.crowd]
+        if ignored:
+            self.losses["crowds and ignored regions; they are painted grey"] += len(ignored)
+            pixels = (read_whole_image(source, size) if pixels is None else pixels).copy()
+            pixels[_covered_by(ignored, size) & ~_covered_by(kept, size)] = _GREY
+        super().add(split, source, size, kept, pixels)
 
     def write_labels(self, split: str, image: Path, size: Size, objects: list[Annotation]) -> None:
-        self._splits["val" if role_of(split) == "val" else split] = f"images/{split}"
+        folder = self.image_folder(split)
+        self._places["val" if role_of(split) == "val" else split] = folder
         rows = []
         for entry in objects:
-            if entry.crowd:
-                self.losses["crowds and ignored regions; they are left out"] += 1
-                continue
             self.note_lost_details(entry)
-            fractions = self._points(entry, size) / size[::-1]
-            rows.append(" ".join([str(entry.label), *(f"{v:.10g}" for v in fractions.ravel())]))
-        self.write_lines(f"labels/{split}/{image.stem}.txt", rows)
+            fractions = (self._points(entry, size) / size[::-1]).ravel()
+            # Some readers take no exponent.
+            numbers = (np.format_float_positional(value, 10, trim="-") for value in fractions)
+            rows.append(" ".join([str(entry.label), *numbers]))
+        self.write_lines(f"labels{folder.removeprefix('images')}/{image.stem}.txt", rows)
+        if self.are_drafts:
+            self._drafted.append(image)
 
-    def _points(self, entry: Annotation, size: Size) -> np.ndarray:
-        mask = entry.mask
-        if isinstance(mask, Polygons) and len(mask.rings) == 1:
-            return mask.rings[0]
-        if isinstance(mask, Polygons) and _are_disjoint(mask, size):
-            rings = mask.rings
-        else:  # In one ring, an overlap would be a hole.
-            rings = Bitmap.from_rle(mask.to_rle(*size)).outlines() if mask else []
-        if not rings:
-            near, far = np.reshape(entry.box, (2, 2))
-            return np.array([(near + far) / 2, far - near])
-        self.losses["masks with holes or in pieces; lines of no width join them"] += len(rings) > 1
-        # Out to each ring, around it, and back the same way.
-        return np.concatenate([part for ring in rings for part in (ring, ring[:1], rings[0][:1])])
+    def _points(self, entry: Annotation, size: Size) -> NDArray[np.float64]:
+        """Give a mask's corners, or else a box's centre and sides, as (K, 2)."""
+        if rings := self.as_one_ring(entry.mask, size):
+            self._has_polygons = True
+            return rings[0]
+        near, far = np.reshape(entry.box, (2, 2))
+        return np.array([(near + far) / 2, far - near])
 
     def close(self) -> None:
-        # Other trainers need both keys. detcli passes over a stand-in, and holds images out itself.
-        own = dict(sorted(self._splits.items(), key=lambda pair: pair[0] == "test"))
-        placeholders = {"train": next(iter(own.values()), "images")}
-        placeholders["val"] = own.get("test") or own.get("train") or placeholders["train"]
-        placeholders = {key: place for key, place in placeholders.items() if key not in own}
-        description: dict[str, object] = {**self._splits, **placeholders}
-        if placeholders:
-            description[yolo_layout.PLACEHOLDERS_KEY] = list(placeholders)
-        description["names"] = dict(enumerate(self.classes))
-        text = yaml.safe_dump(description, sort_keys=False, allow_unicode=True)
+        # CVAT takes every key but `names` for a split, so there are no keys to spare.
+        places = {key: place for key, place in self._places.items() if key != UNSPLIT}
+        stand_ins = self._stand_ins()
+        text = self._describe(places | stand_ins)
+        if stand_ins:
+            text += f"# {PLACEHOLDERS_KEY}: {' '.join(stand_ins)}\n"
         self.output.write(self.folder / "data.yaml", text)
+        self.write_lines("classes.txt", map(escape_controls, self.classes))
+        if self.are_drafts:
+            self._write_for_cvat()
+
+    def _stand_ins(self) -> dict[str, str]:
+        """Other trainers need `train` and `val`. detcli passes over a key that only stands in."""
+        own = dict(sorted(self._places.items(), key=lambda pair: pair[0] == "test"))
+        wanted = {"train": own.get(UNSPLIT) or next(iter(own.values()), "images")}
+        if not self.are_drafts:  # A labelling tool would list each photo twice.
+            wanted["val"] = own.get("test") or own.get("train") or wanted["train"]
+        return {key: place for key, place in wanted.items() if key not in own}
+
+    def _describe(self, places: dict[str, str]) -> str:
+        description = places | {"names": dict(enumerate(self.classes))}
+        return yaml.safe_dump(description, sort_keys=False, allow_unicode=True)
+
+    def _write_for_cvat(self) -> None:
+        listed = "".join(f"images/train/{image.name}\n" for image in self._drafted)
+        with self.archive(_FOR_CVAT) as archive:
+            archive.writestr("data.yaml", self._describe({"train": "train.txt"}))
+            archive.writestr("train.txt", listed)
+            for name in (f"{image.stem}.txt" for image in self._drafted):
+                archive.write(self.path / "labels" / name, f"labels/train/{name}")
+
+    def how_to_open(self) -> str:
+        if not self.are_drafts:
+            return ""
+        kind = "Segmentation" if self._has_polygons else "Detection"
+        tool = "Label Studio, which reads no YOLO masks" if self._has_polygons else "Label Studio"
+        return (
+            f"To correct the drafts in CVAT, create a task from {self.path / 'images'}, with the "
+            "labels in classes.txt. Click Actions > Upload annotations, and choose Ultralytics "
+            f"YOLO {kind} 1.0 and {self.path / _FOR_CVAT}\n"
+            + self.advice_to_convert(tool, "label-studio")
+        )
 
 
-def _are_disjoint(mask: Polygons, size: Size) -> bool:
-    areas = (rle.area(Polygons([ring]).to_rle(*size)) for ring in mask.rings)
-    return sum(areas) == rle.area(mask.to_rle(*size))
+def _covered_by(objects: list[Annotation], size: Size) -> NDArray[np.bool_]:
+    """(H, W): the pixels of the objects' masks, and of the boxes of those that have none."""
+    masks = [entry.mask.to_rle(*size) for entry in objects if entry.mask]
+    covered = rle.decode(rle.union(masks)).copy() if masks else np.zeros(size, np.bool_)
+    for entry in objects:
+        if entry.mask is None:
+            x1, y1, x2, y2 = map(round, entry.box)
+            covered[y1:y2, x1:x2] = True
+    return covered

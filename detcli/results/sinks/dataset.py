@@ -11,7 +11,6 @@ from detcli.datasets.formats.registry import WRITERS
 from detcli.datasets.splits.drafts import DRAFTS_FILE, cached_records, draft_line
 from detcli.datasets.splits.names import UNSPLIT
 from detcli.datasets.writers.base import Annotation
-from detcli.datasets.writers.voc import VocWriter
 from detcli.outputs.folder import OutputFolder
 from detcli.results.frame import Frame
 from detcli.results.sinks.interface import Sink
@@ -33,7 +32,8 @@ class DatasetSink(Sink):
         self, folder: OutputFolder, classes: Sequence[str], format: str, as_polygons: bool
     ) -> None:
         self._writer = WRITERS[format](folder, classes, self.FOLDER)
-        self._as_polygons, self._has_bitmaps = as_polygons, False
+        self._writer.expect([UNSPLIT], are_drafts=True)
+        self._as_polygons = as_polygons
         self._empty_count, self._first_empty = 0, ""
         self._classes, self._record = classes, folder.open_text(self.RECORD)
         self._record_path = folder.path / self.RECORD
@@ -59,8 +59,10 @@ class DatasetSink(Sink):
         if self._as_polygons:
             polygons = Polygons(mask_to_polygons(bitmap))
             return Annotation(label, polygons.box().tolist(), polygons, area=area)
-        self._has_bitmaps = True
         return Annotation(label, bitmap.box().tolist(), bitmap, area=area)
+
+    def how_to_open(self) -> str:
+        return self._writer.how_to_open()
 
     def _cache_record(self) -> None:
         try:
@@ -73,10 +75,6 @@ class DatasetSink(Sink):
         self._record.close()
         self._cache_record()
         close_writer(self._writer)
-        if self._has_bitmaps and not isinstance(self._writer, VocWriter):
-            log.info(
-                "The dataset's masks follow every pixel. To drag their corners, pass --polygons."
-            )
         if self._empty_count:
             log.warning(
                 "%d images have no detections, such as %s, and would train as background. Label "

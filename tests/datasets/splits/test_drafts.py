@@ -52,6 +52,24 @@ def test_drafts_carry_their_record_to_another_machine(draft, tmp_path, format):
     assert untouched(tmp_path / "photos") == []
 
 
+@pytest.mark.parametrize("format", WRITERS)
+def test_convert_carries_the_record_along(cli, draft, tmp_path, format):
+    drafts = draft("labelme")
+    shutil.rmtree("photos")
+    edited = drafts / "all/still_002.json"
+    edited.write_text(json.dumps(_without_last_shape(json.loads(edited.read_text()))))
+    shutil.rmtree(tmp_path / "cache")
+    cli("data", "convert", drafts, "copy", "--to", format, "--set", "data.class_map={cat: lynx}")
+    assert untouched(tmp_path / "copy") == [f"still_00{n}.jpg" for n in (0, 1, 3, 4, 5)]
+
+
+def test_merge_carries_the_record_of_drafts_that_replace_labels(cli, draft, tmp_path):
+    drafts = draft("voc")
+    shutil.rmtree(tmp_path / "cache")
+    cli("data", "merge", Path("photos").rename("first"), drafts, "--out", "all")
+    assert len(untouched(tmp_path / "all")) == 6
+
+
 def test_only_a_real_edit_counts_when_a_tool_saves_the_files_elsewhere(draft, tmp_path):
     saved = shutil.copytree(draft("labelme") / "all", tmp_path / "saved")
     for number, file in enumerate(sorted(saved.glob("*.json"))):

@@ -96,7 +96,7 @@ def test_outline_resumes_marks_its_masks_and_lists_the_doubtful(cli, sam, boxes_
     for name, dataset in outlined.splits.items():
         assert outlined.objects(name) == OBJECTS
         assert [rle.area(dataset.rle(row, 0)) for row in range(2)] == [400, 600]
-    document = json.loads(Path("out/test/annotations.json").read_text())
+    document = json.loads(Path("out/annotations/instances_test.json").read_text())
     assert "model-labelled" in document["info"]["description"]
     marks = [entry.get("attributes") for entry in document["annotations"]]
     assert marks == [None, {"mask_model_labelled_by": f"hf:{sam}"}]
