@@ -25,6 +25,15 @@ FORMAT_VERSION = 2  # of configs, run folders, model files and manifests alike
 Draw = Callable[[NDArray[np.uint64], NDArray[np.int64], float], NDArray[np.bool_]]
 
 _ROLES = {"training": "train", "validation": "val"}
+# Version 1 took labels as they were written, where they are now diagnosed.
+_AS_WRITTEN = {
+    "class_spellings": "separate",
+    "class_field": None,
+    "crowds": "ignored",
+    "coco_boxes": "xywh",
+    "yolo_rows": "polygons",
+    "yolo_names": "config",
+}
 
 
 def check_version(version: object, source: Path) -> int:
@@ -42,6 +51,8 @@ def lift_config(stored: Mapping[str, Any], source: Path) -> dict[str, Any]:
         return config
     if isinstance(config.get("data"), dict):
         config["data"] = {key: value for key, value in config["data"].items() if key != "reading"}
+        if "version" in stored and config["data"].get("coco_boxes") == "xywh":
+            config["data"]["coco_boxes"] = "auto"  # It was the default, and no decision.
     if "version" in stored and isinstance(config.get("predict"), dict):
         config["predict"] = _with_automatic_cap(config["predict"])
         match config:
@@ -91,10 +102,10 @@ def lift_run_record(stored: Mapping[str, Any], source: Path) -> dict[str, Any]:
     reading: dict[str, Any] = {"format": "auto", "masks": "instances" if is_earliest else "auto"}
     reading["unlabelled_images"] = "background"  # Both learnt and scored photos with no label file.
     reading["min_mask_area"] = 1  # Both kept stray pixels.
-    record["datasets"], record["val_dataset"] = [reading], reading
+    record["datasets"], record["val_dataset"] = [reading | _AS_WRITTEN], reading | _AS_WRITTEN
     match config:
         case {"data": {"more_paths": list(more_paths)}}:
-            record["datasets"] += [reading] * len(more_paths)
+            record["datasets"] *= 1 + len(more_paths)
     record["split"] = _split_in_state(source.with_name("state.safetensors"), is_earliest)
     return record
 

@@ -59,7 +59,7 @@ def export(
         raise UsageError(f"{file} is already exported. Name the model or run that it came from.")
     tensors, card = read_model(file)
     card = with_card_settings(card, settings)
-    sets = calibration_sets(*chosen) if chosen else None
+    sets = calibration_sets(*chosen, card.classes) if chosen else None
     if sets:
         check_classes(sets.val, card.classes)
     changes = export_onnx(restore_model(tensors, card, file), card, out, static, sets)

@@ -27,6 +27,11 @@ FormatName = Literal[
 ]
 MaskKind = Literal["binary", "instances", "regions", "classes"]
 Unlabelled = Literal["skip", "background"]
+Spellings = Literal["merged", "separate"]
+Crowds = Literal["ignored", "objects"]
+CocoBoxes = Literal["xywh", "xyxy"]
+YoloRows = Literal["polygons", "keypoints"]
+YoloNames = Literal["config", "list"]
 
 
 def _check_pattern(pattern: str) -> str:
@@ -53,13 +58,17 @@ class DataConfig(Section):
     group_by: Annotated[str, AfterValidator(_check_pattern)] | None = None
     generate: Count | None = None
     class_map: dict[Name, Name | None] = Field(default_factory=dict)
+    class_spellings: Spellings | Auto = "auto"
+    class_field: str | None = "auto"
     unlabelled_images: Unlabelled | Auto = "auto"
     skip_empty_images: bool = False
     skip_bad_images: bool = False
-    crowds: Literal["auto", "ignored", "objects"] = "auto"
+    crowds: Crowds | Auto = "auto"
     exif: Literal["upright", "raw"] = "upright"
     rescale_labels: bool = False
-    coco_boxes: Literal["xywh", "xyxy"] = "xywh"
+    coco_boxes: CocoBoxes | Auto = "auto"
+    yolo_rows: YoloRows | Auto = "auto"
+    yolo_names: YoloNames | Auto = "auto"
     voc_one_based: bool = False
     max_pixels: PositiveInt = MAX_PIXELS
     cache_megabytes: NonNegativeInt = 2000

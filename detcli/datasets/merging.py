@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from detcli.config.data import DataConfig
 from detcli.datasets.checks.problems import Problems
+from detcli.datasets.class_names import ClassNames
 from detcli.datasets.dataset import Dataset, concat_datasets
 from detcli.datasets.reader import DatasetReader, Reading
 from detcli.datasets.same_photos import find_same_photos
@@ -38,15 +39,18 @@ class JoinedReader:
         problems: Problems,
         recorded: Sequence[Reading] = (),
         draw: Draw | None = None,
+        class_names: ClassNames | None = None,
     ) -> None:
+        self.class_names = names = class_names or ClassNames(config)
         pairs = zip_longest(config.paths, recorded[: len(config.paths)])
-        readers = [DatasetReader(path, config, problems, reading) for path, reading in pairs]
+        readers = [DatasetReader(path, config, problems, own, names) for path, own in pairs]
         self.path = config.paths[0]
         self.title = " and ".join(str(reader.path) for reader in readers)
         self.format = ", ".join(dict.fromkeys(reader.format for reader in readers))
         sets = [{name: reader.read(name) for name in distinct(reader.splits)} for reader in readers]
         if problems.has_errors:
             problems.report()
+        self._readers = readers
         self.readings = [reader.readings[0] for reader in readers]
         self.written_names = {name for reader in readers for name in reader.written_names}
         sets = _with_holdout(sets, config, draw)
@@ -55,6 +59,10 @@ class JoinedReader:
 
     def read(self, split: str, images: str = "check") -> Dataset:
         return self.joined[split]
+
+    def check_unused_photos(self) -> None:
+        for reader in self._readers:
+            reader.check_unused_photos()
 
 
 def _with_holdout(sets: list[Splits], config: DataConfig, draw: Draw | None) -> list[Splits]:

@@ -45,6 +45,10 @@ class ImageRecord:
     is_drawn_upright: bool = False
     # YOLO's data.yaml and lists name images, and by its convention no label file means no objects.
     is_declared: bool = False
+    is_waiting: bool = False  # Its tool records that nobody has labelled it yet.
+    is_from_cvat: bool = False  # as shown by its crowds
+    split: str | None = None  # as its label file names it
+    guessed_field: str | None = None  # the column or attribute that was taken for the class
 
 
 @dataclass
@@ -54,7 +58,6 @@ class Labels:
     images: list[ImageRecord]
     classes: list[str] = field(default_factory=list)
     categories: dict[str, str] = field(default_factory=dict)
-    boxes_were_xywh: bool = False
     mask_kind: MaskKind | None = None  # how mask images were read
     min_mask_area: int | None = None
 

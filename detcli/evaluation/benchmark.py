@@ -42,7 +42,8 @@ def benchmark(
     files = [locate_model(model) for model in models] or [locate_model(None)]
     datasets: Sequence[Dataset | None] = [None] * len(files)
     if data_settings(settings).path:
-        datasets = evaluation_sets(files, split, settings)
+        # No model is loaded in this process, so their classes are not known here.
+        datasets = evaluation_sets(files, [()] * len(files), split, settings)
     else:
         log.info("Timing on a made-up image of %dx%d. For your own, pass --data.", _WIDTH, _HEIGHT)
     results = []

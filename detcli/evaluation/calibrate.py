@@ -57,7 +57,7 @@ def calibrate_model(
     pipeline = load_pipeline(file, device, settings)
     card = pipeline.card
     # A run with folds has no unseen images of its own. Any other model is like a single fold.
-    folds = folds_in_place_of(file, data, split, device, settings)
+    folds = folds_in_place_of(file, card.classes, data, split, device, settings)
     if not folds:
         unseen = _unseen_images(file, pipeline, data, split, settings)
         folds = [Fold(pipeline, list(range(len(unseen))), unseen)]
@@ -102,7 +102,8 @@ def write_calibrated(file: Path, calibration: Calibration, settings: Settings, o
 def _unseen_images(
     file: Path, pipeline: Pipeline, data: DataChoice, split: str | None, settings: Settings
 ) -> Dataset:
-    truth, learnt, _ = choose_images(file, pipeline.card.trained_on, data, split, settings)
+    card = pipeline.card
+    truth, learnt, _ = choose_images(file, card.classes, card.trained_on, data, split, settings)
     if learnt:
         raise UsageError(
             f"{file} was trained on {learnt} of these {len(truth)} images, so they say "

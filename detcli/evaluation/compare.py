@@ -43,9 +43,9 @@ def compare_models(
 ) -> tuple[list[Metrics], list[Difference]]:
     """Score each model, and test each pair's difference in AP by a paired bootstrap."""
     files = [locate_model(model) for model in models]
-    datasets = evaluation_sets(files, split, settings)
-    datasets = [without_drafts(truth, data_settings(settings)) for truth in datasets]
     pipelines = [load_pipeline(file, device, settings) for file in files]
+    datasets = evaluation_sets(files, [each.card.classes for each in pipelines], split, settings)
+    datasets = [without_drafts(truth, data_settings(settings)) for truth in datasets]
     datasets = _without_training_images(datasets, pipelines)
     metrics, resampled = [], []
     for file, pipeline, truth in zip(files, pipelines, datasets, strict=True):

@@ -9,6 +9,7 @@ from detcli.config.data import DataConfig
 from detcli.config.loader import Settings, data_settings, load_config
 from detcli.config.schema import Config
 from detcli.datasets.checks.problems import Problems
+from detcli.datasets.class_names import respell
 from detcli.datasets.dataset import Dataset
 from detcli.datasets.reader import DatasetReader
 from detcli.datasets.splits.build import evaluation_set
@@ -54,13 +55,17 @@ def with_run_class_map(model: Path, settings: Settings) -> DataConfig:
     return data_settings(settings, Config(data=DataConfig(class_map=class_map)))
 
 
-def evaluation_sets(models: Sequence[Path], split: str | None, settings: Settings) -> list[Dataset]:
-    """The dataset of `settings` in each model's class names. Models that agree share one read."""
+def evaluation_sets(
+    models: Sequence[Path], classes: Sequence[Sequence[str]], split: str | None, settings: Settings
+) -> list[Dataset]:
+    """The dataset of `settings` in each model's `classes`. Models that agree share one read."""
     configs = [with_run_class_map(model, settings) for model in models]
+    wanted = list(zip(configs, classes, strict=True))
     sets: list[Dataset] = []
-    for config in configs:
-        first = configs.index(config)
-        sets.append(sets[first] if first < len(sets) else evaluation_set(config, split))
+    for config, own in wanted:
+        first = wanted.index((config, own))
+        is_read = first < len(sets)
+        sets.append(sets[first] if is_read else evaluation_set(config, split, classes=own))
     return sets
 
 
@@ -77,7 +82,7 @@ def _is_renamed_already(config: DataConfig, class_map: dict[str, str | None]) ->
         reader = DatasetReader(path, config, Problems())
         for split in reader.splits:
             reader.read(split, "ignore")
-        if only_old & reader.written_names:
+        if only_old.intersection(respell(reader.written_names, list(class_map))):
             return False
     return True
 

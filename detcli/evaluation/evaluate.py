@@ -12,6 +12,7 @@ from detcli.config.loader import Settings, with_settings
 from detcli.config.predict import PredictConfig
 from detcli.config.schema import Config
 from detcli.datasets.checks.images import ImageUse
+from detcli.datasets.class_names import respell, with_spellings
 from detcli.datasets.dataset import Dataset
 from detcli.datasets.splits.build import evaluation_set
 from detcli.evaluation.bootstrap import bootstrap, confidence_interval
@@ -113,9 +114,11 @@ def evaluate_model(
 
     pipeline = load_pipeline(file, device, settings)
     card = pipeline.card
-    if folds := folds_in_place_of(file, data, split, device, settings):
+    if folds := folds_in_place_of(file, card.classes, data, split, device, settings):
         return evaluate_folds(folds, [fold.detect() for fold in folds], card.predict)
-    truth, training_images, left_out = choose_images(file, card.trained_on, data, split, settings)
+    truth, training_images, left_out = choose_images(
+        file, card.classes, card.trained_on, data, split, settings
+    )
     raw, cap = _detect(pipeline, truth)
     uncapped = _past_the_cap(pipeline, truth, raw)
     result = evaluate_detections(truth, raw, card.classes, card.predict, cap, uncapped)
@@ -163,6 +166,7 @@ def evaluate_folds(
 
 def evaluate_pipeline(pipeline: "Pipeline", truth: Dataset) -> list[CocoEvaluator]:
     """Run a loaded model on a dataset, and match its detections to the labels."""
+    truth = with_spellings(truth, pipeline.card.classes)
     raw, cap = _detect(pipeline, truth)
     return coco_evaluators(truth, Predictions.of_images(raw, pipeline.card.classes), cap)
 
@@ -175,6 +179,7 @@ def evaluate_predictions(
     config = with_settings(Config(), settings, ("data", "predict"))
     truth = evaluation_set(config.data, split, images=images)
     predictions, cap = read_predictions(file, truth), scoring_cap(truth, config.predict)
+    predictions = predictions._replace(classes=respell(predictions.classes, truth.classes))
     check_comparable(truth, predictions.classes, cap, complete=False)
     config.predict.check_classes(truth.classes)
     evaluators = coco_evaluators(truth, predictions, cap)

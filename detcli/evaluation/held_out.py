@@ -51,14 +51,19 @@ def load_folds(run: RunFolder, dataset: Dataset, device: str, settings: Settings
 
 
 def folds_in_place_of(
-    model: Path, data: DataChoice, split: str | None, device: str, settings: Settings
+    model: Path,
+    classes: Sequence[str],
+    data: DataChoice,
+    split: str | None,
+    device: str,
+    settings: Settings,
 ) -> list[Fold]:
     """The folds that stand in for a model with no validation images, unless others are named."""
     run, record = RunFolder(model.parent), data.record
     is_named = split or any(f"data.{key}" in settings for key in ("path", "val_path", "val_split"))
     if is_named or is_onnx(model) or not record or record.names("val") or not run.folds():
         return []
-    folds = load_folds(run, whole_set(data.config, None, record), device, settings)
+    folds = load_folds(run, whole_set(data.config, None, record, classes), device, settings)
     log.info(
         "The final model learnt all the photos, so each is judged by the one of its %d folds "
         "that did not.",

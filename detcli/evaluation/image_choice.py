@@ -1,7 +1,7 @@
 """Which images of a dataset a model is scored on: those that it did not learn from."""
 
 import logging
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -28,12 +28,13 @@ class ImageChoice(NamedTuple):
 
 def choose_images(
     model: Path,
+    classes: Sequence[str],
     trained_on: Collection[int],
     data: DataChoice,
     split: str | None,
     settings: Settings,
 ) -> ImageChoice:
-    """Read a split, without the photos whose hashes are in `trained_on`.
+    """Read a split for a model of these `classes`, without the photos that it was `trained_on`.
 
     They stay if `split` names the training split, or if nothing would be left to score.
     """
@@ -42,7 +43,8 @@ def choose_images(
     # Where a model has no hashes, only its run knows which photos it learnt from.
     if "data.path" in settings and trained_on:
         data = _without_the_runs_split(data, settings)
-    truth = without_drafts(evaluation_set(data.config, split, data.record), data.config)
+    truth = evaluation_set(data.config, split, data.record, classes=classes)
+    truth = without_drafts(truth, data.config)
     is_learnt = was_seen(truth, trained_on)
     learnt, rest = int(is_learnt.sum()), truth.subset(~is_learnt)
     if not learnt or is_training_split(split, data) or not rest.class_counts().any():
@@ -80,9 +82,8 @@ def _without_the_runs_split(data: DataChoice, settings: Settings) -> DataChoice:
         return data
     changes = {key: None for key in ("val_path", "val_split") if f"data.{key}" not in settings}
     config = data.config.replace(**changes)
-    if data.record.readings:
-        reading = data.record.readings[0]
-        config = config.replace(
-            format=reading.format, masks=reading.masks, min_mask_area=reading.min_mask_area
-        )
+    if data.record.readings and len(config.paths) == 1:
+        # These two decide what is scored, and a copy of the model file knows nothing of them.
+        reading = data.record.readings[0]._replace(unlabelled_images="auto", class_spellings="auto")
+        config = reading.settle(config)
     return DataChoice(config)

@@ -45,8 +45,8 @@ def audit_dataset(
     model_file = locate_model(model)
     config = with_run_class_map(model_file, settings)
     folder = claim_folder(out, "audit", _FILES, Inputs.of_data(config, model_file), force)
-    dataset = whole_set(config, split)
     pipeline = load_pipeline(model_file, device, settings)
+    dataset = whole_set(config, split, classes=pipeline.card.classes)
     check_classes(dataset, pipeline.card.classes)
     # A model that never saw a label is its best judge.
     by_image: dict[int, Objects] = {}

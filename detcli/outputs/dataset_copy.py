@@ -44,6 +44,7 @@ def record_drafts(copy: OutputFolder, splits: dict[str, Dataset], config: DataCo
 def _read_merged(config: DataConfig, out: Path) -> dict[str, Dataset]:
     problems = Problems()
     reader = JoinedReader(config, problems)
+    reader.check_unused_photos()
     check_class_map(reader.written_names, config, reader.path, problems)
     check_across_splits(reader.joined, out, problems)
     problems.report()

@@ -24,7 +24,7 @@ from detcli.runs.folder import RunFolder
 from detcli.training import error_messages
 from detcli.training.checkpoint import resume
 from detcli.training.checkpoint.initial_weights import initial_card, initial_model
-from detcli.training.checkpoint.kept_classes import classes_to_keep, with_classes
+from detcli.training.checkpoint.kept_classes import classes_to_keep, spelt_as, with_classes
 from detcli.training.checkpoint.state import TrainState, read_state, restore
 from detcli.training.data.loader import Loader
 from detcli.training.data.shared_cache import fill_cache
@@ -60,10 +60,12 @@ class TrainingRun:
         if resumed and self.folder.state.exists():
             self.initial = None
             self.state, tensors = read_state(self.folder.state)
+            datasets = spelt_as(datasets, self.state.classes, config.data)
             self._plan(config, datasets, self.state.classes if config.train.init else [])
             self._learner = self._restore(resumed, tensors)
         else:
             self.initial = initial_card(config)  # of the model that is to be fine-tuned
+            datasets = spelt_as(datasets, self.initial.classes if self.initial else (), config.data)
             self._plan(config, datasets, self._kept_classes(config, datasets))
             learnt = list(self.initial.trained_on) if self.initial else []
             self.state = TrainState(classes=list(self.datasets.train.classes), trained_on=learnt)

@@ -126,3 +126,21 @@ def test_images_and_png_masks_with_bytes_replaced(victim, edits):
             content[place % len(content)] = value
         write(root / victim, bytes(content))
         assert_read_or_refused(root)
+
+
+@pytest.mark.parametrize(
+    ("format", "old", "new"),
+    [
+        ("createml", '"width"', '"wide"'),
+        ("createml", '"label"', '"name"'),
+        ("via", '"regions"', '"areas"'),
+        ("via", '"width"', '"wide"'),
+        ("via", '{"animal": "cat"}', "7"),
+        ("label-studio", '"result"', '"result": 7, "results"'),
+        ("label-studio", "12.5", '"left"'),
+    ],
+)
+def test_an_error_in_a_file_of_many_images_names_the_image(read, format, old, new):
+    (document,) = ONE_IMAGE[format].values()
+    (error,) = read("l.json", json.dumps(document).replace(old, new)).errors
+    assert "a.jpg" in error.message

@@ -98,3 +98,37 @@ def test_a_later_version_asks_for_an_upgrade(cli, name):
         file.read_text().replace('version": 1', 'version": 3').replace("n: 1\n", "n: 3\n", 1)
     )
     assert "Upgrade detcli" in cli("train", "--resume", "run", code=2).err
+
+
+def test_the_former_default_for_coco_boxes_binds_only_its_own_run(tmp_path):
+    assert load_config(LATER / "config.yaml").data.coco_boxes == "auto"
+    assert read_data_record(RunFolder(LATER)).readings[0].coco_boxes == "xywh"
+    (tmp_path / "own.yaml").write_text("data: {coco_boxes: xywh}")
+    assert load_config(tmp_path / "own.yaml").data.coco_boxes == "xywh"
+
+
+def test_a_run_that_learnt_two_spellings_keeps_both(tmp_path):
+    run = Path(shutil.copytree(LATER, tmp_path / "run"))
+    labels = run / "data/annotations.json"
+    document = json.loads(labels.read_text())
+    document["categories"][1]["name"] = document["categories"][0]["name"].upper()
+    labels.write_text(json.dumps(document))
+    config, record = load_config(run / "config.yaml").data, read_data_record(RunFolder(run))
+    sets = training_sets(config, record)
+    assert not record.changes(sets.train, sets.val)
+    assert len(training_sets(config).train.classes) == len(sets.train.classes) - 1
+
+
+def test_a_model_is_scored_and_fine_tuned_in_its_own_spelling(cli):
+    labels = Path(shutil.copytree(LATER / "data", "data"), "annotations.json")
+    arguments = ["eval", "--model", LATER, "--data", "data", "--split", "all", "--json"]
+    wanted, document = cli(*arguments).json, json.loads(labels.read_text())
+    for category in document["categories"]:
+        category["name"] = category["name"].upper()
+    labels.write_text(json.dumps(document))
+    assert cli(*arguments).json == wanted
+    arguments = ["--config", LATER / "config.yaml", "--init", LATER, "--data", "data"]
+    cli("train", *arguments, "--set", "train.steps=1", "--out", "run")
+    cli("train", "--resume", "run", "--set", "train.steps=2")
+    tuned, initial = (read_card(run / "last.safetensors") for run in (Path("run"), LATER))
+    assert tuned.classes == initial.classes

@@ -1,6 +1,5 @@
 """Faults of a dataset that no single label shows, and that would raise no error in training."""
 
-from collections import defaultdict
 from collections.abc import Collection
 from itertools import combinations
 from pathlib import Path
@@ -9,6 +8,7 @@ import numpy as np
 
 from detcli.config.data import DataConfig
 from detcli.datasets.checks.problems import Problems
+from detcli.datasets.class_names import spelling_key
 from detcli.datasets.dataset import ANY_CLASS, Dataset
 from detcli.datasets.splits.names import role_of
 from detcli.datasets.splits.overlap import neighbouring_frames, twins_in
@@ -40,22 +40,18 @@ def check_split(
     objects = dataset.objects
     crowds = objects.crowd[objects.labels != ANY_CLASS]
     if config.crowds == "auto" and len(crowds) and crowds.mean() >= MANY_CROWDS:
-        message = crowds_message(crowds.sum(), len(crowds))
+        message = (
+            f"{crowds.sum()} of {len(crowds)} objects are crowds, which are ignored. If each is "
+            "one object, pass --set data.crowds=objects, and if it is meant, =ignored."
+        )
         if crowds.mean() >= NEARLY_ALL_CROWDS:
             problems.fail("mostly-crowds", place, message)
-        elif not any(problem.code == "painted-masks-are-crowds" for problem in problems):
+        else:
             problems.warn("many-crowds", place, message)
     bare = int((~objects.has_mask & ~objects.crowd).sum())
     if bare and dataset.has_masks:
         message = f"{bare} objects have no usable mask. They keep their boxes and train no mask."
         problems.warn("objects-without-mask", place, message)
-
-
-def crowds_message(crowds: int, objects: int) -> str:
-    return (
-        f"{crowds} of {objects} objects are crowds, which are ignored; CVAT marks every painted "
-        "mask so. Pass --set data.crowds=objects, or =ignored if it is meant."
-    )
 
 
 def check_near_duplicates(dataset: Dataset, problems: Problems) -> None:
@@ -93,24 +89,14 @@ def near_duplicates(dataset: Dataset, least_iou: float = NEARLY_ONE_BOX) -> list
 def check_class_map(
     written: Collection[str], config: DataConfig, place: Path, problems: Problems
 ) -> None:
-    for name in config.class_map.keys() - set(written):
+    keys = set(map(spelling_key, written))
+    for name in (name for name in config.class_map if spelling_key(name) not in keys):
         message = f"has no class {name!r} for data.class_map; {suggestion(name, sorted(written))}"
         problems.warn("unknown-class", place, message)
 
 
 def check_across_splits(splits: dict[str, Dataset], place: Path, problems: Problems) -> None:
     """Report what shows only between splits: absent classes, and images that are in two."""
-    spellings = defaultdict(list)
-    for name in all_classes(splits):
-        spellings["".join(name.casefold().split())].append(name)
-    for first, *others in spellings.values():
-        for other in others:
-            message = (
-                f"the classes {first!r} and {other!r} differ only in case or spaces. "
-                f"To merge them, pass --set 'data.class_map.{other}={first}'."
-            )
-            problems.warn("similar-class-names", place, message)
-
     for split, dataset in splits.items():
         counts = dict(zip(dataset.classes, dataset.class_counts(), strict=True))
         absent = [name for name in all_classes(splits) if not counts.get(name)]

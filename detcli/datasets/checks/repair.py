@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 from detcli.config.data import DataConfig
 from detcli.datasets.checks.framed_masks import boxes_around_masks
 from detcli.datasets.checks.images import CheckedImage
-from detcli.datasets.checks.masks import MaskColumns, mask_areas, mask_columns
+from detcli.datasets.checks.masks import mask_areas, mask_columns
 from detcli.datasets.checks.problems import Problems, malformed
 from detcli.datasets.dataset import ANY_CLASS, IGNORED_REGION, Dataset, ImageTable, ObjectTable
-from detcli.datasets.records import Labels, ObjectRecord
+from detcli.datasets.records import Labels
 from detcli.media import thumbnails
 from detcli.structures.ragged import Ragged, starts_of
 
@@ -19,14 +19,20 @@ from detcli.structures.ragged import Ragged, starts_of
 _ROUNDING = 0.05
 _NO_BOX = (np.nan,) * 4
 
+ClassOf = dict[str, str | None]  # for each name in the files; None drops its objects
+
 
 def repair(
-    labels: Labels, checked_images: list[CheckedImage], config: DataConfig, problems: Problems
+    labels: Labels,
+    checked_images: list[CheckedImage],
+    class_of: ClassOf,
+    config: DataConfig,
+    problems: Problems,
 ) -> Dataset:
     """Make a `Dataset` of a split's usable images, and report each thing mended or dropped."""
-    rows = _ObjectRows(checked_images, config, problems)
+    rows = _ObjectRows(checked_images, class_of, problems)
     records, image_index = rows.records, rows.image_index
-    classes, label_of = _map_classes(labels, records, config.class_map)
+    classes, label_of = _number_classes(class_of)
     images = _image_table(checked_images)
     sizes = images.sizes[image_index]
     scales = np.array(list(map(_scale_to_pixels, checked_images))).reshape(-1, 2)[image_index]
@@ -35,8 +41,6 @@ def repair(
     rows.warn(masks.lost_a_ring, "bad-polygon", "has a ring without 3 finite points; dropped it")
     with np.errstate(invalid="ignore", over="ignore"):
         boxes = _pixel_boxes(rows, scales)
-        if labels.boxes_were_xywh:
-            _warn_if_corners(boxes, masks, sizes, rows)
         boxes = np.where(rows.column(lambda r: r.box is None, bool)[:, None], masks.boxes, boxes)
         boxes, usable = _clip_boxes(boxes, sizes, rows)
         areas = rows.column(lambda r: r.area, float) * scales.prod(1)
@@ -83,11 +87,11 @@ class _ObjectRows:
     """All objects of a split in one list, able to say where each came from."""
 
     def __init__(
-        self, checked_images: list[CheckedImage], config: DataConfig, problems: Problems
+        self, checked_images: list[CheckedImage], class_of: ClassOf, problems: Problems
     ) -> None:
         self.checked_images, self.problems = checked_images, problems
         groups = [checked.record.objects for checked in checked_images]
-        dropped = {name for name, new_name in config.class_map.items() if new_name is None}
+        dropped = {name for name, new_name in class_of.items() if new_name is None}
         if dropped:
             groups = [[r for r in group if r.name not in dropped] for group in groups]
         self.records = [record for group in groups for record in group]
@@ -115,13 +119,9 @@ class _ObjectRows:
         return f"object {number} ({self.records[row].name}) of {self.image_of(row).record.name}"
 
 
-def _map_classes(
-    labels: Labels, records: list[ObjectRecord], class_map: dict[str, str | None]
-) -> tuple[tuple[str, ...], dict[str, int]]:
-    """Return the class names after `class_map`, and the label for each name in the files."""
-    written = [*labels.classes, *sorted({record.name for record in records})]
-    mapped = {name: class_map.get(name, name) for name in written}
-    renamed = {name: new for name, new in mapped.items() if new is not None}
+def _number_classes(class_of: ClassOf) -> tuple[tuple[str, ...], dict[str, int]]:
+    """Return the class names, and the label for each name in the files."""
+    renamed = {name: new for name, new in class_of.items() if new is not None}
     classes = tuple(name for name in dict.fromkeys(renamed.values()) if name != IGNORED_REGION)
     positions = {name: label for label, name in enumerate(classes)}
     return classes, {name: positions.get(new, ANY_CLASS) for name, new in renamed.items()}
@@ -158,26 +158,6 @@ def _pixel_boxes(rows: _ObjectRows, scales: NDArray[np.float64]) -> NDArray[np.f
         reach = half * cos + half[:, ::-1] * sin
         boxes[rotated] = np.hstack([centres - reach, centres + reach])
     return boxes * np.tile(scales, 2)
-
-
-def _warn_if_corners(
-    boxes: NDArray[np.float64], masks: MaskColumns, sizes: NDArray[np.int64], rows: _ObjectRows
-) -> None:
-    """Notice x1, y1, x2, y2 written where x, y, width, height belongs."""
-    present = np.isfinite(boxes).all(1)
-    far, far_as_corners = boxes[present, 2:], boxes[present, 2:] - boxes[present, :2]
-    limits, mask_far = sizes[present, ::-1] + 2, masks.boxes[present, 2:]
-
-    def misfit_share(corners: NDArray[np.float64]) -> float:
-        outside = (corners > limits) | (corners <= boxes[present, :2])
-        return (outside | (np.abs(corners - mask_far) > 2)).any(1).mean()
-
-    if present.any() and misfit_share(far) > 0.1 and misfit_share(far_as_corners) < 0.02:
-        message = (
-            "its boxes fit their images and masks only as two corners, not as x, y, width, "
-            "height. If so they were written, pass --set data.coco_boxes=xyxy."
-        )
-        rows.problems.warn("boxes-look-like-corners", rows.file(0), message)
 
 
 def _clip_boxes(

@@ -32,7 +32,10 @@ def discover(path: Path, config: DataConfig, problems: Problems) -> DiscoveredDa
         by_products = filter(layout.is_by_product, folder.images)
         folder = folder.without_images({*map(str, masks), *by_products})
 
-    dataset = DiscoveredDataset(format, folder, tuple(found[format]), tuple(masks))
+    # A photo's name may end like a mask's, but hardly a PNG's.
+    others = sorted(set(found.get("masks", [])).difference(masks))
+    unused_masks = tuple(file for file in others if file.suffix.lower() in layout.LOSSLESS)
+    dataset = DiscoveredDataset(format, folder, tuple(found[format]), tuple(masks), unused_masks)
     if config.format == "auto":
         _warn_of_unused(dataset, found, unsupported, problems)
     return dataset
@@ -96,11 +99,7 @@ def _warn_of_unused(
     unsupported: UnsupportedFiles,
     problems: Problems,
 ) -> None:
-    used_masks = set(dataset.mask_files)
-    for name, files in found.items():
-        if name == "masks":  # A photo's name may end like a mask's, but hardly a PNG's.
-            unused = [file for file in files if file not in used_masks]
-            files = [file for file in unused if file.suffix.lower() in layout.LOSSLESS]
+    for name, files in (found | {"masks": list(dataset.unused_masks)}).items():
         if files and name != dataset.format:
             message = (
                 f"holds labels in the format {name}, which were not used, as those in "

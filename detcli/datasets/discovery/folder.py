@@ -124,7 +124,7 @@ class DatasetFolder:
         files = [f for f in files if f.suffix.lower() == suffix and f not in self.hidden_labels]
         key = (suffix, pattern)
         if key not in self._matching:
-            self._matching[key] = {f for f in files if re.search(pattern, _head(f, head_bytes))}
+            self._matching[key] = {f for f in files if re.search(pattern, head_of(f, head_bytes))}
         found = self._matching[key]
         if found and or_named_like_image:
             found = found | {file for file in files if self.resolve_stem(stem_of(file))}
@@ -223,6 +223,9 @@ class DiscoveredDataset:
     folder: DatasetFolder
     label_files: tuple[Path, ...]
     mask_files: tuple[Path, ...]
+    unused_masks: tuple[
+        Path, ...
+    ] = ()  # images that look like masks, beside labels of another format
 
 
 def _as_uploaded(stem: str) -> str:
@@ -230,7 +233,8 @@ def _as_uploaded(stem: str) -> str:
     return re.sub(r"[^\w.-]", "", unquote(_UPLOAD_PREFIX.sub("", stem)).replace(" ", "_"))
 
 
-def _head(file: Path, size: int) -> str:
+def head_of(file: Path, size: int) -> str:
+    """Read the start of a file that may be of any kind, to tell its format by."""
     try:
         with file.open("rb") as stream:
             return webencodings.decode(stream.read(size), "utf-8")[0]

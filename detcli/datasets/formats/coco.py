@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from detcli.config.data import DataConfig
-from detcli.datasets.checks.consistency import crowds_message
 from detcli.datasets.checks.problems import MALFORMED, Problems, malformed
 from detcli.datasets.discovery.folder import DatasetFolder, DiscoveredDataset
 from detcli.datasets.discovery.layout import group_by_split
@@ -97,7 +96,7 @@ def _parse_floats(values: list[Any]) -> list[float]:
 
 
 def _read_file(file: Path, config: DataConfig, problems: Problems) -> Labels:
-    labels = Labels([], boxes_were_xywh=config.coco_boxes == "xywh")
+    labels = Labels([])
     with problems.reading(file):
         document = read_json(file)
         images = _read_images(document["images"], file)
@@ -111,7 +110,6 @@ def _read_file(file: Path, config: DataConfig, problems: Problems) -> Labels:
         names = {key: entry["name"] for key, entry in categories.items()}
         used = set()
         annotations = document.get("annotations") or []
-        _warn_of_painted_masks(annotations, file, config, problems)
         for index, entry in enumerate(
             with_progress(annotations, "Reading labels", len(annotations))
         ):
@@ -119,7 +117,11 @@ def _read_file(file: Path, config: DataConfig, problems: Problems) -> Labels:
                 image = normalise_id(entry["image_id"])
                 category = normalise_id(entry["category_id"])
                 if image in images and category in names:
-                    images[image].objects.append(_read_object(entry, names[category], config))
+                    own = _read_object(entry, names[category], config)
+                    images[image].objects.append(own)
+                    # CVAT gives every object this attribute.
+                    if own.crowd and "occluded" in str(entry.get("attributes")):
+                        images[image].is_from_cvat = True
                     used.add(category)
                 else:
                     kind, key = ("category", category) if image in images else ("image", image)
@@ -139,17 +141,6 @@ def _read_file(file: Path, config: DataConfig, problems: Problems) -> Labels:
 def _is_from_label_studio(document: dict[str, Any]) -> bool:
     info = document.get("info")
     return isinstance(info, dict) and info.get("contributor") == "Label Studio"
-
-
-def _warn_of_painted_masks(
-    annotations: list[Any], file: Path, config: DataConfig, problems: Problems
-) -> None:
-    """Warn of crowds from CVAT, which is known by the attribute `occluded` of every object."""
-    crowds = (e for e in annotations if isinstance(e, dict) and parse_flag(e.get("iscrowd")))
-    painted = sum("occluded" in str(entry.get("attributes")) for entry in crowds)
-    if painted and config.crowds == "auto":
-        message = crowds_message(painted, len(annotations))
-        problems.warn("painted-masks-are-crowds", file, message)
 
 
 def _read_images(entries: list[dict[str, Any]], file: Path) -> dict[str, ImageRecord]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from detcli.config.data import DataConfig
-from detcli.datasets.checks.problems import Problems
+from detcli.datasets.checks.problems import Problems, parsing
 from detcli.datasets.discovery.folder import DatasetFolder, DiscoveredDataset
 from detcli.datasets.formats.multi_image import HEAD_BYTES, read_multi_image_files
 from detcli.datasets.formats.shapes import cxcywh_to_xyxy
@@ -27,11 +27,13 @@ def read_splits(source: DiscoveredDataset, config: DataConfig, problems: Problem
 
 
 def _read_file(file: Path) -> Iterator[ImageRecord]:
-    for image in read_json(file):
+    for number, image in enumerate(read_json(file), start=1):
         # Apple's own examples have both spellings of each key.
-        name = image["imagefilename" if "imagefilename" in image else "image"]
+        with parsing(file, f"image {number}"):
+            name = str(image["imagefilename" if "imagefilename" in image else "image"]).strip()
         objects = []
-        for entry in image["annotation" if "annotation" in image else "annotations"]:
-            box = [float(entry["coordinates"][key]) for key in ("x", "y", "width", "height")]
-            objects.append(ObjectRecord(entry["label"], cxcywh_to_xyxy(*box)))
-        yield ImageRecord(file, str(name).strip(), objects)
+        with parsing(file, f"the entry of {name}"):
+            for entry in image["annotation" if "annotation" in image else "annotations"]:
+                box = [float(entry["coordinates"][key]) for key in ("x", "y", "width", "height")]
+                objects.append(ObjectRecord(entry["label"], cxcywh_to_xyxy(*box)))
+        yield ImageRecord(file, name, objects)

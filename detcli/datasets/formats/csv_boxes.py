@@ -1,47 +1,58 @@
-"""CSV with a row for each box, in TensorFlow's columns or Open Images'."""
+"""CSV with a row for each box, as TensorFlow, Open Images, RetinaNet and spreadsheets have it."""
 
-import csv
-import io
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 from detcli.config.data import DataConfig
 from detcli.datasets.checks.problems import Problems, parsing
-from detcli.datasets.discovery.folder import DatasetFolder, DiscoveredDataset
+from detcli.datasets.discovery.folder import (
+    DatasetFolder,
+    DiscoveredDataset,
+    head_of,
+    holds_results,
+)
+from detcli.datasets.formats.class_field import are_ids, guess_field, named_field, report_guess
+from detcli.datasets.formats.csv_columns import (
+    CORNERS,
+    Columns,
+    Table,
+    find_columns,
+    find_table,
+    image_column,
+    is_number,
+    parse_number,
+)
 from detcli.datasets.formats.fields import parse_flag, parse_size
 from detcli.datasets.formats.multi_image import HEAD_BYTES, read_multi_image_files
+from detcli.datasets.formats.shapes import cxcywh_to_xyxy
 from detcli.datasets.records import UNNAMED_CLASS, ImageRecord, ObjectRecord, Splits
-from detcli.errors import FileError
+from detcli.errors import FileError, join_names
 from detcli.io.text import read_text
 
-_CORNERS = ("xmin", "ymin", "xmax", "ymax")
-# Each column's headings, in lower case with only their letters, the most specific first.
-_COLUMNS = {
-    "image": ("filename", "imageid", "imagename", "imagepath", "image", "file", "path", "frame"),
-    "class": ("class", "classname", "labelname", "label", "category", "name", "classid"),
-    "width": ("width", "imagewidth"),
-    "height": ("height", "imageheight"),
-    "crowd": ("isgroupof",),
-    **{corner: (corner,) for corner in _CORNERS},
-}
-_HEADING = (
-    r"(?im)^(?=.*(?<![a-z])x[ _-]?min)(?=.*(?<![a-z])y[ _-]?max)(?=.*(file|image|path|frame)).*$"
-)
 # A spreadsheet writes 1234 so, but 1.234 looks the same.
 _THOUSANDS = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
 
-Row = tuple[int, dict[str, str]]  # its line, and its cells under the names of `_COLUMNS`
-
 
 def find(folder: DatasetFolder) -> list[Path]:
-    files = partial(folder.label_files, pattern=_HEADING, head_bytes=HEAD_BYTES)
-    return files(".csv") + files(".tsv")
+    if folder.path.is_dir() and holds_results(file.name for file in folder.path.iterdir()):
+        return []  # The objects.csv of `predict` has images and boxes too.
+    files = partial(folder.label_files, pattern="", head_bytes=0)
+    return list(filter(_has_boxes, files(".csv") + files(".tsv")))
+
+
+def _has_boxes(file: Path) -> bool:
+    with suppress(FileError):  # What is no CSV at all is some other file of the user's.
+        table = find_table(head_of(file, HEAD_BYTES), file)
+        return table is not None and image_column(table) is not None
+    return False
 
 
 def read_splits(source: DiscoveredDataset, config: DataConfig, problems: Problems) -> Splits:
-    read = partial(_read_file, names=_class_names(source.folder))
+    names = _class_names(source.folder)
+    read = partial(_read_file, names=names, class_field=config.class_field, problems=problems)
     return read_multi_image_files(source, read, problems)
 
 
@@ -53,73 +64,138 @@ def _class_names(folder: DatasetFolder) -> dict[str, str]:
     return {pair[1]: pair[2] for pair in pairs if pair}
 
 
-def _read_file(file: Path, names: dict[str, str]) -> Iterator[ImageRecord]:
-    rows, delimiter = _read_rows(file)
-    _refuse_unclear_numbers(rows, delimiter, file)
-    records: dict[str, ImageRecord] = {}
+def _read_file(
+    file: Path, names: dict[str, str], class_field: str | None, problems: Problems
+) -> Iterator[ImageRecord]:
+    table = find_table(read_text(file), file)
+    assert table  # `find` saw it.
+    columns = find_columns(table, file)
+    _refuse_unclear_cells(table, columns, file)
+    guessed = _settle_class_column(table, columns, class_field, file, problems)
+    rows = [
+        (line, {role: cells[at] for role, at in columns.places.items()})
+        for line, cells in table.rows
+    ]
+    numbers: dict[int, list[float]] = {}  # by line; an image with none is declared empty
     for line, row in rows:
         with parsing(file, f"line {line}"):
-            if not row["image"]:
-                raise ValueError("it names no image")
-            height, width = (_parse_number(row.get(side) or "0") for side in ("height", "width"))
-            size = parse_size(height, width)
-            record = records.setdefault(row["image"], ImageRecord(file, row["image"], [], size))
-            if any(row[corner] for corner in _CORNERS):  # With none, the image is declared empty.
-                x1, y1, x2, y2 = (_parse_number(row[corner]) for corner in _CORNERS)
-                name, crowd = row.get("class", UNNAMED_CLASS), parse_flag(row.get("crowd"))
-                entry = ObjectRecord(names.get(name, name), (x1, y1, x2, y2), crowd=crowd)
-                record.objects.append(entry)
+            if any(row[role] for role in columns.shape):
+                numbers[line] = [parse_number(row[role]) for role in columns.shape]
     # Open Images gives fractions of the sides. No set of boxes in pixels ends so near the corner.
-    boxes = [entry.box for record in records.values() for entry in record.objects if entry.box]
-    in_fractions = all(max(box) < 2 for box in boxes)
+    in_fractions = all(max(own) < 2 for own in numbers.values())
+    shape = _settle_shape(columns.shape, list(numbers.values()), in_fractions, file, problems)
+
+    records: dict[str, ImageRecord] = {}
+    sides_of_boxes = 0
+    for line, row in rows:
+        with parsing(file, f"line {line}"):
+            if not (image := row["image"]):
+                raise ValueError("it names no image")
+            height, width = (parse_number(row.get(side) or "0") for side in ("height", "width"))
+            record = ImageRecord(file, image, [], parse_size(height, width))
+        record = records.setdefault(image, record)
+        if line in numbers:
+            name = row.get("class", UNNAMED_CLASS)
+            entry = _to_object(names.get(name, name), numbers[line], shape)
+            entry.crowd = parse_flag(row.get("crowd"))
+            record.objects.append(entry)
+            x1, y1, x2, y2 = entry.box or (0, 0, 0, 0)
+            sides_of_boxes += abs(x2 - x1 - width) <= 1 and abs(y2 - y1 - height) <= 1
+    splits = _splits_of_images([row for _, row in rows], file, problems)
     for record in records.values():
-        record.in_fractions = in_fractions
+        record.split = splits.get(record.name)
+        record.in_fractions, record.guessed_field = in_fractions, guessed
+        if 2 * sides_of_boxes > len(numbers):  # `width` and `height` only repeat the box's.
+            record.size = None
         yield record
 
 
-def _read_rows(file: Path) -> tuple[list[Row], str]:
-    """Return the rows below the headings, and the delimiter that the headings use."""
-    text = "\n".join(read_text(file).splitlines())
-    heading = re.search(_HEADING, text)
-    assert heading  # `find` saw it.
-    delimiter = max(",;\t|", key=heading[0].count)
-    lines_above = text.count("\n", 0, heading.start())
-    body = io.StringIO(text[heading.start() :])
-    reader = csv.reader(body, delimiter=delimiter, skipinitialspace=True)
-    try:
-        table = [(lines_above + reader.line_num, [cell.strip() for cell in row]) for row in reader]
-    except csv.Error as error:
-        raise FileError(file, f"is not valid CSV ({error}). Save it again.") from error
-    titles = [re.sub("[^a-z]", "", title.lower()) for title in table[0][1]]
-    places = {}
-    for column, spellings in _COLUMNS.items():
-        found = [titles.index(title) for title in spellings if title in titles]
-        if found:
-            places[column] = found[0]
-        elif column in ("image", *_CORNERS):
-            cause = f"has no column {spellings[0]}. Give one that heading."
-            raise FileError(file, cause, "malformed-labels")
-    rows = []
-    for line, cells in table[1:]:
-        if any(cells[len(titles) :]):
-            cause = (
-                f"line {line} has more cells than the headings. Put quotes around any with a comma."
-            )
-            raise FileError(file, cause, "malformed-labels")
-        cells += [""] * len(titles)
-        row = {column: cells[place] for column, place in places.items()}
-        # Joining files leaves their headings among the rows.
-        if any(row.values()) and row["xmin"] != table[0][1][places["xmin"]]:
-            rows.append((line, row))
-    return rows, delimiter
+def _splits_of_images(rows: list[dict[str, str]], file: Path, problems: Problems) -> dict[str, str]:
+    """Give each image the split of its first row. People also draw splits row by row."""
+    splits: dict[str, str] = {}
+    divided = set()
+    for row in rows:
+        split = row.get("split", "").lower()
+        if split and splits.setdefault(row["image"], split) != split:
+            divided.add(row["image"])
+    if divided:
+        message = (
+            f"has rows of {len(divided)} images in two splits ({join_names(sorted(divided), 3)}). "
+            "Each is kept whole, in the split of its first row."
+        )
+        problems.warn("rows-in-two-splits", file, message)
+    return splits
 
 
-def _refuse_unclear_numbers(rows: list[Row], delimiter: str, file: Path) -> None:
-    """Refuse numbers such as 1,234, unless another number shows that the mark is a decimal one."""
-    keys = (*_CORNERS, "width", "height")
-    cells = [(line, row[key]) for line, row in rows for key in keys if key in row]
+def _settle_class_column(
+    table: Table, columns: Columns, setting: str | None, file: Path, problems: Problems
+) -> str | None:
+    """Put the class's column among the `columns`. Return its title if that took a guess."""
+    titles, places = table.titles, columns.places
+    taken = {place for role, place in places.items() if role != "class"}
+    fields = {title: table.column(at) for at, title in enumerate(titles) if at not in taken}
+    if named := named_field(fields, setting, file, problems):
+        places["class"] = titles.index(named)
+    if "class" in places or setting is None:
+        return None
+    fields = {title: cells for title, cells in fields.items() if title and any(cells)}
+    texts = {
+        title: cells
+        for title, cells in fields.items()
+        if not all(map(is_number, filter(None, cells))) and not are_ids(cells)
+    }
+    if guessed := guess_field(texts):
+        places["class"] = titles.index(guessed)
+        report_guess(guessed, texts, file, problems)
+    elif fields:
+        message = (
+            f"has no column of class names, so all its objects are {UNNAMED_CLASS!r}. To take the "
+            f"classes from {join_names(fields)}, pass --set data.class_field=NAME."
+        )
+        problems.warn("class-field", file, message)
+    return guessed
+
+
+def _settle_shape(
+    shape: tuple[str, ...],
+    rows: list[list[float]],
+    in_fractions: bool,
+    file: Path,
+    problems: Problems,
+) -> tuple[str, ...]:
+    """Take a plain `x` and `y` for a corner as in COCO, or in fractions a centre as in YOLO."""
+    if shape[0] != "x" or not rows:
+        return shape
+    if in_fractions and all(min(x - w / 2, y - h / 2) > -0.01 for x, y, w, h in rows):
+        place, meaning, other = ("x_centre", "y_centre"), "centre", "xmin and ymin"
+    else:
+        place, meaning, other = ("xmin", "ymin"), "top left corner", "x_center and y_center"
+    message = f"its x and y are read as a box's {meaning}. If they are not, head them {other}."
+    problems.warn("corner-or-centre", file, message)
+    return (*place, *shape[2:])
+
+
+def _to_object(name: str, numbers: list[float], shape: tuple[str, ...]) -> ObjectRecord:
+    if len(numbers) > len(CORNERS):
+        return ObjectRecord(name, mask=[numbers])
+    x, y, third, fourth = numbers
+    if shape == CORNERS:
+        return ObjectRecord(name, (x, y, third, fourth))
+    if shape[0] == "x_centre":
+        return ObjectRecord(name, cxcywh_to_xyxy(x, y, third, fourth))
+    return ObjectRecord(name, (x, y, x + third, y + fourth))
+
+
+def _refuse_unclear_cells(table: Table, columns: Columns, file: Path) -> None:
+    """Refuse stray cells, and numbers such as 1,234 unless another shows the mark to be decimal."""
+    count = len(table.titles)
+    if line := next((line for line, cells in table.rows if any(cells[count:])), None):
+        cause = f"line {line} has more cells than the headings. Put quotes around any with a comma."
+        raise FileError(file, cause, "malformed-labels")
+    roles = [role for role in (*columns.shape, "width", "height") if role in columns.places]
+    cells = [(line, own[columns.places[role]]) for line, own in table.rows for role in roles]
     cells = [(line, cell) for line, cell in cells if ("." in cell) != ("," in cell)]
-    for mark in ",." if delimiter == ";" else ",":
+    for mark in ",." if table.delimiter == ";" else ",":
         marked = [(line, cell) for line, cell in cells if mark in cell]
         if marked and all(_THOUSANDS.fullmatch(cell) for _, cell in marked):
             line, cell = marked[0]
@@ -128,11 +204,3 @@ def _refuse_unclear_numbers(rows: list[Row], delimiter: str, file: Path) -> None
                 "with no separator for thousands, and other than three decimals."
             )
             raise FileError(file, cause, "ambiguous-number")
-
-
-def _parse_number(cell: str) -> float:
-    """Parse a number. Of two marks the last is decimal. Spaces and apostrophes group digits."""
-    cell = re.sub(r"(?<=\d)[\s'\u2019](?=\d{3})", "", cell).replace("\u2212", "-")
-    if "," in cell and "." in cell:
-        cell = cell.replace(min(",.", key=cell.rfind), "")
-    return float(cell.replace(",", "."))

@@ -48,7 +48,7 @@ def read_splits(source: DiscoveredDataset, config: DataConfig, problems: Problem
     def read_split(images: list[tuple[Path, Element]]) -> Labels:
         records: dict[str, ImageRecord] = {}
         for file, image in images:
-            with problems.reading(file):
+            with problems.reading(file), parsing(file, f"the entry of {image.get('name')}"):
                 record = _read_image(image, file, config.max_pixels, problems)
                 # A project's export has a folder of images for each subset.
                 record.path = folder.find_image(f"{image.get('subset', '.')}/{record.name}", file)

@@ -30,7 +30,7 @@ class RowFormat:
 
     def find(self, folder: DatasetFolder) -> list[Path]:
         """List the matching files, and those named after images beside them, which may be empty."""
-        start = rf"\A(?:\s*+(?:imagesource|gsd):.*+)*+\s*+{self.row}[ \t]*(?:[\r\n]|\Z)"
+        start = rf"\A(?:\s*+(?:imagesource|gsd):[^\r\n]*+)*+\s*+{self.row}[ \t]*(?:[\r\n]|\Z)"
         found = set(folder.label_files(".txt", start, head_bytes=1024))
         places = {file.parent for file in found}
         named = folder.label_files(".txt", start, or_named_like_image=True, head_bytes=1024)
@@ -63,8 +63,9 @@ def _parse_kitti(words: list[str]) -> ObjectRecord:
 
 
 def _parse_dota(words: list[str]) -> ObjectRecord:
-    """Parse four corners, the class, and whether it is difficult."""
-    return ObjectRecord(words[8], mask=[list(map(float, words[:8]))], difficult=words[9:] == ["1"])
+    """Parse four corners, the class, and whether it is difficult: 1, or 2 if a tile cut it."""
+    is_difficult = words[9:] in (["1"], ["2"])
+    return ObjectRecord(words[8], mask=[list(map(float, words[:8]))], difficult=is_difficult)
 
 
 def _parse_visdrone(words: list[str]) -> ObjectRecord:

@@ -1,28 +1,36 @@
 """Label Studio's own JSON and JSON-MIN: a list of tasks, with shapes in percent of the image."""
 
+import base64
 import cmath
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
-from urllib.parse import parse_qs, unquote, urlsplit
+
+import numpy as np
 
 from detcli.config.data import DataConfig
 from detcli.datasets.checks.problems import Problems, parsing
-from detcli.datasets.discovery.folder import DatasetFolder, DiscoveredDataset, is_image
+from detcli.datasets.discovery.folder import DatasetFolder, DiscoveredDataset
+from detcli.datasets.formats.class_field import are_ids, guess_field, named_field, report_guess
 from detcli.datasets.formats.fields import parse_size
 from detcli.datasets.formats.label_studio_brush import brush_mask
+from detcli.datasets.formats.label_studio_tasks import Region, read_images
 from detcli.datasets.formats.multi_image import HEAD_BYTES, read_multi_image_files
 from detcli.datasets.formats.shapes import cxcywh_to_xyxy, ellipse, warn_of_skipped
 from detcli.datasets.records import UNNAMED_CLASS, ImageRecord, ObjectRecord, Splits
 from detcli.errors import join_names
-from detcli.io.text import read_json
+from detcli.media.images import open_image
+from detcli.structures.masks import Bitmap
 
-Region = dict[str, Any]  # its shape, its labels and the image's size, in one mapping
-
-_START = r'(?s)\A\s*\[\s*\{.*?"(original_width|was_cancelled|total_annotations|brushlabels)"\s*:'
+# A list of tasks, or one. Other formats' single objects may have an `original_width` too.
+_OWN_KEYS = "was_cancelled|total_annotations|from_name|lead_time"
+_START = (
+    rf'(?s)\A\s*(\[\s*\{{.*?"(original_width|brushlabels|{_OWN_KEYS})'
+    rf'|(?!.*"categories"\s*:)\{{(?=.*"result"\s*:).*?"({_OWN_KEYS}))"\s*:'
+)
 
 
 def find(folder: DatasetFolder) -> list[Path]:
@@ -30,89 +38,107 @@ def find(folder: DatasetFolder) -> list[Path]:
 
 
 def read_splits(source: DiscoveredDataset, config: DataConfig, problems: Problems) -> Splits:
-    read = partial(_read_file, max_pixels=config.max_pixels, problems=problems)
+    read = partial(_read_file, config=config, problems=problems)
     return read_multi_image_files(source, read, problems)
 
 
-def _read_file(file: Path, max_pixels: int, problems: Problems) -> Iterator[ImageRecord]:
-    skipped, waiting = Counter[str](), []
-    for task in read_json(file):
-        name = _image_name(task.get("data", task))
+def _read_file(file: Path, config: DataConfig, problems: Problems) -> Iterator[ImageRecord]:
+    images, skipped = list(read_images(file, problems)), Counter[str]()
+    every_region = [region for _, regions in images for region in regions or ()]
+    tool, is_guess = _class_tool(every_region, config.class_field, file, problems)
+    unnamed = "" if tool else UNNAMED_CLASS  # The repairs report a choice that was left out.
+    for name, regions in images:
+        record = ImageRecord(file, name, is_waiting=regions is None)
+        record.guessed_field = tool if is_guess else None
         with parsing(file, f"a region of {name}"):
-            regions = _regions(task, name, file, problems)
-            if regions is None:
-                waiting.append(Path(name).name)
-                continue
-            sizes = [parse_size(r["original_height"], r["original_width"]) for r in regions]
-            shapes = [_read_shape(region, max_pixels) for region in regions]
-        pairs = zip(regions, shapes, strict=True)
-        skipped.update(region.get("type", "point") for region, shape in pairs if shape is None)
-        yield ImageRecord(file, name, list(filter(None, shapes)), next(iter(sizes), None))
+            sizes = [
+                parse_size(
+                    region.values.get("original_height"), region.values.get("original_width")
+                )
+                for region in regions or ()
+            ]
+            # A region that a program made may lack the size.
+            record.size = next(filter(None, sizes), None)
+            record.in_fractions = record.size is None
+            for region in regions or ():
+                labels = _labels(region)
+                if len(labels) > 1:
+                    message = f"gives a region of {name} the labels {join_names(labels)}."
+                    problems.warn("several-labels", file, f"{message} The first is its class.")
+                class_name = region.choices.get(tool or "") or next(iter(labels), unnamed)
+                size = record.size or (1, 1)
+                if shape := _read_shape(class_name, region.values, size, file, config.max_pixels):
+                    record.objects.append(shape)
+                else:
+                    skipped[str(region.values.get("type") or "point")] += 1
+        yield record
     warn_of_skipped(skipped, file, problems)
-    if waiting:
-        message = f"left out {len(waiting)} images not yet labelled: {join_names(waiting, 3)}."
-        problems.warn("unlabelled-images", file, message)
 
 
-def _image_name(data: dict[str, Any]) -> str:
-    """Find a task's image in an upload's path, a cloud address, or `/data/local-files/?d=PATH`."""
-    for value in data.values():
-        if isinstance(value, str):
-            address = urlsplit(value)
-            paths = (*parse_qs(address.query).get("d", ()), unquote(address.path), value)
-            if path := next(filter(is_image, paths), None):
-                return path
-    raise KeyError("image")
+def _labels(region: Region) -> list[str]:
+    lists = (value for key, value in region.values.items() if key.endswith("labels") and value)
+    return next(([own] if isinstance(own, str) else own for own in lists), [])
 
 
-def _regions(
-    task: dict[str, Any], name: str, file: Path, problems: Problems
-) -> list[Region] | None:
-    """List a task's regions, or return None if nobody has finished it. Predictions are skipped."""
-    if "data" not in task:  # JSON-MIN has a list of regions under the name of each tool.
-        lists = [value for value in task.values() if isinstance(value, list)]
-        return [r for own in lists for r in own if isinstance(r, dict) and "original_width" in r]
-    annotations = task.get("annotations") or task.get("completions") or []
-    done = [each for each in annotations if not each.get("was_cancelled")]
-    if not done:
-        return None
-    chosen = next((each for each in done if each.get("ground_truth")), done[-1])
-    if len(done) > 1 and not chosen.get("ground_truth"):
-        message = (
-            f"has {len(done)} annotations of {name}. The last is used; star another to use it."
-        )
-        problems.warn("several-annotations", file, message)
-    # A shape and its label may be two results with one id.
-    regions: dict[object, Region] = defaultdict(dict)
-    for index, result in enumerate(chosen["result"]):
-        if "original_width" in result:
-            regions[result.get("id", index)] |= result | result["value"]
-    return list(regions.values())
+def _class_tool(
+    regions: list[Region], setting: str | None, file: Path, problems: Problems
+) -> tuple[str | None, bool]:
+    """Name the tool whose choices are the classes, if the labels are not, and if it is a guess."""
+    tools = dict.fromkeys(tool for region in regions for tool in region.choices)
+    fields = {tool: [region.choices.get(tool, "") for region in regions] for tool in tools}
+    if (named := named_field(fields, setting, file, problems)) or setting is None:
+        return named, False
+    fields = {tool: values for tool, values in fields.items() if not are_ids(values)}
+    if not (guessed := guess_field(fields)):
+        return None, False
+    labelled = sum(bool(_labels(region)) for region in regions)
+    if 2 * labelled <= len(regions) <= 2 * sum(map(bool, fields[guessed])):
+        report_guess(guessed, fields, file, problems)
+        return guessed, True
+    message = (
+        f"its regions also have {join_names(fields)}, which is not taken for their class. To take "
+        "it, pass --set data.class_field=NAME."
+    )
+    problems.warn("several-attributes", file, message)
+    return None, False
 
 
-def _read_shape(region: Region, max_pixels: int) -> ObjectRecord | None:
-    labels = [value for key, value in region.items() if key.endswith("labels") and value]
-    name = labels[0][0] if labels else UNNAMED_CLASS
-    height, width = float(region["original_height"]), float(region["original_width"])
+def _read_shape(
+    name: str, region: dict[str, Any], size: tuple[int, int], file: Path, max_pixels: int
+) -> ObjectRecord | None:
+    height, width = size
 
-    def point(x_key: str, y_key: str) -> complex:
-        return complex(float(region[x_key]) * width, float(region[y_key]) * height) / 100
+    def point(x: Any, y: Any) -> complex:
+        return complex(float(x) * width, float(y) * height) / 100
+
+    def outline(points: Any) -> ObjectRecord:
+        scaled = [(float(x) * width / 100, float(y) * height / 100) for x, y in points]
+        return ObjectRecord(name, mask=[[value for pair in scaled for value in pair]])
 
     degrees = float(region.get("rotation") or 0)
     if "rle" in region:
-        mask = brush_mask(region["rle"], int(height), int(width), max_pixels)
-        return ObjectRecord(name, mask=mask)
+        return ObjectRecord(name, mask=brush_mask(region["rle"], height, width, max_pixels))
+    if "imageDataURL" in region:  # The Bitmask tool paints on a transparent PNG.
+        content = base64.b64decode(region["imageDataURL"].partition(",")[2])
+        with open_image(content, file, max_pixels) as image:
+            painted = np.asarray(image.convert("RGBA"))[..., 3] > 0
+        if painted.shape != size:
+            raise ValueError(f"its bitmask does not fit an image of {width}x{height}")
+        return ObjectRecord(name, mask=Bitmap(painted).trimmed())
     if "points" in region:
-        points = [(float(x) * width / 100, float(y) * height / 100) for x, y in region["points"]]
-        return ObjectRecord(name, mask=[[value for pair in points for value in pair]])
+        return outline(region["points"])
+    if "vertices" in region:  # The Vector tool also draws lines and curves.
+        vertices = region["vertices"]
+        is_polygon = region.get("closed") and not any(each.get("isBezier") for each in vertices)
+        return outline((each["x"], each["y"]) for each in vertices) if is_polygon else None
     if "radiusX" in region:
-        centre, radii = point("x", "y"), point("radiusX", "radiusY")
+        centre, radii = point(region["x"], region["y"]), point(region["radiusX"], region["radiusY"])
         ring = ellipse(centre.real, centre.imag, radii.real, radii.imag, degrees)
         return ObjectRecord(name, mask=[ring])
     if "height" in region:
         # A rectangle turns about its first corner.
-        sides = point("width", "height")
-        centre = point("x", "y") + sides / 2 * cmath.exp(1j * math.radians(degrees))
+        corner, sides = point(region["x"], region["y"]), point(region["width"], region["height"])
+        centre = corner + sides / 2 * cmath.exp(1j * math.radians(degrees))
         box = cxcywh_to_xyxy(centre.real, centre.imag, sides.real, sides.imag)
         return ObjectRecord(name, box, rotation=degrees)
     return None

@@ -16,7 +16,6 @@ from detcli.datasets.formats.fields import parse_flag, parse_size
 from detcli.datasets.formats.per_image import Pair, pair_with_images, read_pairs, split_pairs
 from detcli.datasets.formats.shapes import bounding_box, ellipse, merge_shapes, warn_of_skipped
 from detcli.datasets.records import ImageRecord, Labels, ObjectRecord, Splits
-from detcli.errors import join_names
 from detcli.io.text import read_json, read_lines
 from detcli.media.images import open_image
 from detcli.structures.masks import Bitmap
@@ -32,13 +31,9 @@ def read_splits(source: DiscoveredDataset, config: DataConfig, problems: Problem
 
     def read_split(pairs: list[Pair]) -> Labels:
         records = read_pairs(folder, pairs, read, problems)
-        # LabelMe saves a file only once an image has been worked on.
-        waiting = [Path(record.name).name for record in records if not record.label_file]
-        if waiting:
-            message = f"left out {len(waiting)} images not yet labelled: {join_names(waiting, 3)}."
-            problems.warn("unlabelled-images", folder.path, message)
-        labelled = [record for record in records if record.label_file]
-        return Labels(labelled, _declared_classes(folder))
+        for record in records:  # LabelMe saves a file once an image has been worked on.
+            record.is_waiting = not record.label_file
+        return Labels(records, _declared_classes(folder))
 
     groups = split_pairs(folder, pair_with_images(folder, source.label_files), problems)
     return {name: partial(read_split, pairs) for name, pairs in groups.items()}

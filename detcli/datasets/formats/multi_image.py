@@ -18,23 +18,29 @@ HEAD_BYTES = 1 << 16
 def read_multi_image_files(
     source: DiscoveredDataset, read: Callable[[Path], Iterable[ImageRecord]], problems: Problems
 ) -> Splits:
-    """Parse each label file, and split by its path, or else by each image's own folder."""
+    """Parse each label file, and split as it says, or by its path, or by each image's folder."""
     entries: list[tuple[Path, ImageRecord]] = []
     for file in source.label_files:
         with problems.reading(file):
             entries += [(file, record) for record in read(file)]
     places = {file: [*source.folder.folders_of(file), file.stem] for file in source.label_files}
     groups = group_by_split(
-        entries, lambda entry: places[entry[0]], lambda entry: parts_of(entry[1].name)[:-1]
+        entries,
+        lambda entry: [entry[1].split] if entry[1].split else None,
+        lambda entry: places[entry[0]],
+        lambda entry: parts_of(entry[1].name)[:-1],
     )
 
     def read_split(group: list[tuple[Path, ImageRecord]]) -> Labels:
         by_image: dict[str, ImageRecord] = {}
-        for file, record in group:
+        # An image that waits in one export may have been labelled in a later one.
+        for file, record in sorted(group, key=lambda entry: entry[1].is_waiting):
             with problems.reading(file):
                 record.path = source.folder.find_image(record.name, file)
-                add_once(by_image, record.path or record.name, record)
+                if not record.is_waiting or (record.path or record.name) not in by_image:
+                    add_once(by_image, record.path or record.name, record)
         return Labels(list(by_image.values()))
 
-    groups = groups or {UNSPLIT: []}
+    labelled = {name: own for name, own in groups.items() if not all(r.is_waiting for _, r in own)}
+    groups = labelled or groups or {UNSPLIT: []}
     return {name: partial(read_split, group) for name, group in groups.items()}

@@ -10,14 +10,11 @@ from typing import Any
 from detcli.config.data import DataConfig
 from detcli.datasets.checks.problems import Problems, parsing
 from detcli.datasets.discovery.folder import DatasetFolder, DiscoveredDataset
+from detcli.datasets.formats.class_field import guess_field, named_field, report_guess
 from detcli.datasets.formats.multi_image import read_multi_image_files
 from detcli.datasets.formats.shapes import ellipse, warn_of_skipped
 from detcli.datasets.records import UNNAMED_CLASS, ImageRecord, ObjectRecord, Splits
-from detcli.errors import join_names
 from detcli.io.text import read_json
-
-# VIA has no classes, only attributes that each user names. These are the usual names.
-_CLASS_WORDS = ("class", "label", "category", "name", "type", "object", "species")
 
 
 def find(folder: DatasetFolder) -> list[Path]:
@@ -26,16 +23,28 @@ def find(folder: DatasetFolder) -> list[Path]:
 
 
 def read_splits(source: DiscoveredDataset, config: DataConfig, problems: Problems) -> Splits:
-    return read_multi_image_files(source, partial(_read_file, problems=problems), problems)
+    read = partial(_read_file, class_field=config.class_field, problems=problems)
+    return read_multi_image_files(source, read, problems)
 
 
-def _read_file(file: Path, problems: Problems) -> Iterator[ImageRecord]:
+def _read_file(file: Path, class_field: str | None, problems: Problems) -> Iterator[ImageRecord]:
     document = read_json(file)
     project = document if "_via_img_metadata" in document else {"_via_img_metadata": document}
     images = _as_list(project["_via_img_metadata"])
-    regions = [region for image in images for region in _as_list(image["regions"])]
-    attributes = [region.get("region_attributes") or {} for region in regions]
-    key = _class_attribute(attributes, file, problems)
+    attributes = []
+    for number, image in enumerate(images, start=1):
+        with parsing(file, f"image {number}"):
+            name = image["filename"]
+        with parsing(file, f"the entry of {name}"):
+            regions = _as_list(image["regions"])
+            attributes += [dict(region.get("region_attributes") or {}) for region in regions]
+    # VIA has no classes, only attributes that each user names.
+    keys = dict.fromkeys(key for own in attributes for key in own)
+    fields = {key: [_as_text(own.get(key)) for own in attributes] for key in keys}
+    key, guessed = named_field(fields, class_field, file, problems), None
+    if key is None and (key := guess_field(fields)) and sum(map(any, fields.values())) > 1:
+        report_guess(key, fields, file, problems)
+        guessed = key
     # A drop-down list stores an option's id, and the project says what it stands for.
     options = project.get("_via_attributes", {}).get("region", {}).get(key, {}).get("options", {})
     skipped = Counter[str]()
@@ -52,7 +61,7 @@ def _read_file(file: Path, problems: Problems) -> Iterator[ImageRecord]:
                 objects.append(record)
             else:
                 skipped[region["shape_attributes"]["name"]] += 1
-        yield ImageRecord(file, str(image["filename"]).strip(), objects)
+        yield ImageRecord(file, str(image["filename"]).strip(), objects, guessed_field=guessed)
     warn_of_skipped(skipped, file, problems)
 
 
@@ -66,26 +75,6 @@ def _as_text(value: Any) -> str:
     if isinstance(value, dict):
         return "+".join(sorted(option for option, is_ticked in value.items() if is_ticked))
     return "" if value is None else str(value).strip()
-
-
-def _class_attribute(
-    attributes: list[dict[str, Any]], file: Path, problems: Problems
-) -> str | None:
-    """Pick the attribute that holds the class: a common one, named most like a class."""
-    uses = Counter(key for own in attributes for key, value in own.items() if _as_text(value))
-
-    def rank(key: str) -> tuple[bool, int]:
-        places = (place for place, word in enumerate(_CLASS_WORDS) if word in key.lower())
-        return 2 * uses[key] < max(uses.values()), next(places, len(_CLASS_WORDS))
-
-    key = min(uses, key=rank, default=None)
-    if len(uses) > 1:
-        message = (
-            f"its regions have the attributes {join_names(uses)}, and {key} is taken as the "
-            "class. To use another, delete the rest in VIA and export again."
-        )
-        problems.warn("several-attributes", file, message)
-    return key
 
 
 def _read_shape(name: str, shape: dict[str, Any]) -> ObjectRecord | None:

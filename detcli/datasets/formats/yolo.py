@@ -24,8 +24,9 @@ def find(folder: DatasetFolder) -> list[Path]:
 
 def read_splits(source: DiscoveredDataset, config: DataConfig, problems: Problems) -> Splits:
     layout = YoloLayout(source.folder, problems)
+    has_keypoints = layout.has_keypoints or config.yolo_rows == "keypoints"
     # labelImg gives each folder a classes.txt, in an order of its own.
-    names_in = cache(layout.class_names)
+    names_in = cache(partial(layout.class_names, source=config.yolo_names))
 
     def read_split(folder: DatasetFolder, pairs: list[Pair]) -> Labels:
         label_folders = dict.fromkeys(file.parent for file, _ in pairs if file) or [folder.root]
@@ -36,7 +37,7 @@ def read_splits(source: DiscoveredDataset, config: DataConfig, problems: Problem
         ):
             with problems.reading(file):
                 rows[file] = _read_rows(file)
-        trim = _row_trimmer(rows, layout.has_keypoints, problems)
+        trim = _row_trimmer(rows, has_keypoints, problems)
 
         def read_file(file: Path) -> ImageRecord:
             objects = []
@@ -86,12 +87,6 @@ def _row_trimmer(
         what, trim = extras
         problems.warn("extra-values", place, f"its rows end in {what}; skipped that.")
         return trim
-    if yolo_rows.may_be_keypoints(rows):
-        message = (
-            "its rows are read as polygons, but look like boxes with keypoints. If they are, add "
-            "`kpt_shape` to its data.yaml."
-        )
-        problems.warn("maybe-keypoints", place, message)
     return list
 
 

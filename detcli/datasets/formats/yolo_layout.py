@@ -7,7 +7,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from detcli.config.data import YoloNames
+from detcli.config.section import Auto
 from detcli.datasets.checks.problems import MALFORMED, Problems, malformed
+from detcli.datasets.class_names import spelling_key
 from detcli.datasets.discovery.folder import DatasetFolder, is_image
 from detcli.datasets.discovery.image_lookup import stem_of
 from detcli.datasets.formats.per_image import Pair, pair_with_images, split_pairs, unlisted_pairs
@@ -18,7 +21,7 @@ from detcli.io.text import class_name, read_json, read_lines, read_yaml
 # In data.yaml, the key or comment that lists the splits which are only for other trainers' sake.
 PLACEHOLDERS_KEY = "stand_in_splits"
 
-_FIRST_ROW = r"\A(?:\s*+#.*+)*+\s*+\d[\d.]*(?:[ \t,;]+(?:[-+]?[\d.][\d.eE+-]*|nan)){4}"
+_FIRST_ROW = r"\A(?:\s*+#[^\r\n]*+)*+\s*+\d[\d.]*(?:[ \t,;]+(?:[-+]?[\d.][\d.eE+-]*|nan)){4}"
 _NAME_FILES = re.compile(r".*\.names|classes\.txt|labels\.txt|_darknet\.labels", re.IGNORECASE)
 
 
@@ -62,34 +65,68 @@ class YoloLayout:
     def _name_files(self) -> list[Path]:
         return [file for file in self._folder.files("") if _lists_names(file, self._folder)]
 
-    def class_names(self, label_folder: Path) -> dict[int, str]:
+    def class_names(self, label_folder: Path, source: YoloNames | Auto) -> dict[int, str]:
         """Read the class names from the config, or else from the list nearest to the labels."""
+        lists = self._lists_nearest(label_folder)
+        names = None if source == "list" and lists else self._config_names
+        if names is None:
+            if len({tuple(read_lines(file)) for file in lists}) > 1:
+                remedy = "Remove the wrong ones."
+                raise UsageError(f"The class names in {join_names(lists)} differ. {remedy}")
+            return self._listed_names(lists[0] if lists else None)
+        for file in lists if source == "auto" else ():
+            # The tool that numbered the rows writes this file, and people write the config later.
+            if file.name.lower() == "classes.txt":
+                self._compare_names(names, file)
+        return names
+
+    @cached_property
+    def _config_names(self) -> dict[int, str] | None:
         names = self._config.get("names")
-        files = self._name_files
         named = self._locate(names) if isinstance(names, str) else None
         if named and named.is_file():
-            files = [named]
-        elif isinstance(names, str) and self._file.suffix != ".data":
+            return self._listed_names(named)
+        if isinstance(names, str) and self._file.suffix != ".data":
             return {0: names}
-        elif isinstance(names, list | dict):
-            try:
-                pairs = names.items() if isinstance(names, dict) else enumerate(names)
-                return dict(sorted((int(label), name) for label, name in pairs))
-            except MALFORMED as error:
-                raise FileError(self._file, malformed("`names`", error)) from error
+        if not isinstance(names, list | dict):
+            return None
+        try:
+            pairs = names.items() if isinstance(names, dict) else enumerate(names)
+            return dict(sorted((int(label), name) for label, name in pairs))
+        except MALFORMED as error:
+            raise FileError(self._file, malformed("`names`", error)) from error
 
-        def nearness(file: Path) -> int:
-            shared = os.path.commonpath([file.absolute().parent, label_folder.absolute()])
-            return len(Path(shared).parts)
+    def _lists_nearest(self, label_folder: Path) -> list[Path]:
+        def nearness(file: Path) -> tuple[int, bool]:
+            folder = file.absolute().parent
+            shared = Path(os.path.commonpath([folder, label_folder.absolute()]))
+            return len(shared.parts), shared == folder  # One above beats one in a sibling folder.
 
-        closest = max(map(nearness, files), default=0)
-        nearest = [file for file in files if nearness(file) == closest]
-        if len({tuple(read_lines(file)) for file in nearest}) > 1:
-            remedy = "Remove the wrong ones."
-            raise UsageError(f"The class names in {join_names(nearest)} differ. {remedy}")
-        names = dict(enumerate(read_lines(nearest[0]))) if nearest else {}
-        notes = nearest[0].with_name("notes.json") if nearest else self._folder.root / "notes.json"
+        closest = max(map(nearness, self._name_files), default=None)
+        return [file for file in self._name_files if nearness(file) == closest]
+
+    def _listed_names(self, file: Path | None) -> dict[int, str]:
+        names = dict(enumerate(read_lines(file))) if file else {}
+        notes = file.with_name("notes.json") if file else self._folder.root / "notes.json"
         return _names_in_notes(notes, names) if notes.is_file() else names
+
+    def _compare_names(self, names: dict[int, str], file: Path) -> None:
+        """Report a list that differs from the config. Other names may be meant, but no order."""
+        listed = self._listed_names(file)
+        own = {number: spelling_key(class_name(name)) for number, name in names.items()}
+        other = {number: spelling_key(class_name(name)) for number, name in listed.items()}
+        differing = [number for number in own if other.get(number, own[number]) != own[number]]
+        moved = [number for number in differing if other[number] in own.values()]
+        if not differing:
+            return
+        number = (moved or differing)[0]
+        finding = f"calls the class {number} {names[number]!r}, but {file} has {listed[number]!r}."
+        if moved:
+            remedy = "Correct one, or pick one with --set data.yolo_names=config or =list."
+            self._problems.fail("conflicting-class-names", self._file, f"{finding} {remedy}")
+        else:
+            remedy = "The first is used. For the second, pass --set data.yolo_names=list."
+            self._problems.warn("other-class-names", self._file, f"{finding} {remedy}")
 
     def splits(self) -> dict[str, tuple[DatasetFolder, list[Pair]]]:
         """Return, for each split, the folder that holds it and its files."""

@@ -13,8 +13,6 @@ Row = list[float]
 # A shape may overhang its image, but a value above this is no fraction.
 _MAX_FRACTION = 2
 _BOX_ROW = 5  # a class, and a box's centre and sides
-# With so many rows, that all of them fit a pattern is no chance. A judgement.
-_ENOUGH_ROWS = 5
 
 
 def parse_row(line: str) -> Row:
@@ -42,19 +40,6 @@ def detect_extra_values(rows: Sequence[Row]) -> tuple[str, Callable[[Row], Row]]
     if all(len(row) % 2 == 0 and (0 <= row[-1] <= 1 or row[-1].is_integer()) for row in longer):
         return "a score or a track id", lambda row: row[:-1] if len(row) > _BOX_ROW else row
     return None
-
-
-def may_be_keypoints(rows: Sequence[Row]) -> bool:
-    """Whether rows that look like polygons have all their points in the box that comes first."""
-    if len(rows) < _ENOUGH_ROWS or len(set(map(len, rows))) > 1 or len(rows[0]) % 2 == 0:
-        return False
-    table = np.array(rows)
-    centres, sides = table[:, None, 1:3], table[:, None, 3:5]
-    points = table[:, 5:].reshape(len(rows), -1, 2)
-    with np.errstate(invalid="ignore"):
-        is_inside = (np.abs(points - centres) <= 0.55 * sides) | (points == 0)
-        # A polygon's second corner is next to its first, where a box's sides are not its centre.
-        return bool(points.size and is_inside.all() and (np.abs(centres - sides) > 0.1).any())
 
 
 def _has_score_or_track(row: Row) -> bool:

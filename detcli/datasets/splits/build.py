@@ -1,7 +1,7 @@
 """Which images a command trains on, and which it scores."""
 
 import logging
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from detcli.config.data import DataConfig
 from detcli.datasets.checks.consistency import check_across_splits, check_class_map
 from detcli.datasets.checks.images import ImageUse
 from detcli.datasets.checks.problems import Problems
+from detcli.datasets.class_names import ClassNames
 from detcli.datasets.dataset import Dataset, concat_datasets
 from detcli.datasets.merging import JoinedReader
 from detcli.datasets.reader import DatasetReader
@@ -62,6 +63,8 @@ def training_sets(
     if not config.val_share and split_names.role_of(train_split) != "trainval":
         for name in (name for name in unused if split_names.role_of(name) == "val"):
             train = _with_new_photos(train, source.read(name))
+    for reader in dict.fromkeys([source, val_source]):
+        reader.check_unused_photos()
     if not problems.has_errors:
         check_class_map(source.written_names, config, source.path, problems)
         if val is not None and not is_on_purpose:
@@ -104,8 +107,9 @@ def evaluation_set(
     split: str | None,
     record: DataRecord | None = None,
     images: ImageUse = "check",
+    classes: Sequence[str] = (),
 ) -> Dataset:
-    """Read the split of that name.
+    """Read the split of that name, with its classes spelt as a model's `classes` are.
 
     With no name, these are the validation images of the run that made `record`. With neither,
     they are the validation split, the test split or the only one.
@@ -113,7 +117,7 @@ def evaluation_set(
     problems, decided = Problems(), record or DataRecord()
     if decided.has_no_validation and not split:
         raise UsageError(_NO_VALIDATION)
-    main = source = _reader(config, problems, decided)
+    main = source = _reader(config, problems, decided, classes)
     chosen: str | None
     if split:
         chosen = split_names.named(split, source.splits, "--split")
@@ -138,13 +142,15 @@ def evaluation_set(
     return dataset
 
 
-def calibration_sets(config: DataConfig, record: DataRecord | None) -> TrainingSets:
+def calibration_sets(
+    config: DataConfig, record: DataRecord | None, classes: Sequence[str]
+) -> TrainingSets:
     """Images to calibrate a model on, and images to score it on. One split may serve as both."""
     if record and record.has_no_validation:
-        everything = one_split(config)
+        everything = one_split(config, record, classes)
         return TrainingSets(everything, everything)
-    scored, problems = evaluation_set(config, None, record), Problems()
-    source = _reader(config, problems, record)
+    scored, problems = evaluation_set(config, None, record, classes=classes), Problems()
+    source = _reader(config, problems, record, classes)
     others = [name for name in source.splits if split_names.role_of(name) not in ("val", "test")]
     if not others:
         return TrainingSets(scored, scored)
@@ -154,10 +160,12 @@ def calibration_sets(config: DataConfig, record: DataRecord | None) -> TrainingS
     return TrainingSets(calibration, scored)
 
 
-def one_split(config: DataConfig) -> Dataset:
+def one_split(
+    config: DataConfig, record: DataRecord | None = None, classes: Sequence[str] = ()
+) -> Dataset:
     """The whole training split, with nothing held out."""
     problems = Problems()
-    source = _reader(config, problems)
+    source = _reader(config, problems, record, classes)
     dataset = source.read(training_split(source, config))
     problems.report()
     if not len(dataset):
@@ -165,10 +173,15 @@ def one_split(config: DataConfig) -> Dataset:
     return dataset
 
 
-def whole_set(config: DataConfig, split: str | None, record: DataRecord | None = None) -> Dataset:
+def whole_set(
+    config: DataConfig,
+    split: str | None,
+    record: DataRecord | None = None,
+    classes: Sequence[str] = (),
+) -> Dataset:
     """The split of that name, or else the images of every split."""
     problems = Problems()
-    source = _reader(config, problems, record)
+    source = _reader(config, problems, record, classes)
     if split:
         names = [split_names.named(split, source.splits, "--split")]
     else:
@@ -228,13 +241,20 @@ def _described(dataset: Dataset, split: str | None) -> str:
     return f"{len(dataset)} {images}{origin}"
 
 
-def _reader(config: DataConfig, problems: Problems, record: DataRecord | None = None) -> Reader:
+def _reader(
+    config: DataConfig,
+    problems: Problems,
+    record: DataRecord | None = None,
+    classes: Sequence[str] = (),
+) -> Reader:
     if config.path is None:
         raise UsageError("No dataset was given. Pass --data with its folder or annotation file.")
-    readings = record.readings if record else ()
+    readings, names = record.readings if record else (), ClassNames(config, classes)
     if len(config.paths) == 1:
-        return DatasetReader(config.path, config, problems, readings[0] if readings else None)
-    return JoinedReader(config, problems, readings, record.draw if record else None)
+        return DatasetReader(
+            config.path, config, problems, readings[0] if readings else None, names
+        )
+    return JoinedReader(config, problems, readings, record.draw if record else None, names)
 
 
 def _default_split(source: Reader, roles: tuple[str, ...], option: str) -> str:
@@ -254,7 +274,9 @@ def _validation_split(
     """Where the validation images are. No split means that they are to be held out."""
     option = "--set data.val_split=NAME"
     if config.val_path:
-        source = DatasetReader(config.val_path, config, problems, record.val_reading)
+        source = DatasetReader(
+            config.val_path, config, problems, record.val_reading, source.class_names
+        )
     if config.val_split:
         return source, split_names.named(config.val_split, source.splits, "data.val_split")
     if config.val_path:

@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from detcli.config.data import DataConfig
+from detcli.datasets.class_names import respell
 from detcli.datasets.dataset import Dataset
 from detcli.datasets.discovery.archives import extract_if_archive
 from detcli.io.cache import cache_folder
@@ -116,7 +117,9 @@ def _read(file: Path) -> Iterator[_Draft]:
 
 def _has_labels_of(draft: _Draft, dataset: Dataset, image: int, config: DataConfig) -> bool:
     """Whether the image has the draft's objects and no others, in any order and at any scale."""
-    names = np.array([config.class_map.get(name, name) or "" for name in draft.names], np.str_)
+    written = respell(draft.names, list(config.class_map))
+    mapped = [config.class_map.get(name, name) or "" for name in written]
+    names = np.array(respell(mapped, dataset.classes), np.str_)
     scale = np.tile((dataset.size(image) / draft.size)[::-1], 2)
     boxes = (draft.boxes * scale).clip(0, np.tile(dataset.size(image)[::-1], 2))
     is_read = (names != "") & (boxes[:, 2:] > boxes[:, :2]).all(1)

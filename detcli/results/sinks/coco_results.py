@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from detcli.datasets.class_names import respell
 from detcli.datasets.discovery.image_lookup import parts_of
 from detcli.errors import FileError, join_names
 from detcli.io.text import class_name, read_json
@@ -33,11 +34,13 @@ class CocoIds(NamedTuple):
             names = [parts_of(entry["file_name"])[-1] for entry in document["images"]]
             ids = [entry["id"] for entry in document["images"]]
             categories = {class_name(each["name"]): each["id"] for each in document["categories"]}
+        spelt = zip(classes, respell(classes, list(categories)), strict=True)
+        categories = {name: categories[own] for name, own in spelt if own in categories}
         counts = Counter(names)
         if unknown := [source for source in sources if counts[parts_of(source.name)[0]] != 1]:
             cause = f"has no id, or several, for {join_names(unknown)}. Predict on its images."
             raise FileError(file, cause)
-        if categories.keys().isdisjoint(classes):
+        if not categories:
             cause = f"has none of the model's classes ({join_names(classes)}). Check it."
             raise FileError(file, cause)
         if absent := [name for name in classes if name not in categories]:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from detcli.config.data import DataConfig
+from detcli.datasets.class_names import spelling_key, with_spellings
 from detcli.datasets.splits.build import TrainingSets
 from detcli.errors import join_names
 from detcli.models.checkpoint.card import ModelCard
@@ -18,10 +19,12 @@ def classes_to_keep(initial: ModelCard, classes: Sequence[str], data: DataConfig
     They stay when a user's own model is taught more of the same job, which a shared class shows.
     An imported model, such as one with COCO's 80 classes, is only a place to start.
     """
-    absent = [name for name in initial.classes if name not in classes]
+    own = set(map(spelling_key, classes))
+    absent = [name for name in initial.classes if spelling_key(name) not in own]
     was_trained_here = initial.step > 0 or bool(initial.trained_on)
     is_same_job = was_trained_here and len(absent) < len(initial.classes)
-    kept = [name for name in absent if is_same_job and name not in data.class_map]
+    renamed = set(map(spelling_key, data.class_map))
+    kept = [name for name in absent if is_same_job and spelling_key(name) not in renamed]
     if kept:
         log.warning(
             "These photos have no %s. The model keeps those classes, but may forget them. To "
@@ -33,6 +36,15 @@ def classes_to_keep(initial: ModelCard, classes: Sequence[str], data: DataConfig
             "The new model drops these classes, and will not find them: %s", join_names(dropped)
         )
     return kept
+
+
+def spelt_as(datasets: TrainingSets, classes: Sequence[str], data: DataConfig) -> TrainingSets:
+    """Spell the classes as a model does, unless `data.class_map` gives another spelling."""
+    if data.class_spellings == "separate":
+        return datasets
+    known = [*filter(None, data.class_map.values()), *classes]
+    train, val = with_spellings(datasets.train, known), with_spellings(datasets.val, known)
+    return datasets._replace(train=train, val=val)
 
 
 def with_classes(datasets: TrainingSets, more: Sequence[str]) -> TrainingSets:

@@ -14,7 +14,6 @@ from tests.datasets.files import (
     lay_out,
     mask_of,
     photo,
-    read_with_photo,
     ring,
     write,
 )
@@ -84,22 +83,6 @@ def test_coco_masks_in_every_form_give_the_same_pixels_box_and_area(read):
         found = read("l.json", coco(objects=OBJECTS[:1], segmentation=form, bbox=None))
         assert (found.objects(), found.only.objects.areas.tolist()) == (OBJECTS[:1], [400])
         assert np.array_equal(mask_of(found), CAT_MASK)
-
-
-def test_coco_boxes_written_as_corners_get_a_warning_that_names_the_option(read):
-    document = coco()
-    for entry, (_, box) in zip(document["annotations"], OBJECTS, strict=True):
-        entry["bbox"] = box
-    assert "data.coco_boxes=xyxy" in read("l.json", document).message("boxes-look-like-corners")
-    assert read("l.json", document, coco_boxes="xyxy").objects() == OBJECTS
-
-
-def test_painted_masks_that_cvat_marks_as_crowds_get_a_warning(tmp_path):
-    document, mask = coco(), {"size": [40, 80], "counts": [1610, 20, 1570]}
-    document["annotations"][1] |= {"iscrowd": 1, "segmentation": mask}
-    assert "data.crowds" in " ".join(
-        p.message for p in read_with_photo(tmp_path, {"l.json": document}).problems
-    )
 
 
 def test_the_harmless_note_on_roboflows_category_is_for_data_check_alone(cli, tmp_path):

@@ -61,3 +61,29 @@ def test_yolo_triangles_are_still_triangles(tmp_path):
 def test_a_data_yaml_with_old_mac_line_ends_gives_its_names(tmp_path):
     files = {"a.jpg": None, "a.txt": YOLO, "data.yaml": "train: .\rnames: [cat, dög]\r"}
     assert Read(lay_out(tmp_path, files)).objects() == OBJECTS
+
+
+@pytest.mark.parametrize("labels", ["", "labels/"])
+def test_each_folder_has_its_own_order_of_classes(tmp_path, labels):
+    for folder, names in {"north": "cat\ndög", "south": "dög\ncat"}.items():
+        files = {f"{folder}.jpg": None, f"{labels}{folder}.txt": YOLO, "classes.txt": names}
+        lay_out(tmp_path / folder, files)
+    assert [name for name, _ in Read(tmp_path).objects()] == ["cat", "dög", "dög", "cat"]
+
+
+def test_two_orders_of_the_same_classes_need_a_decision(tmp_path):
+    files = {
+        "data.yaml": "names: [Dög, Cat]",
+        "labels/a.txt": YOLO,
+        "labels/classes.txt": "cat\ndög",
+    }
+    (error,) = read_with_photo(tmp_path, files).errors
+    assert error.file.endswith("data.yaml") and "classes.txt" in error.message
+    assert Read(tmp_path, yolo_names="list").objects() == OBJECTS
+    assert Read(tmp_path, yolo_names="config").only.classes == ("Dög", "Cat")
+
+
+def test_a_config_may_give_the_classes_new_names(tmp_path):
+    files = {"data.yaml": "names: [cat, dög]", "a.txt": YOLO, "classes.txt": "chat\nchien"}
+    found = read_with_photo(tmp_path, files)
+    assert found.objects() == OBJECTS and "classes.txt" in found.message("other-class-names")

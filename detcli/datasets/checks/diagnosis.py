@@ -1,0 +1,172 @@
+"""Telling what labels mean where their format's usual reading does not fit them.
+
+Each diagnosis is the value of a setting. A split that shows too little is judged by its dataset.
+"""
+
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from detcli.config.data import DataConfig
+from detcli.datasets.checks.consistency import NEARLY_ALL_CROWDS
+from detcli.datasets.checks.images import check_images
+from detcli.datasets.checks.masks import mask_columns
+from detcli.datasets.checks.problems import Problems
+from detcli.datasets.discovery.folder import DatasetFolder
+from detcli.datasets.records import ImageRecord
+from detcli.errors import join_names
+
+_MOST_IMAGES = 500  # Of more, a sample has its boxes measured.
+_ENOUGH_ROWS, _FEWEST_KEYPOINTS = 20, 4  # to judge a split on its own, and to judge at all
+# A box or a keypoint may be off by this share of the box's side through careless drawing.
+_SLACK = 0.1
+
+
+class Diagnosis(NamedTuple):
+    """A setting's value. One that is not the format's usual one has a warning's code and text."""
+
+    value: str
+    code: str = ""
+    message: str = ""
+
+
+class Evidence:
+    """The images of a split, as first read, and a way to those of the whole dataset."""
+
+    def __init__(
+        self,
+        images: list[ImageRecord],
+        read_all: Callable[[], list[ImageRecord]],
+        folder: DatasetFolder,
+        config: DataConfig,
+    ) -> None:
+        self.images, self._read_all = images, read_all
+        self.folder, self.config = folder, config
+
+    @cached_property
+    def all_images(self) -> list[ImageRecord]:
+        return self._read_all()
+
+
+def diagnose_boxes(evidence: Evidence) -> Diagnosis | None:
+    """Notice x1, y1, x2, y2 written where COCO's x, y, width, height belongs."""
+    if not any(record.box for image in evidence.images for record in image.objects):
+        return None
+    return (
+        _judge_boxes(evidence.images, evidence)
+        or _judge_boxes(evidence.all_images, evidence)
+        or Diagnosis("xywh")
+    )
+
+
+def _judge_boxes(images: list[ImageRecord], evidence: Evidence) -> Diagnosis | None:
+    """Let each box that fits its image and its mask in only one reading vote for that one."""
+    images = [image for image in images if image.objects]
+    sample = images[:: len(images) // _MOST_IMAGES + 1]
+    config = evidence.config.replace(rescale_labels=False)
+    checked = check_images(sample, evidence.folder, config, Problems(), "ignore")
+    owners = [image for image in checked for record in image.record.objects if record.box]
+    records = [record for image in checked for record in image.record.objects if record.box]
+    if not records:
+        return None
+    boxes = np.array([record.box for record in records])
+    limits = np.array([image.size[::-1] for image in owners])
+    # A mask that cannot be used is reported by the repairs.
+    masks = mask_columns(records, owners.__getitem__, np.ones((len(records), 2)), lambda *_: None)
+    near, mask_far = boxes[:, :2], masks.boxes[:, 2:]
+
+    def fits(far: NDArray[np.float64]) -> NDArray[np.bool_]:
+        slack = np.maximum(_SLACK * (far - near), 2)
+        is_off = (far <= near) | (far > limits + slack) | (np.abs(far - mask_far) > slack)
+        return np.asarray(np.isfinite(far).all(1) & ~is_off.any(1))
+
+    with np.errstate(invalid="ignore", over="ignore"):
+        as_sides, as_corners = fits(boxes[:, 2:]), fits(boxes[:, 2:] - near)
+    only_corners = np.flatnonzero(as_corners & ~as_sides)
+    for_sides = (as_sides & ~as_corners).sum()
+    # One box alone may just overhang its image.
+    is_enough = len(records) > 1 or np.isfinite(mask_far).all()
+    if is_enough and len(only_corners) > max(0.1 * len(records), 5 * for_sides):
+        message = (
+            f"{len(only_corners)} of {len(records)} boxes that were tried fit their images and "
+            f"masks only as two corners ({_examples([owners[i].record for i in only_corners])}), "
+            "so all are read as x1, y1, x2, y2 (data.coco_boxes=xyxy). For COCO's x, y, width, "
+            "height, pass --set data.coco_boxes=xywh."
+        )
+        return Diagnosis("xyxy", "boxes-look-like-corners", message)
+    return Diagnosis("xywh") if for_sides else None
+
+
+def diagnose_crowds(evidence: Evidence) -> Diagnosis | None:
+    """Notice crowds that are single objects. CVAT marks every painted mask as a crowd."""
+    images = evidence.images
+    crowds = [(image, record) for image in images for record in image.objects if record.crowd]
+    if not crowds:
+        return None
+    painted = [image for image, record in crowds if isinstance(record.mask, dict)]
+    total = sum(len(image.objects) for image in images)
+    are_from_cvat = 2 * sum(image.is_from_cvat for image in painted) > len(crowds)
+    if not are_from_cvat and len(painted) < NEARLY_ALL_CROWDS * total:
+        return Diagnosis("ignored")
+    message = (
+        f"{len(painted)} of {total} objects are painted masks that are marked as crowds, as CVAT "
+        f"exports them ({_examples(painted)}). They are read as objects (data.crowds=objects). "
+        "If they are crowds, pass --set data.crowds=ignored."
+    )
+    return Diagnosis("objects", "painted-masks-are-crowds", message)
+
+
+def diagnose_rows(evidence: Evidence) -> Diagnosis | None:
+    """Notice YOLO rows that were read as polygons, and are each a box and its keypoints."""
+    images = evidence.images
+    if not (count := sum(bool(record.mask) for image in images for record in image.objects)):
+        return None
+    images = images if count >= _ENOUGH_ROWS else evidence.all_images
+    found = [(i, r.mask[0]) for i in images for r in i.objects if isinstance(r.mask, list)]
+    rows = [row for _, row in found]
+    if len(set(map(len, rows))) != 1 or not _are_keypoints(np.array(rows)):
+        return Diagnosis("polygons")
+    message = (
+        f"{len(rows)} rows are each a box with keypoints in it ({_examples([i for i, _ in found])}"
+        "), so their boxes are read (data.yolo_rows=keypoints). If they are polygons, pass "
+        "--set data.yolo_rows=polygons."
+    )
+    return Diagnosis("keypoints", "maybe-keypoints", message)
+
+
+def _are_keypoints(rows: NDArray[np.float64]) -> bool:
+    """Whether (M, 4 + 2 * P) fractions are a box's centre and sides, and P points in that box."""
+    centres, sides = rows[:, None, :2], rows[:, None, 2:4]
+    points = rows[:, 4:].reshape(len(rows), -1, 2)
+    is_shown = points.max(2) > 0  # A hidden keypoint is written as 0, 0.
+    if is_shown.sum() < _FEWEST_KEYPOINTS or not np.isfinite(rows).all():
+        return False
+    reach = (0.5 + _SLACK) * sides
+    is_in_box = (np.abs(points - centres) - reach).max(2) <= 0
+    is_in_image = (np.abs(centres - 0.5) + (0.5 - _SLACK) * sides <= 0.5).all((1, 2))
+    # A small polygon fits in such a box too. But then so does its second corner, which was taken
+    # for the sides, and its first lies on the outline and not amid the other points.
+    is_second_apart = (np.abs(sides - centres) > reach).any((1, 2))
+    shown = np.where(is_shown[..., None], points, centres)
+    low, high = shown.min(1, keepdims=True), shown.max(1, keepdims=True)
+    is_first_amid = (np.abs(centres - (low + high) / 2) < (high - low) / 4).all((1, 2))
+    return bool(
+        is_in_box[is_shown].mean() >= 0.9
+        and is_in_image.mean() >= 0.9
+        and (is_second_apart | is_first_amid).mean() >= 0.5
+    )
+
+
+def _examples(images: list[ImageRecord]) -> str:
+    return join_names(dict.fromkeys(Path(image.name).name for image in images), 3)
+
+
+# For each format, the keys of `data` that its labels can settle.
+DIAGNOSES: dict[str, dict[str, Callable[[Evidence], Diagnosis | None]]] = {
+    "coco": {"coco_boxes": diagnose_boxes, "crowds": diagnose_crowds},
+    "yolo": {"yolo_rows": diagnose_rows},
+}
