@@ -104,9 +104,9 @@ def test_a_fixed_cameras_photos_are_duplicates_only_if_their_objects_are_the_sam
     assert duplicates(rows) == {"one again", "one at half the size", "none again"}
 
 
-def test_one_detection_more_in_a_crowd_makes_no_new_photo(tmp_path):
+def test_one_detection_more_makes_a_new_photo_except_in_a_crowd(tmp_path):
     crowd = [[6 * place, 0, 6 * place + 5, 5] for place in range(20)]
-    images = [(str(count), SCENE, crowd[:count], 0) for count in (20, 19, 12)]
+    images = [(str(count), SCENE, crowd[:count], 0) for count in (20, 19, 6, 5)]
     assert duplicates(reviewed(tmp_path, images)) == {"19"}
 
 

@@ -24,7 +24,7 @@ _RIVAL_IOU, _MOST_RIVALS = 0.4, 1000
 _WHOLLY_MISSED = 0.1
 # Two images show the same objects if this share of their detections pair up at this overlap. The
 # rest allows for a crowd, in which some score is always about to cross its threshold.
-_PAIRED_SHARE, _PAIR_IOU = 0.9, 0.5
+_PAIRED_SHARE, _PAIR_IOU = 0.95, 0.5
 # All of a fixed camera's images look alike, so only the likest few have their detections compared.
 _MOST_COMPARED = 5
 
