@@ -45,6 +45,7 @@ def main() -> None:
     print("| Set | Seed | Photos | Objects | AP | AP50 | CPU, s |\n|---|--:|---|--:|--:|--:|--:|")
     for name in options.sets:
         train, test = read_splits(name)
+        title = Path(name.partition(":")[0]).name
         files = [train.path(image) for image in range(len(train))]
         photos = photo_features(files, load_config(PRESET), torch.device("cpu"))
         for seed in options.seeds:
@@ -56,7 +57,7 @@ def main() -> None:
                 started, chosen = time.process_time(), train.subset(np.sort(images))
                 ap, ap50 = train_and_score(chosen, test, settings | {"train.seed": seed})
                 print(
-                    f"| {Path(name).name} | {seed} | {arm} | {chosen.object_counts().sum()} | "
+                    f"| {title} | {seed} | {arm} | {chosen.object_counts().sum()} | "
                     f"{ap:.1f} | {ap50:.1f} | {time.process_time() - started:.0f} |",
                     flush=True,
                 )
