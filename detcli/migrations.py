@@ -8,7 +8,9 @@ the configs of the runs that it started.
 """
 
 import json
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -29,11 +31,17 @@ _ROLES = {"training": "train", "validation": "val"}
 _AS_WRITTEN = {
     "class_spellings": "separate",
     "class_field": None,
+    "csv_splits": "ignored",
     "crowds": "ignored",
+    "boxes_around_masks": "objects",
     "coco_boxes": "xywh",
     "yolo_rows": "polygons",
     "yolo_names": "config",
 }
+# The other formats' readers were corrected in ways that no setting undoes.
+_UNCHANGED_FORMATS = ("coco", "voc", "labelme", "cvat", "createml", "kitti", "dota", "visdrone")
+# Version 1 named a class of a mask image by its value or colour, if no file named it.
+_MASK_VALUE = re.compile(r"[\d.]+|#[0-9a-f]{6}")
 
 
 def check_version(version: object, source: Path) -> int:
@@ -98,8 +106,9 @@ def lift_run_record(stored: Mapping[str, Any], source: Path) -> dict[str, Any]:
             is_earliest = False
         case _:
             is_earliest = True
-    # The earliest release took each value of a mask image for an object.
-    reading: dict[str, Any] = {"format": "auto", "masks": "instances" if is_earliest else "auto"}
+    reading: dict[str, Any] = {"format": "auto", "masks": "instances"}
+    if not is_earliest:  # The earliest release took each value of a mask image for an object.
+        reading["masks"] = "classes" if _has_values_as_classes(source.parent, config) else "auto"
     reading["unlabelled_images"] = "background"  # Both learnt and scored photos with no label file.
     reading["min_mask_area"] = 1  # Both kept stray pixels.
     record["datasets"], record["val_dataset"] = [reading | _AS_WRITTEN], reading | _AS_WRITTEN
@@ -113,6 +122,31 @@ def lift_run_record(stored: Mapping[str, Any], source: Path) -> dict[str, Any]:
 def hold_out_draw(record: Mapping[str, Any]) -> Draw | None:
     """How a lifted run held photos out, if its rows may be absent or its names ambiguous."""
     return _draw_each_photo if "split" in record else None
+
+
+def unchanged_formats(record: Mapping[str, Any]) -> Collection[str] | None:
+    """The formats whose files still give the labels that a run recorded. None stands for all.
+
+    In any other, a difference may be a correction, and no edit. The same goes for joined datasets,
+    of which version 1 dropped photos that only looked alike.
+    """
+    if "split" not in record:
+        return None
+    return _UNCHANGED_FORMATS if len(record["datasets"]) == 1 else ()
+
+
+def _has_values_as_classes(run: Path, config: Any) -> bool:
+    """Whether a run took values of its masks for classes, which a new guess might not."""
+    match config:
+        case {"data": {"class_map": dict(class_map)}}:
+            names = list(class_map)
+        case _:
+            names = []
+    for model in ("last.safetensors", "best.safetensors"):
+        # Whatever needs a model that is lost or damaged says so.
+        with suppress(OSError, SafetensorError, KeyError), safe_open(run / model, "numpy") as file:
+            names += json.loads(file.metadata()["classes"])
+    return any(map(_MASK_VALUE.fullmatch, names))
 
 
 def _draw_each_photo(

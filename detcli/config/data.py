@@ -29,6 +29,7 @@ MaskKind = Literal["binary", "instances", "regions", "classes"]
 Unlabelled = Literal["skip", "background"]
 Spellings = Literal["merged", "separate"]
 Crowds = Literal["ignored", "objects"]
+CsvSplits = Literal["used", "ignored"]
 CocoBoxes = Literal["xywh", "xyxy"]
 YoloRows = Literal["polygons", "keypoints"]
 YoloNames = Literal["config", "list"]
@@ -60,10 +61,12 @@ class DataConfig(Section):
     class_map: dict[Name, Name | None] = Field(default_factory=dict)
     class_spellings: Spellings | Auto = "auto"
     class_field: str | None = "auto"
+    csv_splits: CsvSplits | Auto = "auto"
     unlabelled_images: Unlabelled | Auto = "auto"
     skip_empty_images: bool = False
     skip_bad_images: bool = False
     crowds: Crowds | Auto = "auto"
+    boxes_around_masks: Literal["objects"] | Auto = "auto"
     exif: Literal["upright", "raw"] = "upright"
     rescale_labels: bool = False
     coco_boxes: CocoBoxes | Auto = "auto"

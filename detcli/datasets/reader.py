@@ -5,13 +5,14 @@ from collections.abc import Collection
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from detcli.config.data import (
     CocoBoxes,
     Crowds,
+    CsvSplits,
     DataConfig,
     FormatName,
     MaskKind,
@@ -50,7 +51,9 @@ class Reading(NamedTuple):
     min_mask_area: int | Auto = "auto"
     class_spellings: Spellings | Auto = "auto"
     class_field: str | None = "auto"
+    csv_splits: CsvSplits | Auto = "auto"
     crowds: Crowds | Auto = "auto"
+    boxes_around_masks: Literal["objects"] | Auto = "auto"
     coco_boxes: CocoBoxes | Auto = "auto"
     yolo_rows: YoloRows | Auto = "auto"
     yolo_names: YoloNames | Auto = "auto"

@@ -11,7 +11,7 @@ from detcli.datasets.splits.record import DataRecord, SplitRow
 from detcli.errors import FileError
 from detcli.io.atomic import write_atomically
 from detcli.io.text import escape_formula, read_text
-from detcli.migrations import hold_out_draw
+from detcli.migrations import hold_out_draw, unchanged_formats
 from detcli.runs.folder import RunFolder
 
 
@@ -29,7 +29,13 @@ def read_data_record(run: RunFolder) -> DataRecord:
         if rows is None:
             return DataRecord(readings, val_reading, is_split_lost=True)
         split = TypeAdapter(list[SplitRow]).validate_python(rows)
-        return DataRecord(readings, val_reading, split, draw=hold_out_draw(stored))
+        return DataRecord(
+            readings,
+            val_reading,
+            split,
+            draw=hold_out_draw(stored),
+            unchanged_formats=unchanged_formats(stored),
+        )
     except (ValidationError, csv.Error) as error:
         cause = f"is damaged: it needs the columns {','.join(SplitRow._fields)}. Restore it."
         raise FileError(run.split, cause) from error

@@ -5,16 +5,19 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 from safetensors import safe_open
+from safetensors.numpy import save_file
 
 from detcli.config.loader import load_config
 from detcli.datasets.splits import holdout
-from detcli.datasets.splits.build import training_sets
+from detcli.datasets.splits.build import training_sets, whole_set
 from detcli.models.checkpoint.model_file import read_card
 from detcli.runs.data_record import read_data_record
 from detcli.runs.folder import RunFolder
 from tests.datasets.files import ONE_IMAGE, lay_out
+from tests.datasets.formats.test_mask_regions import cells, mask_set, squares
 
 EARLIEST, LATER = (Path(__file__).parent / name / "run" for name in ("v1", "v1-e2b2c50"))
 
@@ -64,6 +67,62 @@ def test_changed_labels_still_stop_a_resume(cli):
     document = json.loads(labels.read_text())
     labels.write_text(json.dumps(document | {"annotations": document["annotations"][1:]}))
     assert "changed: " in cli("train", "--resume", "run", code=2).err
+
+
+def test_labels_that_are_now_read_otherwise_stop_no_resume_but_later_edits_do(cli):
+    run = Path(shutil.copytree(LATER, "run"))
+    cli("data", "convert", run / "data", "yolo", "--to", "yolo")
+    # Another object in each photo stands for what a corrected reader gives.
+    for file in Path("yolo").rglob("train-*.txt"):
+        file.write_text(file.read_text() + "0 0.1 0.1 0.2 0.1 0.2 0.2\n")
+    arguments = ["train", "--resume", run, "--set", "data.path=yolo", "--set"]
+    assert "may only be read more correctly" in cli(*arguments, "train.steps=501").err
+    file.write_text("")
+    assert "pass --force" in cli(*arguments, "train.steps=502", code=2).err
+
+
+@pytest.mark.parametrize(
+    ("classes", "masks"),
+    [
+        (["1", "2"], [cells(12, 2)] * 4),
+        (["object"], [squares(np.arange(15) % count + 1) for count in (1, 2, 3, 3)]),
+    ],
+)
+def test_a_run_on_mask_images_keeps_its_classes_under_a_new_guess(tmp_path, classes, masks):
+    run = Path(shutil.copytree(LATER, tmp_path / "run", ignore=shutil.ignore_patterns("*tensors")))
+    save_file({}, run / "last.safetensors", {"classes": json.dumps(classes)})
+    assert list(mask_set(tmp_path / "data", masks).only.classes) != classes
+    config = load_config(run / "config.yaml").data.replace(path=tmp_path / "data")
+    assert list(training_sets(config, read_data_record(RunFolder(run))).train.classes) == classes
+
+
+def test_a_run_keeps_its_photos_although_a_csv_file_gives_them_other_splits(tmp_path):
+    run, photos = Path(shutil.copytree(LATER, tmp_path / "run")), sorted(LATER.glob("data/*.png"))
+    (run / "data/annotations.json").unlink()
+    rows = [f"{p.name},a,1,1,9,9,{['train', 'test'][i % 2]}" for i, p in enumerate(photos)]
+    (run / "data/l.csv").write_text("\n".join(["filename,class,xmin,ymin,xmax,ymax,split", *rows]))
+    config, record = load_config(run / "config.yaml").data, read_data_record(RunFolder(run))
+    sets = training_sets(config, record)
+    assert not {"added", "removed"} & record.changes(sets.train, sets.val).keys()
+    assert len(training_sets(config).record.rows) == len(photos) // 2
+
+
+def test_a_run_that_learnt_boxes_around_its_masks_keeps_them(tmp_path):
+    run = Path(shutil.copytree(LATER, tmp_path / "run"))
+    labels = run / "data/annotations.json"
+    document = json.loads(labels.read_text())
+    masks = document["annotations"]
+    boxes = [entry | {"id": 1000 + entry["id"], "segmentation": []} for entry in masks]
+    labels.write_text(json.dumps(document | {"annotations": masks + boxes}))
+    config, record = load_config(run / "config.yaml").data, read_data_record(RunFolder(run))
+    counts = [whole_set(config, None, own).class_counts().sum() for own in (record, None)]
+    assert counts == [2 * len(masks), len(masks)]
+
+
+def test_setting_one_key_leaves_the_rest_of_a_runs_reading():
+    record = read_data_record(RunFolder(EARLIEST))
+    (reading,) = record.overridden_by({"data.masks"}).readings
+    assert reading == record.readings[0]._replace(masks="auto") != record.readings[0]
 
 
 @pytest.mark.parametrize(("run", "kind"), [(EARLIEST, "instances"), (LATER, "auto")])

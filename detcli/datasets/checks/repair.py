@@ -68,6 +68,7 @@ def repair(
     repeated = _find_duplicates(objects, image_index, usable)
     rows.warn(repeated, "duplicate-object", "repeats an earlier object; kept it once")
     framing = boxes_around_masks(objects, rows.starts, usable & ~repeated)
+    framing &= config.boxes_around_masks != "objects"
     rows.warn(framing, "box-around-mask", "is only the box around an outline; kept the outline")
     kept = usable & ~repeated & ~framing
     if not kept.all():

@@ -52,7 +52,7 @@ def _has_boxes(file: Path) -> bool:
 
 def read_splits(source: DiscoveredDataset, config: DataConfig, problems: Problems) -> Splits:
     names = _class_names(source.folder)
-    read = partial(_read_file, names=names, class_field=config.class_field, problems=problems)
+    read = partial(_read_file, names=names, config=config, problems=problems)
     return read_multi_image_files(source, read, problems)
 
 
@@ -65,13 +65,15 @@ def _class_names(folder: DatasetFolder) -> dict[str, str]:
 
 
 def _read_file(
-    file: Path, names: dict[str, str], class_field: str | None, problems: Problems
+    file: Path, names: dict[str, str], config: DataConfig, problems: Problems
 ) -> Iterator[ImageRecord]:
     table = find_table(read_text(file), file)
     assert table  # `find` saw it.
     columns = find_columns(table, file)
     _refuse_unclear_cells(table, columns, file)
-    guessed = _settle_class_column(table, columns, class_field, file, problems)
+    guessed = _settle_class_column(table, columns, config.class_field, file, problems)
+    if config.csv_splits == "ignored":
+        columns.places.pop("split", None)
     rows = [
         (line, {role: cells[at] for role, at in columns.places.items()})
         for line, cells in table.rows

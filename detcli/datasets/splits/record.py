@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
-from typing import Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,7 +22,6 @@ log = logging.getLogger(__name__)
 
 Side = Literal["train", "val"]
 
-_READING_KEYS = {"data.format", "data.masks", "data.min_mask_area"}
 _SPLITTING_KEYS = {
     "data.train_split",
     "data.val_split",
@@ -47,7 +46,8 @@ class DataRecord:
 
     `readings` are those of `DataConfig.paths`. With no `rows`, the split is still to be decided,
     unless `is_split_lost` says that it was decided and is no longer known. A run that came with a
-    `draw` of its own is split by that, wherever its rows do not tell.
+    `draw` of its own is split by that, wherever its rows do not tell. `unchanged_formats` are
+    those that are still read as they were for the record, or None if all are.
     """
 
     readings: Sequence[Reading] = ()
@@ -55,12 +55,16 @@ class DataRecord:
     rows: Sequence[SplitRow] = ()
     is_split_lost: bool = False
     draw: Draw | None = None
+    unchanged_formats: Collection[str] | None = None
 
     def overridden_by(self, keys: Collection[str]) -> Self:
         """The record without the decisions that the user takes again by setting these keys."""
-        record = self
-        if not _READING_KEYS.isdisjoint(keys):
-            record = replace(record, readings=(), val_reading=None)
+        reopened: dict[str, Any] = {key: "auto" for key in Reading._fields if f"data.{key}" in keys}
+        record = replace(
+            self,
+            readings=[reading._replace(**reopened) for reading in self.readings],
+            val_reading=self.val_reading and self.val_reading._replace(**reopened),
+        )
         if not _SPLITTING_KEYS.isdisjoint(keys):
             record = replace(record, rows=(), is_split_lost=False, draw=None)
         if "data.val_path" in keys:
@@ -70,6 +74,11 @@ class DataRecord:
     @property
     def has_no_validation(self) -> bool:
         return bool(self.rows) and not self.names("val")
+
+    def is_comparable(self, now: "DataRecord") -> bool:
+        """Whether only an edit of the data can make the record made `now` differ from this one."""
+        formats = {reading.format for reading in (*now.readings, now.val_reading) if reading}
+        return self.unchanged_formats is None or formats.issubset(self.unchanged_formats)
 
     def names(self, side: Side) -> set[str]:
         return {row.image for row in self.rows if row.split == side}

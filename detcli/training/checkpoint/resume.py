@@ -55,12 +55,15 @@ def check_same_classes(run: RunFolder, state: TrainState, classes: Sequence[str]
 def check_same_images(run: RunFolder, record: DataRecord, sets: TrainingSets, force: bool) -> None:
     """Stop if images or labels differ from the run's record of them. With `force`, only warn."""
     changes = record.changes(sets.train, sets.val) if record.rows else {}
-    if changes:
-        found = "; ".join(f"{kind}: {join_names(names, 3)}" for kind, names in changes.items())
-        message = f"The dataset has changed since {run.path} was saved ({found})."
-        if not force:
-            raise UsageError(f"{message} Restore it, or pass --force to go on with it as it is.")
-        log.warning("%s", message)
+    if not changes:
+        return
+    found = "; ".join(f"{kind}: {join_names(names, 3)}" for kind, names in changes.items())
+    message = f"The dataset has changed since {run.path} was saved ({found})."
+    if not record.is_comparable(sets.record):
+        message += " Its files may only be read more correctly now. See the changelog."
+    elif not force:
+        raise UsageError(f"{message} Restore it, or pass --force to go on with it as it is.")
+    log.warning("%s", message)
 
 
 def has_lost_best_model(run: RunFolder, state: TrainState) -> bool:

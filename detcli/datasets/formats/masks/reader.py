@@ -133,10 +133,11 @@ class MaskSet:
     def kind(self) -> MaskKind:
         kind, encoding = self._config.masks, self._encoding
         has_several = any(sum(m.is_numbered for m in own) and len(own) > 1 for own in self.groups)
-        meaning = None
+        meaning, is_vocs = None, self._are_in("SegmentationObject")
         if kind == "auto" and has_several and not self._semantic:
             kind, meaning = "instances", "each file is an object"
-        elif kind == "auto" and (self._semantic or self._are_in("SegmentationObject")):
+        elif (kind in ("auto", "classes") and self._semantic) or (kind == "auto" and is_vocs):
+            # Where another mask gives the classes, these values can only be objects.
             kind = "regions" if are_scattered(encoding.files) else "instances"
         elif kind == "auto":
             kind = self._kind_of_values()
@@ -177,6 +178,8 @@ class MaskSet:
             )
             self._problems.warn("mask-kind", self._folder.path, message)
         kind, or_else = guess_kind(encoding, may_be_classes=layers != {"objects"})
+        if kind == "classes" and self._config.class_field is None:
+            return "regions"  # Classes are not to be guessed.
         if or_else:
             message = (
                 "the values of its masks may be classes, or only tell objects apart. They are read "
