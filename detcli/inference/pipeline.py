@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 import cv2
 import numpy as np
 
-from detcli.config.predict import PredictConfig
+from detcli.config.predict import EVALUATION_SCORE, PredictConfig
 from detcli.inference import auto_tiling
 from detcli.inference.auto_tiling import TilingChoice
 from detcli.inference.backends.interface import Backend
@@ -247,7 +247,9 @@ class Pipeline:
             masks = self.backend.paste(found.masks, found.boxes, image.size, aligned)
             found = replace(found, masks=object_array(masks))
         found = clean_masks(found, options)
-        if self.scoring_cap is None:
+        # A threshold as low as evaluation's is no use for counting, and asks for what AP scores.
+        is_for_ap = max(options.thresholds(self.card.classes)) <= EVALUATION_SCORE
+        if self.scoring_cap is None and not is_for_ap:
             found = remove_duplicates(found, options)
         return image.item, ImageResult(found, reached_cap, image.tiling)
 

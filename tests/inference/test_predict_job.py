@@ -1,20 +1,20 @@
 import csv
 import io
-import json
 import shutil
 import signal
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
 import numpy as np
 import pytest
 from pycocotools import mask as coco_mask
-from safetensors import safe_open
-from safetensors.torch import load_file, save_file
 
 from detcli.datasets.formats.registry import WRITERS
 from detcli.media.images import read_image
+from detcli.models.checkpoint.model_file import read_model
+from detcli.models.checkpoint.weights import write_tensors
 from detcli.results.sinks.jsonl import JsonlSink
 from tests.cli.test_commands import lines_of
 from tests.datasets.files import write
@@ -96,13 +96,10 @@ def test_an_interrupted_job_keeps_what_it_did(cli, yolo_run, shapes, monkeypatch
 
 
 def test_the_spreadsheets_hold_the_masks_areas_and_names_stay_text(cli, mask_run, few_shapes):
-    names = ["=1+1", "../a", "<b>$x$"]
-    with safe_open(mask_run / "best.safetensors", "pt") as file:
-        save_file(
-            load_file(mask_run / "best.safetensors"),
-            "m.safetensors",
-            file.metadata() | {"classes": json.dumps(names)},
-        )
+    tensors, card = read_model(mask_run / "best.safetensors")
+    predict = card.predict.replace(class_scores={}, allow_stacked=False, allow_overlap=False)
+    card = replace(card, classes=("=1+1", "../a", "<b>$x$"), predict=predict)
+    write_tensors(Path("m.safetensors"), tensors, card.to_metadata())
     shutil.copytree(few_shapes / "train", "in")
     cv2.imwrite("in/zero.png", np.zeros((64, 64, 3), np.uint8))
     cli("predict", "in", "--model", "m.safetensors", "--out", "p", "--crops", 16)
