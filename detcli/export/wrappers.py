@@ -86,7 +86,8 @@ class StaticRcnnWrapper(nn.Module):
         """The boxes (P, 4) of `ops.proposals`, and which rows (P,) are filled."""
         rpn, all_boxes, all_logits = self.model.rpn, [], []
         config = rpn.config
-        room = max(_PROPOSALS_PER_DETECTION * self.options.detection_cap / config.proposals, 1)
+        most = min(_PROPOSALS_PER_DETECTION * self.options.detection_cap, config.crowd_proposals)
+        room = max(most / config.proposals, 1)
         for logits, deltas, anchors in zip(*output, strict=True):
             best_logits, deltas, anchors = _top_k(
                 int(room * config.pre_nms), logits[0], deltas[0], anchors
