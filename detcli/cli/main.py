@@ -1,5 +1,6 @@
 """The `detcli` command, and what an error looks like from outside."""
 
+import io
 import os
 import sys
 import time
@@ -22,6 +23,7 @@ from detcli.cli.predict import predict
 from detcli.cli.track import track
 from detcli.cli.train import train
 from detcli.errors import DetcliError
+from detcli.media.urls import redact_arguments
 from detcli.runtime.logs import show_logs
 from detcli.runtime.signals import interrupt_on_signals
 
@@ -72,16 +74,22 @@ def run(arguments: list[str]) -> int:
         with show_logs(), interrupt_on_signals():
             return detcli.main(arguments, "detcli", standalone_mode=False, obj=shared) or 0
     except click.ClickException as error:
-        error.show()
+        error.show(usage := io.StringIO())
+        _show_error(usage.getvalue(), arguments)
         return error.exit_code
     except (click.Abort, KeyboardInterrupt) as abort:
         click.echo(str(abort.__cause__ or "") or "Interrupted.", err=True)
         return INTERRUPTED
     except Exception as error:  # noqa: BLE001 - The last stop: it is shown, not swallowed.
         if "--debug" in arguments:
-            traceback.print_exc()
-        click.echo(f"Error: {_explain(error)}", err=True)
+            _show_error(traceback.format_exc(), arguments)
+        _show_error(f"Error: {_explain(error)}", arguments)
         return error.exit_code if isinstance(error, DetcliError) else 1
+
+
+def _show_error(message: str, arguments: list[str]) -> None:
+    """Print an error. It may repeat a stream's URL that was given in the wrong place."""
+    click.echo(redact_arguments(message, arguments).removesuffix("\n"), err=True)
 
 
 def _explain(error: Exception) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 from detcli.config.hub import FIRST_DETECTOR, PREFIX
 from detcli.errors import UsageError
 from detcli.importers.model_zoo import MODEL_URLS, zoo_model
-from detcli.media.streams import redact_url
+from detcli.media.urls import is_url
 from detcli.runs.default_model import find_model
 
 
@@ -43,7 +43,8 @@ def locate_model_for(sources: Sequence[str], model: Path | None) -> Path:
                 has_extra,
             )  # It imports PyTorch.
 
-            command = ["detcli", "predict", *map(redact_url, sources), "--model", FIRST_DETECTOR]
+            shown = ["URL" if is_url(source.strip()) else source for source in sources]
+            command = ["detcli", "predict", *shown, "--model", FIRST_DETECTOR]
             install = "" if has_extra() else f"  {INSTALL}  # in detcli's clone\n"
             advice = "To find everyday objects with no training, run:"
             error.add_note(f"{advice}\n{install}  {shlex.join(command)}")

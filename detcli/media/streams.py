@@ -11,6 +11,7 @@ from threading import Event, Thread
 from typing import TYPE_CHECKING
 
 from detcli.errors import FileError
+from detcli.media.urls import HOW_TO_ESCAPE, is_url, redact_url
 from detcli.media.video import FrameRange, RawFrame, VideoDecoder, VideoFrame
 
 if TYPE_CHECKING:
@@ -21,25 +22,17 @@ log = logging.getLogger(__name__)
 SECONDS_OF_SILENCE = 10.0  # A connection that sends nothing for this long is lost.
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 5.0  # between attempts to connect again, in seconds
 _POLL_SECONDS = 0.1
-_URL = re.compile(r"[a-z][a-z0-9+]+://", re.IGNORECASE)
 _CAMERA = re.compile(r"camera:(.+)|/dev/video(\d+)|(\d)")
-# Some cameras take their password in the path, as in /user=admin&password=1234.
-_SECRET = re.compile(r"(?<=[/?&;_])(pass\w*|pwd|token|key)=[^&]*", re.IGNORECASE)
 
 
 def is_live(source: str) -> bool:
     """Whether a source that is no file stands for a camera or a stream."""
-    return bool(_URL.match(source) or _CAMERA.fullmatch(source))
+    return is_url(source) or bool(_CAMERA.fullmatch(source))
 
 
-def redact_url(source: str) -> str:
-    """Strip a URL of its user, its password and its query. Any other source stays as it is."""
-    scheme = _URL.match(source)
-    if not scheme:
-        return source
-    # People seldom escape a password, so it may hold any sign that would end it in a proper URL.
-    place = _SECRET.sub(r"\1=", source[scheme.end() :]).rpartition("@")[2]
-    return scheme.group() + place.partition("?")[0]
+def public_name(source: str) -> str:
+    """What the results and messages call a camera or a stream."""
+    return redact_url(source) if is_url(source) else source
 
 
 def read_live(
@@ -49,7 +42,7 @@ def read_live(
     container = _connect(source)
     if container.duration:  # It is a file on a server, which has an end and can wait.
         with container:
-            yield from VideoDecoder(container, redact_url(source), max_pixels).read_range(wanted)
+            yield from VideoDecoder(container, public_name(source), max_pixels).read_range(wanted)
         return
     receiver = _StreamReceiver(source, max_pixels, wanted)
     # A read from a silent connection cannot be broken off, and must not hold up the exit.
@@ -78,10 +71,11 @@ def _connect(source: str) -> "InputContainer":
         )
     except (av.FFmpegError, ValueError) as error:
         remedy = "Check that it is on, and the address and password."
+        remedy += f" {HOW_TO_ESCAPE}" if "@" in source else ""
         cause = error.strerror if isinstance(error, av.FFmpegError) else "it is not supported here"
         cause = "it sent nothing" if isinstance(error, av.ExitError) else cause
         # FFmpeg's error holds the whole URL, so even a traceback must not show it.
-        raise FileError(redact_url(source), f"cannot be opened ({cause}). {remedy}") from None
+        raise FileError(public_name(source), f"cannot be opened ({cause}). {remedy}") from None
 
 
 def _camera(name: str) -> tuple[str, str, dict[str, str]]:
@@ -126,7 +120,9 @@ class _StreamReceiver:
         try:
             while container:
                 with container:
-                    self._receive(VideoDecoder(container, redact_url(self.source), self.max_pixels))
+                    self._receive(
+                        VideoDecoder(container, public_name(self.source), self.max_pixels)
+                    )
                 container = None if self.is_done.is_set() else self._reconnect()
         except Exception as error:  # noqa: BLE001 - The reader's thread raises it.
             self.failure = error
@@ -149,7 +145,7 @@ class _StreamReceiver:
             self.received, self.seconds = self.received + 1, seconds + decoded.duration
 
     def _reconnect(self) -> "InputContainer | None":
-        name, pause = redact_url(self.source), _FIRST_PAUSE
+        name, pause = public_name(self.source), _FIRST_PAUSE
         log.warning("Lost %s. Trying again until it is back.", name)
         while not self.is_done.wait(pause) and time.monotonic() - self.started < self.wanted.end:
             try:

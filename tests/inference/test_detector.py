@@ -100,7 +100,7 @@ def test_wrong_input_gets_a_true_message(detector, photos, tmp_path):
         (tmp_path, "is a folder.*predict_many"),
         (clip, "is a video.*predict_many"),
         (tmp_path / "absent.mp4", "is missing"),
-        ("rtsp://me:secret@camera/a", "^rtsp://camera/a is a URL"),
+        ("rtsp://me:secret@camera/a", "^rtsp://camera is a URL"),
         (photos, "list.*predict_many"),
         (None, "NoneType"),
         (b"", "empty"),

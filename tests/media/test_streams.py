@@ -65,8 +65,8 @@ def camera(monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with ThreadingHTTPServer(("127.0.0.1", 0), Camera) as server:
         server.connections, server.frames_per_connection, server.silence = count(1), None, 0
-        server.shown = f"http://127.0.0.1:{server.server_port}/video"
-        server.url = server.shown.replace("//", f"//me:{PASSWORD}@")
+        server.shown = f"http://127.0.0.1:{server.server_port}"
+        server.url = server.shown.replace("//", f"//me:{PASSWORD}@") + "/video"
         server.block_on_close = False
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         yield server
@@ -103,7 +103,8 @@ def test_a_slow_reader_gets_the_newest_frame(camera):
 
 
 def test_a_stream_runs_until_it_is_stopped_and_its_password_stays_secret(cli, camera):
-    line = f"predict {camera.url}?token={PASSWORD} --model {MODEL} --track --crops 8 --out p"
+    url = f"{camera.url}/{PASSWORD}?user=ann@example.com&pin={PASSWORD}"
+    line = f"predict {url} --model {MODEL} --track --crops 8 --out p"
     with detcli(line) as process:
         lines = Path("p/predictions.jsonl")
         wait_for(process, lambda: lines.exists() and lines.read_text().count("\n") > 5)
@@ -136,22 +137,6 @@ def test_no_error_shows_a_password(cli, camera):
     ]:
         outcome = cli("predict", *words, "--debug", code=code)
         assert cause in outcome.err and PASSWORD not in outcome.err + outcome.out
-
-
-@pytest.mark.parametrize(
-    ("url", "shown"),
-    [
-        ("rtsp://me:p@s/s?w#d@camera:554/one", "rtsp://camera:554/one"),
-        ("http://camera/video?user=me&pwd=p@ss", "http://camera/video"),
-        (
-            "rtsp://camera/user=me&password=abc&channel=1",
-            "rtsp://camera/user=me&password=&channel=1",
-        ),
-        ("photos/a@b.jpg", "photos/a@b.jpg"),
-    ],
-)
-def test_a_urls_public_name(url, shown):
-    assert streams.redact_url(url) == shown
 
 
 def test_a_camera_that_is_not_there_is_named(cli):

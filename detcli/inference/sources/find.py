@@ -17,7 +17,8 @@ from detcli.errors import UsageError, join_names
 from detcli.inference.sources.in_memory import is_one_item
 from detcli.inference.sources.source import Source
 from detcli.io.paths import UniqueNames
-from detcli.media.streams import is_live, redact_url
+from detcli.media.streams import is_live, public_name
+from detcli.media.urls import check_url, is_url, redact_url, resembles_url, url_path
 from detcli.media.video import is_video
 
 log = logging.getLogger(__name__)
@@ -45,11 +46,14 @@ def find_sources(words: Sequence[str]) -> list[Source]:
 
 
 def _find_stream(lines: list[str]) -> Source | None:
-    for line in filter(is_live, lines):
+    for line in filter(is_live, map(str.strip, lines)):
         if os.path.isfile(line) or os.path.isdir(line):
             continue
-        if is_image(name := redact_url(line)):
-            raise UsageError(f"{name} is a photo on a server. Download it, and name the file.")
+        if is_url(line):
+            check_url(line)
+        name = public_name(line)
+        if is_image(url_path(line)):
+            raise UsageError(f"The URL at {name} is of a photo. Download it, and name the file.")
         if len(lines) > 1:
             raise UsageError(f"{name} may have no end, so it needs a command of its own.")
         return Source("stream", line, Path("stream"))
@@ -84,6 +88,8 @@ def _expand(word: str) -> Iterator[tuple[Path, Path]]:
             if _is_media(match) or os.path.isdir(match):
                 yield from _expand(match)
     else:
+        if resembles_url(word) and not os.path.lexists(path):
+            check_url(word)
         yield path, Path(path.name)
 
 
@@ -102,7 +108,8 @@ def many_sources(items: Any) -> Iterator[Source]:
     for item in [items] if is_one_item(items) else items:
         if not isinstance(item, str | os.PathLike):
             yield Source("memory", item)
-        elif "://" in os.fspath(item) and not os.path.exists(item):
+        elif resembles_url(os.fspath(item)) and not os.path.exists(item):
+            check_url(os.fspath(item))
             raise UsageError(
                 f"{redact_url(os.fspath(item))} is a URL. Download the image and pass its bytes, "
                 "or give a stream to `detcli predict`."

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple, Self
 from detcli.errors import FileError
 from detcli.inference.sources.in_memory import decode_in_memory
 from detcli.media.images import ValueRange, read_image, warn_of_pages
-from detcli.media.streams import read_live, redact_url
+from detcli.media.streams import public_name, read_live
 from detcli.media.video import FrameRange, is_video, read_video
 from detcli.results.frame import Frame
 from detcli.runtime.prefetch import prefetched, read_ahead
@@ -44,7 +44,7 @@ class Source(NamedTuple):
     def origin(self) -> str:
         """What the results call it. An image in memory has no name."""
         if self.kind == "stream":
-            return redact_url(self.content)
+            return public_name(self.content)
         return "" if self.kind == "memory" else self.content
 
     def frames(self, options: DecodeOptions, stop: Event | None = None) -> Iterator[Frame]:
