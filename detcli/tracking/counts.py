@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from detcli.outputs.folder import OutputFolder
 from detcli.results.csv_writer import CsvWriter
+from detcli.tracking.frame_edges import WholeBoxes
 from detcli.tracking.zones import Crossing, LineCounter, Observation, Regions, Visit, ZoneCounter
 
 _TRACKS, _CROSSINGS, _ZONES = "tracks.csv", "crossings.csv", "zones.csv"
@@ -27,6 +28,7 @@ class _OpenTrack:
     last: Observation
     lines: list[LineCounter]
     zones: list[ZoneCounter]
+    whole_boxes: WholeBoxes = field(default_factory=WholeBoxes)
     detections: int = 0
     score_by_class: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
 
@@ -62,6 +64,10 @@ class TrackCounter:
         if not observation.is_filled:
             track.detections += 1
             track.score_by_class[observation.name] += observation.score
+        for whole in track.whole_boxes.update(observation):
+            self._count(track, whole)
+
+    def _count(self, track: _OpenTrack, observation: Observation) -> None:
         for index, line in enumerate(track.lines):
             self._record_crossing(track, index, line.update(observation))
         for index, zone in enumerate(track.zones):
@@ -71,6 +77,8 @@ class TrackCounter:
 
     def end(self, number: int) -> None:
         track = self._open.pop(number)
+        for whole in track.whole_boxes.flush():
+            self._count(track, whole)
         for index, line in enumerate(track.lines):
             self._record_crossing(track, index, line.end())
         for index, zone in enumerate(track.zones):

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from detcli.structures.instances import Objects, concatenate
 from detcli.tracking.kalman import have_similar_size, xyxy_to_cxcywh
 from detcli.tracking.tracker import Tracker
+from detcli.tracking.zones import FrameSize
 
 # A track that is seen for less than this in all is taken for a false detection.
 _SHORTEST_SECONDS = 0.2
@@ -48,7 +49,9 @@ class _Endpoint(NamedTuple):
         return float(np.linalg.norm(reached - other.centre)) / max(self.size, other.size)
 
 
-def track_whole_video(times: NDArray[np.float64], found: Sequence[Objects]) -> list[Track]:
+def track_whole_video(
+    times: NDArray[np.float64], found: Sequence[Objects], frame_size: FrameSize | None = None
+) -> list[Track]:
     """Find the tracks, in the order of their start, from each frame's time and detections."""
     tracklets = sorted(_tracklets(times, found), key=lambda track: track.frames[0])
     frame_seconds = np.median(np.diff(times)) if len(times) > 1 else np.inf

@@ -15,7 +15,7 @@ from detcli.results.frame import Frame
 from detcli.structures.instances import Objects
 from detcli.tracking.counts import TrackCounter
 from detcli.tracking.tracker import Tracker
-from detcli.tracking.zones import Observation, Point
+from detcli.tracking.zones import Observation, Point, Regions
 
 _LINE_COLOUR: Colour = (255, 230, 0)
 _ZONE_COLOUR: Colour = (0, 230, 255)
@@ -33,13 +33,17 @@ class OnlineTracking:
         if frame.number is None or frame.seconds is None:
             return replace(found, track_ids=np.zeros(len(found), np.int64))
         if frame.name != self._video:
+            regions = Regions(self._counter.lines, self._counter.zones)
+            regions.check_frame(frame.size, frame.origin)
             self._start_video(frame.name)
         assert found.scores is not None
         step = self._tracker.update(frame.seconds, found)
         self._numbers.update(zip(step.confirmed, self._next_number, strict=False))
         columns = (step.keys, found.boxes.tolist(), found.labels, found.scores.tolist())
         for key, box, label, score in zip(*columns, strict=True):
-            observation = Observation(frame.number, frame.seconds, box, self._classes[label], score)
+            observation = Observation(
+                frame.number, frame.seconds, box, self._classes[label], score, frame_size=frame.size
+            )
             # What a tentative track did counts too, once it is confirmed.
             self._unconfirmed[key].append(observation)
             for each in self._unconfirmed.pop(key) if key in self._numbers else ():

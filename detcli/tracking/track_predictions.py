@@ -35,6 +35,9 @@ def track_predictions(
         if not videos:
             cause = "has no frames of a video. Run `detcli predict` on a video first."
             raise FileError(file, cause)
+        for first, _ in (video[0] for video in videos):
+            if first.size:
+                regions.check_frame(first.size, first.image)
         folder.start()
         track_ids = count(1)
         with closing(TrackCounter(folder, regions)) as counter:
@@ -65,7 +68,7 @@ def _track_video(
 ) -> None:
     """Put each detection's track into its record, add those that fill gaps, and count them."""
     times = np.array([record.time for record, _ in video])
-    tracks = track_whole_video(times, [found for _, found in video])
+    tracks = track_whole_video(times, [found for _, found in video], video[0][0].size)
     # The counter is updated frame by frame, so that its rows come in the order of time.
     starting = defaultdict[int, list[int]](list)
     for index, track in enumerate(tracks):
@@ -82,7 +85,9 @@ def _track_video(
                 guess = {"label": name, "score": score, "box": [round(side, 2) for side in box]}
                 record.detections.append(guess | {"mask": None, "mask_score": None, "filled": True})
             record.detections[row]["track"] = track_id
-            observation = Observation(record.frame, record.time, box, name, score, row < 0)
+            observation = Observation(
+                record.frame, record.time, box, name, score, row < 0, record.size
+            )
             counter.update(record.image, track_id, observation)
             if position == track.frames[-1]:
                 counter.end(open_ids.pop(index))

@@ -6,6 +6,7 @@ only once it is clearly on the other one. The time is still that at which its ce
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple, Self
 
 import cv2
@@ -14,6 +15,7 @@ import numpy as np
 from detcli.errors import UsageError
 
 Point = tuple[float, float]
+FrameSize = tuple[int, int]  # height, width
 
 # In shares of the box's extent across a line. From the first on, the whole box is past the line.
 # Where a track starts or ends, the second is enough, since it has had no chance to go further.
@@ -31,6 +33,7 @@ class Observation(NamedTuple):
     name: str  # of its class
     score: float
     is_filled: bool = False  # It was not detected, and its box is a guess.
+    frame_size: FrameSize | None = None
 
     @property
     def centre(self) -> Point:
@@ -39,6 +42,13 @@ class Observation(NamedTuple):
     @property
     def sides(self) -> Point:
         return max(self.box[2] - self.box[0], 1), max(self.box[3] - self.box[1], 1)
+
+    def clamp(self, point: Point) -> Point:
+        """Move a point that is past the frame's edge just inside, where lines and zones reach."""
+        if self.frame_size is None:
+            return point
+        height, width = self.frame_size
+        return min(max(point[0], 1), width - 1), min(max(point[1], 1), height - 1)
 
 
 class Line(NamedTuple):
@@ -74,6 +84,10 @@ class Line(NamedTuple):
         """Whether a point on the endless line lies between the two ends."""
         return max(math.dist(point, self.start), math.dist(point, self.end)) <= math.dist(*self)
 
+    def meets(self, size: FrameSize) -> bool:
+        """Whether some of it lies in a frame of this size, or along its edge."""
+        return _passes_through(self.start, self.end, size, margin=0)
+
 
 class Zone(NamedTuple):
     """A polygon in which objects are timed."""
@@ -89,6 +103,14 @@ class Zone(NamedTuple):
             )
         return cls(tuple(points))
 
+    def meets(self, size: FrameSize) -> bool:
+        """Whether it covers some of a frame of this size."""
+        edges = pairwise([*self.corners, self.corners[0]])
+        if any(_passes_through(start, end, size, margin=1) for start, end in edges):
+            return True
+        middle = (size[1] / 2, size[0] / 2)
+        return cv2.pointPolygonTest(np.array(self.corners, np.float32), middle, False) > 0
+
 
 class Regions(NamedTuple):
     """The lines and the zones to count at. Each kind is numbered from 1, in this order."""
@@ -99,6 +121,26 @@ class Regions(NamedTuple):
     @classmethod
     def parse(cls, lines: Sequence[str], zones: Sequence[str]) -> Self:
         return cls(list(map(Line.parse, lines)), list(map(Zone.parse, zones)))
+
+    def check_frame(self, size: FrameSize, video: str) -> None:
+        """Refuse a line or a zone that misses the frames of a video, and so would count nothing."""
+        height, width = size
+        kinds: dict[str, Sequence[Line | Zone]] = {"Line": self.lines, "Zone": self.zones}
+        for kind, shapes in kinds.items():
+            for number, shape in enumerate(shapes, start=1):
+                if not shape.meets(size):
+                    raise UsageError(
+                        f"{kind} {number} misses the {width}x{height} frame of {video}. Give its "
+                        f"points in that frame's pixels: x from 0 to {width}, y from 0 to {height}."
+                    )
+
+
+def _passes_through(start: Point, end: Point, size: FrameSize, margin: int) -> bool:
+    """Whether a stretch of a segment lies in a frame, at least `margin` pixels from its edge."""
+    rectangle = (margin, margin, size[1] + 1 - 2 * margin, size[0] + 1 - 2 * margin)
+    rounded = [(round(x), round(y)) for x, y in (start, end)]
+    is_inside, first, last = cv2.clipLine(rectangle, rounded[0], rounded[1])
+    return is_inside and first != last
 
 
 def _parse_points(text: str) -> list[Point]:
@@ -136,7 +178,7 @@ class LineCounter:
             (last_x, last_y), last_distance = self._last
             share = last_distance / (last_distance - distance)
             place = (last_x + share * (x - last_x), last_y + share * (y - last_y))
-            self._passed = observation if self._line.spans(place) else None
+            self._passed = observation if self._line.spans(observation.clamp(place)) else None
         width, height = observation.sides
         self._last = (x, y), distance
         self._reach = distance / (width * abs(across_x) + height * abs(across_y))
@@ -175,7 +217,8 @@ class ZoneCounter:
 
     def update(self, observation: Observation) -> Visit | None:
         """Take the track's next observation, and give the visit that it ends, if any."""
-        depth, visit = cv2.pointPolygonTest(self._corners, observation.centre, True), self._visit
+        centre, visit = observation.clamp(observation.centre), self._visit
+        depth = cv2.pointPolygonTest(self._corners, centre, True)
         if depth >= 0:
             first = visit.first if visit else observation
             self._visit = Visit(first, observation, observation.seconds)

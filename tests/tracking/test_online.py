@@ -43,9 +43,10 @@ def test_an_endless_stream_is_counted_in_flat_memory(tmp_path):
     (folder := OutputFolder(tmp_path, "predict")).start()
     counter = TrackCounter(folder, Regions.parse(["50,0,50,200"], ["20,0,60,0,60,200,20,200"]))
     tracking, held = OnlineTracking(counter, ["car"]), []
+    pixels = np.zeros((480, 640, 3), np.uint8)
     for i in range(1200):  # A car drives through every 30 frames, and there is a blip in each.
         found = as_objects([seen(4 * (i % 30), side=20), seen(900, 900 * (i % 7))])
-        tracking.update(Frame("camera", Path("camera"), None, i, i / 25), found)
+        tracking.update(Frame("camera", Path("camera"), pixels, i, i / 25), found)
         if i == 149:  # By now SciPy has been imported, which is very slow to trace.
             tracemalloc.start()
         if i in (299, 1199):

@@ -1,8 +1,11 @@
 """Lines and zones, through `detcli track`."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
+from detcli.tracking.zones import Regions
 from tests.inference.test_predict_job import rows_of
 from tests.tracking.scenes import save, seen, walk
 
@@ -60,3 +63,27 @@ def test_jitter_at_a_zones_edge_is_one_stay(cli):
     frames = [[seen(300 + 4 * (-1) ** i)] for i in range(50)]
     cli("track", save(frames), "--zone", "0,0,300,0,300,200,0,200", "--out", "t")
     assert len(rows_of("t/zones.csv")) == 1
+
+
+@pytest.mark.parametrize(
+    ("option", "points"),
+    [
+        ("--line", "960,0,960,1080"),
+        ("--line", "0,-5,640,-5"),
+        ("--line", "600,-100,800,100"),  # past a corner
+        ("--line", "640,100,900,100"),  # It only starts at the edge.
+        ("--zone", "640,0,900,0,900,480,640,480"),
+        ("--zone", "-50,-50,900,-50,900,900,700,900,700,-9,-50,-9"),  # around two sides
+    ],
+)
+def test_a_line_or_zone_that_misses_the_frame_is_refused(cli, option, points):
+    printed = cli("track", save(walk((0, 100), (40, 100))), f"{option}={points}", code=2).err
+    assert "1 misses the 640x480 frame of clip.mp4" in printed
+    assert not Path("runs").exists()
+
+
+def test_lines_and_zones_may_reach_past_the_frame_or_lie_along_its_edge():
+    lines = ["-900,-900,900,900", "0,480,640,480"]
+    zones = ["-9,-9,999,-9,999,999,-9,999", "0,0,640,0,640,480,0,480", "600,-50,900,0,600,50"]
+    regions = Regions.parse(lines, zones)
+    assert all(shape.meets((480, 640)) for shape in [*regions.lines, *regions.zones])
