@@ -9,6 +9,7 @@ from detcli.media.images import Pixels
 _SIDE = 16
 # Saving a photo again moves no block of 8x8 pixels by more than this many levels.
 _BLOCK, _SAVING_NOISE = 8, 12
+_FLAT_NOISE = 11  # Where there is no edge, it moves no 3x3 pixels by more than this.
 # Near duplicates differ by less than this share of their contrast. A judgement.
 _NEAR = 0.2
 
@@ -17,7 +18,17 @@ def are_same_photo(first: Pixels, second: Pixels) -> bool:
     """Whether two pictures of one size differ only as two JPEGs of a photo do."""
     blocks = [max(side // _BLOCK, 1) for side in first.shape[1::-1]]
     small = [cv2.resize(each, blocks, interpolation=cv2.INTER_AREA) for each in (first, second)]
-    return bool(cv2.absdiff(small[0], small[1]).max() <= _SAVING_NOISE)
+    if cv2.absdiff(small[0], small[1]).max() > _SAVING_NOISE:
+        return False
+    # Block means hide a thin scratch, and the grain by which two photos of a plain surface differ.
+    greys = [cv2.blur(each.mean(2, np.float32), (3, 3)) for each in (first, second)]
+    window = np.ones((_BLOCK + 1, _BLOCK + 1), np.uint8)
+    contrasts = [cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, window) for grey in greys]
+    # Saving again does most harm at edges, but both pictures have those.
+    if (np.abs(greys[0] - greys[1]) > _FLAT_NOISE + np.minimum(*contrasts) / 2).any():
+        return False
+    one, other = (grey - cv2.blur(grey, window.shape) for grey in greys)
+    return bool(np.square(one - other).sum() <= (np.square(one) + np.square(other)).sum() / 2)
 
 
 def perceptual_hash(pixels: Pixels) -> NDArray[np.float16]:
