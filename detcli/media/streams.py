@@ -1,52 +1,45 @@
 """Cameras and streams, which do not wait for their reader and may go away for a while."""
 
 import logging
-import re
-import sys
+import math
 import time
 from collections import deque
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass, field
 from threading import Event, Thread
-from typing import TYPE_CHECKING
 
 from detcli.errors import FileError
-from detcli.media.urls import HOW_TO_ESCAPE, is_url, redact_url
-from detcli.media.video import FrameRange, RawFrame, VideoDecoder, VideoFrame
-
-if TYPE_CHECKING:
-    from av.container import InputContainer
+from detcli.media.connection import Connection, connect, public_name
+from detcli.media.video import SECONDS_OF_SILENCE, FrameRange, RawFrame, VideoDecoder, VideoFrame
 
 log = logging.getLogger(__name__)
 
-SECONDS_OF_SILENCE = 10.0  # A connection that sends nothing for this long is lost.
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 5.0  # between attempts to connect again, in seconds
 _POLL_SECONDS = 0.1
-_CAMERA = re.compile(r"camera:(.+)|/dev/video(\d+)|(\d)")
-
-
-def is_live(source: str) -> bool:
-    """Whether a source that is no file stands for a camera or a stream."""
-    return is_url(source) or bool(_CAMERA.fullmatch(source))
-
-
-def public_name(source: str) -> str:
-    """What the results and messages call a camera or a stream."""
-    return redact_url(source) if is_url(source) else source
+_SHORTEST_FRAME = 0.001  # in seconds, so that frames which arrive together differ in time
 
 
 def read_live(
     source: str, max_pixels: int, wanted: FrameRange, stop: Event
 ) -> Iterator[VideoFrame]:
-    """Yield the newest frame whenever one is asked for, until `stop` or the end of `wanted`."""
-    container = _connect(source)
-    if container.duration:  # It is a file on a server, which has an end and can wait.
-        with container:
-            yield from VideoDecoder(container, public_name(source), max_pixels).read_range(wanted)
+    """Yield the newest frame whenever one is asked for, until `stop` or the end of `wanted`.
+
+    A file on a server can wait, so all its wanted frames are yielded.
+    """
+    try:
+        connection = connect(source, SECONDS_OF_SILENCE, stop)
+    except FileError:
+        if stop.is_set():  # That cut the video short.
+            return
+        raise
+    if connection.is_file:
+        with closing(connection):
+            yield from _read_file(connection, public_name(source), max_pixels, wanted, stop)
         return
     receiver = _StreamReceiver(source, max_pixels, wanted)
     # A read from a silent connection cannot be broken off, and must not hold up the exit.
-    thread = Thread(target=receiver.run, args=[container], daemon=True)
+    thread = Thread(target=receiver.run, args=[connection], daemon=True)
     thread.start()
     try:
         yield from receiver.newest_frames(stop)
@@ -57,34 +50,43 @@ def read_live(
             log.info("The model was too slow for %d of %d frames.", dropped, receiver.offered)
 
 
-def _connect(source: str) -> "InputContainer":
+def _read_file(
+    connection: Connection, name: str, max_pixels: int, wanted: FrameRange, stop: Event
+) -> Iterator[VideoFrame]:
+    container, _, body = connection
+    if body is not None and body.size is not None and wanted.end == math.inf:
+        body.receive(math.inf)  # A server hangs up on a reader that is as slow as a model.
+    end = 0.0
+    for frame in VideoDecoder(container, name, max_pixels, stop, body).read_range(wanted):
+        end = frame.seconds + frame.playback.duration
+        yield frame
+    if body is not None and body.is_broken and end < wanted.end and not stop.is_set():
+        raise FileError(name, f"broke off after {end:.2f} seconds of video. Try again.")
+
+
+def _has_no_clock(connection: Connection) -> bool:
+    """Whether frames come with no times, as JPEGs do. FFmpeg then invents 25 a second."""
     import av
 
-    # Lost UDP packets smear the picture. Without a limit, FFmpeg studies a stream for five seconds.
-    options = {"rtsp_flags": "prefer_tcp", "analyzeduration": "500000"}
-    address, format = source, None
-    if camera := _CAMERA.fullmatch(source):
-        address, format, options = _camera(next(filter(None, camera.groups())))
-    try:
-        return av.open(
-            address, "r", format, options, metadata_errors="replace", timeout=SECONDS_OF_SILENCE
-        )
-    except (av.FFmpegError, ValueError) as error:
-        remedy = "Check that it is on, and the address and password."
-        remedy += f" {HOW_TO_ESCAPE}" if "@" in source else ""
-        cause = error.strerror if isinstance(error, av.FFmpegError) else "it is not supported here"
-        cause = "it sent nothing" if isinstance(error, av.ExitError) else cause
-        # FFmpeg's error holds the whole URL, so even a traceback must not show it.
-        raise FileError(public_name(source), f"cannot be opened ({cause}). {remedy}") from None
+    format = connection.container.format
+    return bool(format.flags & av.format.Flags.no_timestamps.value) or "_pipe" in format.name
 
 
-def _camera(name: str) -> tuple[str, str, dict[str, str]]:
-    """Return FFmpeg's address, format and options for a camera of this system."""
-    if sys.platform == "darwin":
-        return name, "avfoundation", {"framerate": "30"}
-    if sys.platform == "win32":
-        return f"video={name}", "dshow", {}
-    return f"/dev/video{name}" if name.isdecimal() else name, "v4l2", {}
+def _timed_by_arrival(decoder: VideoDecoder, connection: Connection) -> Iterator[RawFrame]:
+    """Yield the frames with their times of arrival, counted from the first."""
+    first, last = None, 0.0
+    for decoded in decoder.frames():
+        arrival = time.monotonic()
+        # The first frames have waited while FFmpeg studied the stream.
+        if connection.body is not None and decoder.bytes_read is not None:
+            arrival = connection.body.arrival_of(decoder.bytes_read)
+        if first is None:
+            first = arrival
+            yield decoded
+        else:
+            step = max(arrival - first - last, _SHORTEST_FRAME)
+            last += step
+            yield decoded._replace(seconds=last, duration=step)
 
 
 @dataclass
@@ -97,7 +99,7 @@ class _StreamReceiver:
     newest: deque[tuple[VideoDecoder, RawFrame]] = field(default_factory=lambda: deque(maxlen=1))
     has_frame: Event = field(default_factory=Event)
     is_done: Event = field(default_factory=Event)
-    started: float = field(default_factory=time.monotonic)
+    started: float = field(default_factory=time.monotonic)  # when the stream's time was 0
     failure: Exception | None = None
     received: int = 0
     offered: int = 0
@@ -116,25 +118,29 @@ class _StreamReceiver:
         if self.failure:
             raise self.failure
 
-    def run(self, container: "InputContainer | None") -> None:
+    def run(self, connection: Connection | None) -> None:
         try:
-            while container:
-                with container:
-                    self._receive(
-                        VideoDecoder(container, public_name(self.source), self.max_pixels)
-                    )
-                container = None if self.is_done.is_set() else self._reconnect()
+            while connection:
+                with closing(connection):
+                    self._receive(connection)
+                connection = None if self.is_done.is_set() else self._reconnect()
         except Exception as error:  # noqa: BLE001 - The reader's thread raises it.
             self.failure = error
         finally:
             self.is_done.set()
 
-    def _receive(self, decoder: VideoDecoder) -> None:
+    def _receive(self, connection: Connection) -> None:
         """Decode until the connection ends. Times go on across connections, gaps included."""
-        offset = max(time.monotonic() - self.started, self.seconds) if self.received else 0
-        for decoded in decoder.frames():
+        name = public_name(self.source)
+        decoder = VideoDecoder(connection.container, name, self.max_pixels, self.is_done)
+        has_no_clock = _has_no_clock(connection)
+        began = connection.first_arrival()
+        if not self.received:
+            self.started = began
+        offset = max(began - self.started, self.seconds)
+        for decoded in _timed_by_arrival(decoder, connection) if has_no_clock else decoder.frames():
             seconds = round(decoded.seconds + offset, 6)
-            if self.is_done.is_set() or seconds >= self.wanted.end:
+            if seconds >= self.wanted.end:
                 self.is_done.set()
                 return
             if seconds >= self.wanted.start and self.received % self.wanted.every == 0:
@@ -144,15 +150,17 @@ class _StreamReceiver:
                 self.has_frame.set()
             self.received, self.seconds = self.received + 1, seconds + decoded.duration
 
-    def _reconnect(self) -> "InputContainer | None":
+    def _reconnect(self) -> Connection | None:
         name, pause = public_name(self.source), _FIRST_PAUSE
         log.warning("Lost %s. Trying again until it is back.", name)
         while not self.is_done.wait(pause) and time.monotonic() - self.started < self.wanted.end:
             try:
-                container = _connect(self.source)
+                connection = connect(
+                    self.source, SECONDS_OF_SILENCE, self.is_done, may_be_file=False
+                )
             except FileError:
                 pause = min(2 * pause, _LONGEST_PAUSE)
             else:
                 log.info("%s is back.", name)
-                return container
+                return connection
         return None

@@ -3,26 +3,34 @@
 import io
 import math
 import os
+import struct
+import time
 from collections.abc import Iterator
 from fractions import Fraction
+from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from threading import Event
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from detcli.errors import FileError
 from detcli.media.images import Pixels
+from detcli.media.video_clock import FrameClock, frame_rate
+from detcli.media.video_damage import DamageCheck
+from detcli.media.video_seek import FrameSkipper
 
 if TYPE_CHECKING:
     import av
     from av.container import InputContainer
+    from av.video.stream import VideoStream
 
 VIDEO_SUFFIXES = (
     ".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv", ".asf", ".flv",
     ".ts", ".mts", ".m2ts", ".3gp", ".ogv", ".mxf", ".h264", ".h265", ".hevc", ".mjpeg",
 )  # fmt: skip
-_DEFAULT_RATE = Fraction(25)
-_MATROSKA_SEGMENT = b"\x18\x53\x80\x67"
+SECONDS_OF_SILENCE = 10.0  # A camera or a connection that sends nothing for this long is lost.
+_RETRY_SECONDS = 0.005
 
 
 class FrameRange(NamedTuple):
@@ -62,33 +70,48 @@ class RawFrame(NamedTuple):
 
 
 class VideoDecoder:
-    """Decodes the video of an open file or stream. `name` is what the errors call that."""
+    """Decodes the video of an open file or stream, until `stop` is set.
 
-    def __init__(self, container: "InputContainer", name: Path | str, max_pixels: int) -> None:
-        stream = container.streams.best("video")
-        if stream is None or stream.codec_context is None:
-            raise FileError(name, "holds no video that can be decoded. Save it as MP4.")
-        self._container = container
-        self._stream = next(own for own in container.streams.video if own.index == stream.index)
-        self._name, self._max_pixels = name, max_pixels
+    `name` is what the errors call it. With its bytes as `file`, lost parts of it are found too.
+    """
+
+    def __init__(
+        self,
+        container: "InputContainer",
+        name: Path | str,
+        max_pixels: int,
+        stop: Event | None = None,
+        file: io.IOBase | None = None,
+    ) -> None:
+        self.bytes_read: int | None = None  # up to the end of the last packet, if that is known
+        self._container, self._stream = container, video_stream(container, name)
+        self._name, self._max_pixels, self._stop = name, max_pixels, stop or Event()
         self._check_size(self._stream.width, self._stream.height)
-        self._rate = self._stream.average_rate or self._stream.guessed_rate or _DEFAULT_RATE
+        self._rate = frame_rate(self._stream)
         self._pixel_aspect = self._stream.sample_aspect_ratio or Fraction(1)
+        self._damage = None if file is None else DamageCheck(file, container, self._stream)
         self._is_cut, self._lost_frames = False, 0
 
-    def frames(self) -> Iterator[RawFrame]:
-        """Yield every frame. Times start at 0 and always rise, even if the video's clock jumps."""
-        offset, last, due = None, -math.inf, 0.0
-        for number, frame in enumerate(self._all_frames()):
-            self._check_size(frame.width, frame.height)
-            seconds = due
-            if frame.time is not None:
-                if offset is None or frame.time + offset <= last:
-                    offset = due - frame.time
-                seconds = frame.time + offset
-            duration = float((frame.duration or 0) * (frame.time_base or 0) or 1 / self._rate)
-            last, due = seconds, seconds + duration
-            yield RawFrame(frame, number, round(seconds, 6), duration)
+    def frames(self, start: float = 0.0) -> Iterator[RawFrame]:
+        """Yield every frame from `start` seconds on, and some of those before."""
+        import av
+
+        clock = FrameClock(self._stream)
+        skipper = FrameSkipper(self._stream, clock, start)
+        # None makes the decoder give up the frames that it still holds.
+        for packet in chain(skipper.needed(self._video_packets()), [None]):
+            if self._stop.is_set():
+                return
+            try:
+                frames = self._stream.decode(packet)
+            except av.FFmpegError:
+                # A recording of a broadcast starts anywhere, before its first whole frame.
+                self._lost_frames += clock.end > 0 and not skipper.is_resuming
+                continue
+            for frame in frames:
+                self._check_size(frame.width, frame.height)
+                skipper.catch_up(frame)
+                yield RawFrame(frame, *clock.tick(clock.stamp_of(frame), frame.duration))
 
     def read_range(self, wanted: FrameRange) -> Iterator[VideoFrame]:
         """Yield the wanted frames. A cut or damaged video raises after the last one."""
@@ -99,7 +122,7 @@ class VideoDecoder:
             share = (until - wanted.start) / length if 0 < length < math.inf else None
             return self.to_rgb(decoded._replace(duration=until - decoded.seconds), wanted, share)
 
-        for decoded in self.frames():
+        for decoded in self.frames(wanted.start):
             if decoded.seconds >= wanted.end:
                 end = decoded.seconds
                 break
@@ -112,51 +135,77 @@ class VideoDecoder:
                 count += 1
         if held:
             yield shown_until(held, end)
-        self._check_whole(end, has_wanted=count > 0)
+        if not self._stop.is_set():
+            self._check_whole(end, wanted, has_wanted=count > 0)
 
     def to_rgb(self, decoded: RawFrame, wanted: FrameRange, share: float | None) -> VideoFrame:
-        """Convert a frame to RGB, and turn it as a player would."""
-        quarter_turns = round(decoded.frame.rotation / 90)
-        pixels = np.rot90(decoded.frame.to_ndarray(format="rgb24"), quarter_turns)
-        aspect = 1 / self._pixel_aspect if quarter_turns % 2 else self._pixel_aspect
-        playback = Playback(decoded.duration, self._rate / wanted.every, aspect)
-        pixels = np.ascontiguousarray(pixels, np.uint8)
-        return VideoFrame(pixels, decoded.number, decoded.seconds, playback, share)
-
-    def _all_frames(self) -> Iterator["av.VideoFrame"]:
+        """Convert a frame to RGB, and turn or mirror it as a player would."""
         import av
 
-        has_started = ends_in_part = False
+        try:
+            pixels = decoded.frame.to_ndarray(format="rgb24")
+        except av.FFmpegError as error:
+            cause = f"has colours that cannot be converted to RGB ({error.strerror})."
+            raise FileError(self._name, f"{cause} Save it as MP4, with BT.709 colours.") from error
+        is_transposed, row_step, column_step = _orientation(decoded.frame)
+        pixels = pixels.swapaxes(0, 1) if is_transposed else pixels
+        upright = np.ascontiguousarray(pixels[::row_step, ::column_step], np.uint8)
+        aspect = 1 / self._pixel_aspect if is_transposed else self._pixel_aspect
+        playback = Playback(decoded.duration, self._rate / wanted.every, aspect)
+        return VideoFrame(upright, decoded.number, decoded.seconds, playback, share)
+
+    def _video_packets(self) -> Iterator["av.Packet[VideoStream]"]:
+        import av
+
+        ends_in_part = False
         try:
             # Sound is read too, since a file may be cut in the middle of that.
-            for packet in self._container.demux():
-                ends_in_part = packet.is_corrupt if packet.size else ends_in_part
-                if packet.stream.index != self._stream.index:
+            for packet in self._all_packets():
+                if self._stop.is_set():
+                    return
+                if not packet.size:
                     continue
-                try:
-                    frames = self._stream.decode(packet)
-                except av.FFmpegError:
-                    # A recording of a broadcast starts anywhere, before its first whole frame.
-                    self._lost_frames += has_started
-                    continue
-                has_started = has_started or bool(frames)
-                yield from frames
-        except av.FFmpegError:
+                ends_in_part = packet.is_corrupt
+                if self._damage:
+                    self._damage.add(packet)
+                if packet.stream.index == self._stream.index:
+                    self.bytes_read = None if packet.pos is None else packet.pos + packet.size
+                    yield packet
+        except (av.FFmpegError, BlockingIOError):
             ends_in_part = True
-        self._is_cut = ends_in_part
+        self._is_cut = ends_in_part or bool(self._damage and self._damage.falls_short())
+
+    def _all_packets(self) -> Iterator["av.Packet[Any]"]:
+        """Demux. A camera on macOS does not wait for its next frame, but says to try again."""
+        last_heard = time.monotonic()
+        while not self._stop.is_set():
+            try:
+                for packet in self._container.demux():
+                    yield packet
+                    last_heard = time.monotonic()
+            except BlockingIOError:
+                if time.monotonic() - last_heard > SECONDS_OF_SILENCE:
+                    raise
+                time.sleep(_RETRY_SECONDS)
+            else:
+                return
 
     def _check_size(self, width: int, height: int) -> None:
         if width * height > self._max_pixels:
             cause = f"has more than {self._max_pixels:,} pixels. Raise data.max_pixels."
             raise FileError(self._name, cause)
 
-    def _check_whole(self, end: float, has_wanted: bool) -> None:
+    def _check_whole(self, end: float, wanted: FrameRange, has_wanted: bool) -> None:
         if not end:
             raise FileError(self._name, "has no frame that can be decoded. Save it as MP4.")
-        if self._is_cut:
-            raise FileError(self._name, f"is cut short after {end:.2f} seconds. Copy it again.")
+        if self._is_cut and end < wanted.end:
+            cause = f"is cut short or damaged: only {end:.2f} seconds could be read."
+            raise FileError(self._name, f"{cause} Copy it again.")
         if self._lost_frames:
             cause = f"is damaged: {self._lost_frames} frames could not be decoded. Copy it again."
+            raise FileError(self._name, cause)
+        if self._damage and self._damage.has_holes():
+            cause = "is damaged: it has zeros in place of some frames. Copy it again."
             raise FileError(self._name, cause)
         if not has_wanted:
             cause = f"has no frame from --start to --end; it was read to {end:.2f} seconds."
@@ -167,8 +216,18 @@ def is_video(file: Path | str) -> bool:
     return str(file).lower().endswith(VIDEO_SUFFIXES)
 
 
-def read_video(path: Path, max_pixels: int, wanted: FrameRange) -> Iterator[VideoFrame]:
-    """Yield the wanted frames of a file. A cut or damaged one raises after the last."""
+def video_stream(container: "InputContainer", name: Path | str) -> "VideoStream":
+    """The stream that a player would show."""
+    stream = container.streams.best("video")
+    if stream is None or stream.codec_context is None:
+        raise FileError(name, "holds no video that can be decoded. Save it as MP4.")
+    return next(own for own in container.streams.video if own.index == stream.index)
+
+
+def read_video(
+    path: Path, max_pixels: int, wanted: FrameRange, stop: Event | None = None
+) -> Iterator[VideoFrame]:
+    """Yield the wanted frames of a file, until `stop`. A damaged one raises after the last."""
     import av  # A job of photos alone does not wait for it.
 
     if not os.path.isfile(path):
@@ -181,24 +240,20 @@ def read_video(path: Path, max_pixels: int, wanted: FrameRange) -> Iterator[Vide
     except av.FFmpegError as error:
         cause = f"is damaged, or no video ({error.strerror}). Copy it again, or save it as MP4."
         raise FileError(path, cause) from error
-    with container:
-        end = 0.0
-        for frame in VideoDecoder(container, path, max_pixels).read_range(wanted):
-            end = frame.seconds + frame.playback.duration
-            yield frame
-        if "matroska" in container.format.name and end < wanted.end and _is_truncated(path):
-            raise FileError(path, f"is cut short after {end:.2f} seconds. Copy it again.")
+    with container, path.open("rb") as file:
+        yield from VideoDecoder(container, path, max_pixels, stop, file).read_range(wanted)
 
 
-def _is_truncated(matroska: Path) -> bool:
-    """Whether the file is smaller than its header says. FFmpeg says so only in its log."""
-    with matroska.open("rb") as file:
-        start, file_size = file.read(256), file.seek(0, io.SEEK_END)
-    before, _, after = start.partition(_MATROSKA_SEGMENT)
-    if not after:
-        return False
-    # The size has one more byte for each leading zero bit. All ones stand for an unknown size.
-    length = 9 - after[0].bit_length()
-    all_ones = 2 ** (7 * length) - 1
-    size = int.from_bytes(after[:length]) & all_ones
-    return size != all_ones and file_size < len(before) + len(_MATROSKA_SEGMENT) + length + size
+def _orientation(frame: "av.VideoFrame") -> tuple[bool, int, int]:
+    """How to show a frame: whether to transpose it, and then the step, 1 or -1, of each axis."""
+    from av.sidedata.sidedata import SideDataContainer
+
+    # `frame.side_data` would tie the frame into a cycle, which only the garbage collector frees.
+    matrix = SideDataContainer(frame).get("DISPLAYMATRIX")
+    if matrix is None:
+        return False, 1, 1
+    # The pixel at (x, y) is shown at (a x + c y, b x + d y).
+    a, b, _, c, d = struct.unpack_from("5i", matrix)
+    is_transposed = abs(b) + abs(c) > abs(a) + abs(d)
+    down, across = (b, c) if is_transposed else (d, a)
+    return is_transposed, -1 if down < 0 else 1, -1 if across < 0 else 1

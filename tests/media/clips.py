@@ -5,9 +5,18 @@ from fractions import Fraction
 import av
 import numpy as np
 
+B_FRAMES = {"x264-params": "bframes=3:b-adapt=0:keyint=20:scenecut=0"}
+
 
 def grey(value, height=64, width=96):
     return np.full((height, width, 3), value, np.uint8)
+
+
+def panning(count):
+    """A view that moves over noise, so that each frame differs and is coded from its neighbours."""
+    coarse = np.random.default_rng(0).integers(0, 256, (8, count // 4 + 13, 3), np.uint8)
+    scene = coarse.repeat(4, axis=0).repeat(4, axis=1)
+    return [np.ascontiguousarray(scene[:, left : left + 48]) for left in range(count)]
 
 
 def write_clip(

@@ -1,6 +1,6 @@
 """Streams that the tests serve themselves."""
 
-import io
+import errno
 import signal
 import threading
 import time
@@ -10,6 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count, islice, pairwise
 from pathlib import Path
 
+import av
 import pytest
 
 from detcli.media import streams
@@ -24,7 +25,7 @@ PASSWORD = "s3cret"
 
 
 class Camera(BaseHTTPRequestHandler):
-    """Sends JPEGs at 25 a second, as an IP camera does. Each connection has its own grey."""
+    """Sends JPEGs as an IP camera does. Each connection has its own grey."""
 
     def do_GET(self):
         wanted = "Basic " + b64encode(f"me:{PASSWORD}".encode()).decode()
@@ -34,17 +35,8 @@ class Camera(BaseHTTPRequestHandler):
         with suppress(ConnectionError):
             if not is_allowed:
                 self.end_headers()
-            elif self.path.endswith(".mkv"):
-                self.send_file()
             else:
                 self.send_frames()
-
-    def send_file(self):
-        content = io.BytesIO()
-        write_clip(content, RAMP, format="matroska")
-        self.send_header("Content-Length", str(len(content.getvalue())))
-        self.end_headers()
-        self.wfile.write(content.getvalue())
 
     def send_frames(self):
         self.send_header("Content-Type", "multipart/x-mixed-replace; boundary=frame")
@@ -52,8 +44,9 @@ class Camera(BaseHTTPRequestHandler):
         jpeg = encode_image(grey(min(50 * next(self.server.connections), 250)), ".jpg")
         heading = f"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: {len(jpeg)}\r\n\r\n"
         for _ in islice(count(), self.server.frames_per_connection):
+            self.server.sent.append(time.monotonic())
             self.wfile.write(heading.encode() + jpeg + b"\r\n")
-            time.sleep(0.04)
+            time.sleep(self.server.pause)
         time.sleep(self.server.silence)
 
     def log_message(self, *_):
@@ -65,6 +58,7 @@ def camera(monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with ThreadingHTTPServer(("127.0.0.1", 0), Camera) as server:
         server.connections, server.frames_per_connection, server.silence = count(1), None, 0
+        server.pause, server.sent = 0.04, []
         server.shown = f"http://127.0.0.1:{server.server_port}"
         server.url = server.shown.replace("//", f"//me:{PASSWORD}@") + "/video"
         server.block_on_close = False
@@ -119,12 +113,40 @@ def test_a_stream_runs_until_it_is_stopped_and_its_password_stays_secret(cli, ca
 def test_a_stream_may_be_given_an_end(cli, camera):
     cli("predict", camera.url, "--model", MODEL, "--end", 1.5, "--every", 2, "--out", "p")
     assert {line["frame"] % 2 for line in lines_of("p")} == {0}
-    assert lines_of("p")[-1]["time"] == pytest.approx(36 / 25)
+    assert 1 < lines_of("p")[-1]["time"] < 1.5
 
 
-def test_a_file_on_a_server_is_read_whole_and_once(cli, camera):
-    cli("predict", f"{camera.url}.mkv", "--model", MODEL, "--out", "p")
-    assert [line["frame"] for line in lines_of("p")] == list(range(50))
+def test_jpegs_get_their_time_of_arrival(camera):
+    camera.pause = 0.2
+    frames = list(frames_from(camera, end=3.5))
+    assert frames[-1].seconds > 3
+    for frame in frames:
+        sent = camera.sent[frame.number] - camera.sent[0]
+        assert frame.seconds == pytest.approx(sent, abs=0.15)
+
+
+class BusyCamera:
+    """Answers "try again" before each packet, as a camera does on macOS."""
+
+    def __init__(self, container):
+        self.container, self.packets, self.is_ready = container, container.demux(), False
+
+    def __getattr__(self, name):
+        return getattr(self.container, name)
+
+    def demux(self):
+        self.is_ready = not self.is_ready
+        if self.is_ready:
+            yield from islice(self.packets, 1)
+        raise av.error.BlockingIOError(errno.EAGAIN, "Resource temporarily unavailable")
+
+
+def test_a_camera_with_no_frame_waiting_is_not_lost(tmp_path, monkeypatch, caplog):
+    write_clip(tmp_path / "a.avi", RAMP, codec="mjpeg")
+    cameras = iter([BusyCamera(av.open(tmp_path / "a.avi"))])
+    monkeypatch.setattr(av, "open", lambda *_, **__: next(cameras))
+    frames = list(streams.read_live("0", 10**6, FrameRange(end=1), threading.Event()))
+    assert (frames[-1].number, frames[-1].seconds) == (24, 24 / 25) and "Lost" not in caplog.text
 
 
 def test_no_error_shows_a_password(cli, camera):

@@ -13,7 +13,7 @@ from detcli.media.video_writer import VideoWriter
 from tests.cli.test_commands import lines_of
 from tests.cli.test_endings import detcli, wait_for, write_noise_video
 from tests.inference.test_predict_job import rows_of
-from tests.media.clips import grey, played, write_clip
+from tests.media.clips import B_FRAMES, grey, panning, played, write_clip
 from tests.outputs.test_overwrite_guard import V1
 
 MODEL = V1 / "yolov2.safetensors"
@@ -71,6 +71,37 @@ def test_a_whole_video_gives_all_its_frames_in_order(predict, name, how):
     pictures, _, length = played(f"p/videos/{Path(name).stem}.mp4")
     assert [p.mean() for p in pictures] == pytest.approx([p.mean() for p in RAMP], abs=4)
     assert length == pytest.approx(float(50 / rate), rel=0.01)
+
+
+@pytest.mark.parametrize("name", ["a.avi", "a.asf"])
+@pytest.mark.parametrize("ticks", [range(60), range(0, 180, 3), [*range(30), *range(33, 93, 2)]])
+def test_b_frames_have_the_times_that_they_have_in_mp4(tmp_path, name, ticks):
+    write_clip(tmp_path / name, panning(60), ticks=ticks, options=B_FRAMES)
+    times = [frame.seconds for frame in frames_in(tmp_path / name)]
+    assert times == pytest.approx([tick / 25 for tick in ticks])
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])
+@pytest.mark.parametrize("degrees", [0, 90, 180, 270])
+@pytest.mark.parametrize("is_mirrored", [False, True])
+def test_a_video_is_turned_and_then_mirrored_as_it_is_marked(tmp_path, name, degrees, is_mirrored):
+    picture = grey(0)
+    picture[:32, :32] = 255
+
+    def mark(stream):
+        stream.set_display_rotation(degrees, hflip=is_mirrored)
+
+    write_clip(tmp_path / name, [picture] * 2, prepare=mark)
+    turned = np.rot90(picture, degrees // 90).astype(int)
+    shown = np.fliplr(turned) if is_mirrored else turned
+    assert np.abs(frames_in(tmp_path / name)[0].pixels - shown).mean() < 2
+
+
+def test_colours_that_cannot_be_converted_fail_only_their_file(predict):
+    write_clip("in/a.mp4", RAMP, options={"x264-params": "colormatrix=YCgCo"})
+    write_clip("in/b.mp4", RAMP[:5])
+    assert "a.mp4: has colours that cannot be converted" in predict(code=1).err
+    assert [Path(line["image"]).name for line in lines_of("p")] == ["b.mp4"] * 5
 
 
 @pytest.mark.parametrize("degrees", [90, 180, 270])

@@ -17,7 +17,7 @@ from detcli.errors import UsageError, join_names
 from detcli.inference.sources.in_memory import is_one_item
 from detcli.inference.sources.source import Source
 from detcli.io.paths import UniqueNames
-from detcli.media.streams import is_live, public_name
+from detcli.media.connection import is_live, public_name
 from detcli.media.urls import check_url, is_url, redact_url, resembles_url, url_path
 from detcli.media.video import is_video
 

@@ -9,8 +9,9 @@ from typing import Any, Literal, NamedTuple, Self
 
 from detcli.errors import FileError
 from detcli.inference.sources.in_memory import decode_in_memory
+from detcli.media.connection import public_name
 from detcli.media.images import ValueRange, read_image, warn_of_pages
-from detcli.media.streams import public_name, read_live
+from detcli.media.streams import read_live
 from detcli.media.video import FrameRange, is_video, read_video
 from detcli.results.frame import Frame
 from detcli.runtime.prefetch import prefetched, read_ahead
@@ -48,7 +49,7 @@ class Source(NamedTuple):
         return "" if self.kind == "memory" else self.content
 
     def frames(self, options: DecodeOptions, stop: Event | None = None) -> Iterator[Frame]:
-        """Decode it. A stream gives its newest frame each time, until `stop` is set."""
+        """Decode it, until `stop` is set. A stream gives its newest frame each time."""
         max_pixels, value_range, frame_range = options
         if self.kind == "memory":
             yield Frame("", self.name, decode_in_memory(self.content, max_pixels, value_range))
@@ -58,7 +59,7 @@ class Source(NamedTuple):
             yield Frame(self.origin, self.name, pixels, progress=1.0)
         else:
             if self.kind == "video":
-                video = read_video(Path(self.content), max_pixels, frame_range)
+                video = read_video(Path(self.content), max_pixels, frame_range, stop)
             else:
                 video = read_live(self.content, max_pixels, frame_range, stop or Event())
             for pixels, number, seconds, playback, share in video:
