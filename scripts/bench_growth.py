@@ -117,6 +117,28 @@ def mask_outputs(count: int) -> Work:
     return work
 
 
+def crowd(count: int) -> Work:
+    """30 frames of objects of two classes that wander. A tenth are missed in each frame."""
+    random, side = np.random.default_rng(0), round(50 * count**0.5)
+    places, steps = random.uniform(0, side, (count, 2)), random.normal(0, 2, (count, 2))
+    with Path("found.jsonl").open("w") as file:
+        for frame in range(30):
+            boxes = np.tile(places + frame * steps, 2) + random.normal(
+                [0, 0, 20, 20], 1, (count, 4)
+            )
+            found = [
+                {"label": "ab"[row % 2], "score": 0.9, "box": boxes[row].round(1).tolist()}
+                for row in range(count)
+                if random.random() > 0.1
+            ]
+            place = {"image": "a.mp4", "frame": frame, "time": frame / 25}
+            print(
+                json.dumps(place | {"width": side, "height": side, "detections": found}), file=file
+            )
+    line, zone = f"{side / 2},0,{side / 2},{side}", f"0,0,{side},0,0,{side}"
+    return command(f"track found.jsonl --line {line} --zone {zone} --out tracks --force")
+
+
 def seconds(prepare: Callable[[int], Work], size: int) -> float:
     """The shortest of several runs, the first of which does the imports."""
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
@@ -135,6 +157,7 @@ def main() -> None:
         "Sink names for inputs of one name": (output_names, 3000),
         "`eval --out`, classes": (report, 100),
         "`predict`'s outputs, masks in one image": (mask_outputs, 100),
+        "`track`, objects in each of 30 frames": (crowd, 200),
     }
     print("| Work | Size | Seconds | Ten times the size | Growth |\n|---|--:|--:|--:|--:|")
     growths = []

@@ -15,6 +15,10 @@ from numpy.typing import NDArray
 _MEASUREMENT_NOISE = np.array([0.08, 0.08, 0.15, 0.15])
 _ACCELERATION = np.array([0.3, 0.3, 0.1, 0.1])
 _INITIAL_SPEED = np.array([16.0, 16.0, 1.0, 1.0])
+# High-speed video is of faster things, so a first speed is also uncertain by this much a frame.
+_INITIAL_STEP = np.array([0.5, 0.5, 0.0, 0.0])
+# A fast object brakes and turns harder: by this share of its speed, in the length of its own box.
+_TURNING = np.array([0.05, 0.05, 0.0, 0.0])
 # Next to a neighbour, a box of quite another length is more often that neighbour's than its own.
 MOST_GROWTH = 1.4
 
@@ -29,6 +33,11 @@ def cxcywh_to_xyxy(values: NDArray[Any]) -> NDArray[np.float64]:
     """The inverse of `xyxy_to_cxcywh`."""
     centres, halves = values[..., :2], np.maximum(values[..., 2:], 1) / 2
     return np.concatenate([centres - halves, centres + halves], -1)
+
+
+def box_sizes(values: NDArray[Any]) -> NDArray[np.float64]:
+    """The size of boxes (..., 4), as centres and sides: the side of a square of the same area."""
+    return np.sqrt(np.maximum(values[..., 2:], 1).prod(-1))
 
 
 def have_similar_size(first: NDArray[Any], second: NDArray[Any]) -> NDArray[np.bool_]:
@@ -60,6 +69,17 @@ class KalmanFilter(NamedTuple):
             speed_variance=zeros + _INITIAL_SPEED**2,
         )
 
+    @property
+    def relative_speeds(self) -> NDArray[np.float64]:
+        """(T,): how fast each centre moves, in box sizes a second."""
+        return np.linalg.norm(self.speeds[:, :2], axis=1) / box_sizes(self.values)
+
+    def restart(self, row: int, box: NDArray[Any], speed: NDArray[Any]) -> None:
+        """Start one row afresh, in place, from a box (4,) and its centre's speed (2,)."""
+        for field, fresh in zip(self, self.initiate(box[None]), strict=True):
+            field[row] = fresh[0]
+        self.speeds[row, :2] = speed
+
     def select(self, index: Any) -> "KalmanFilter":
         return KalmanFilter(*(field[index] for field in self))
 
@@ -68,14 +88,19 @@ class KalmanFilter(NamedTuple):
 
     def predict(self, seconds: float) -> "KalmanFilter":
         """Move every box on by its speed, for so many seconds."""
-        noise = _ACCELERATION**2 * seconds
-        growth = 2 * seconds * self.covariance + seconds**2 * (self.speed_variance + noise / 3)
+        if seconds <= 0:
+            return self
+        noise = (_ACCELERATION**2 + _TURNING**2 * self.relative_speeds[:, None] ** 3) * seconds
+        is_first_step = self.covariance == 0
+        least_variance = is_first_step * (_INITIAL_STEP / seconds) ** 2
+        speed_variance = np.maximum(self.speed_variance, least_variance)
+        growth = 2 * seconds * self.covariance + seconds**2 * (speed_variance + noise / 3)
         return KalmanFilter(
             values=self.values + seconds * self.speeds,
             speeds=self.speeds,
             value_variance=self.value_variance + growth,
-            covariance=self.covariance + seconds * (self.speed_variance + noise / 2),
-            speed_variance=self.speed_variance + noise,
+            covariance=self.covariance + seconds * (speed_variance + noise / 2),
+            speed_variance=speed_variance + noise,
         )
 
     def update(self, rows: NDArray[Any], boxes: NDArray[Any]) -> "KalmanFilter":
@@ -93,7 +118,6 @@ class KalmanFilter(NamedTuple):
         )
 
     def mahalanobis(self, boxes: NDArray[Any]) -> NDArray[np.float64]:
-        """(T, N): how many standard deviations each of N boxes lies from each prediction."""
-        sizes = np.sqrt(np.maximum(self.values[:, 2:], 1).prod(1))[:, None, None]
-        errors = (xyxy_to_cxcywh(boxes) - self.values[:, None]) / sizes
-        return np.sqrt((errors**2 / (self.value_variance + _MEASUREMENT_NOISE**2)[:, None]).sum(2))
+        """(T,): how many standard deviations each of the boxes (T, 4) lies from its prediction."""
+        errors = (xyxy_to_cxcywh(boxes) - self.values) / box_sizes(self.values)[:, None]
+        return np.sqrt((errors**2 / (self.value_variance + _MEASUREMENT_NOISE**2)).sum(1))

@@ -1,6 +1,5 @@
 """Tracking within `predict`: frame by frame, with no look ahead."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import count
@@ -37,22 +36,25 @@ class OnlineTracking:
             regions.check_frame(frame.size, frame.origin)
             self._start_video(frame.name)
         assert found.scores is not None
-        step = self._tracker.update(frame.seconds, found)
-        self._numbers.update(zip(step.confirmed, self._next_number, strict=False))
-        columns = (step.keys, found.boxes.tolist(), found.labels, found.scores.tolist())
-        for key, box, label, score in zip(*columns, strict=True):
-            observation = Observation(
-                frame.number, frame.seconds, box, self._classes[label], score, frame_size=frame.size
-            )
-            # What a tentative track did counts too, once it is confirmed.
-            self._unconfirmed[key].append(observation)
-            for each in self._unconfirmed.pop(key) if key in self._numbers else ():
-                self._counter.update(frame.origin, self._numbers[key], each)
-        for key in step.ended:
-            self._unconfirmed.pop(key, None)
-            if key in self._numbers:
-                self._counter.end(self._numbers.pop(key))
+        step = self._tracker.update(frame.seconds, found, frame.size)
+        # What an object did before its track was confirmed counts too.
+        for key, earlier in step.confirmed.items():
+            self._numbers[key] = next(self._next_number)
+            for detection in earlier:
+                self._counter.update(frame.origin, self._numbers[key], self._undecided[detection])
         track_ids = [self._numbers.get(key, 0) for key in step.keys]
+        columns = (track_ids, found.boxes.tolist(), found.labels, found.scores.tolist())
+        for track_id, box, label, score in zip(*columns, strict=True):
+            name = self._classes[label]
+            observation = Observation(
+                frame.number, frame.seconds, box, name, score, frame_size=frame.size
+            )
+            self._undecided[next(self._next_detection)] = observation
+            if track_id:
+                self._counter.update(frame.origin, track_id, observation)
+        self._undecided = {detection: self._undecided[detection] for detection in step.undecided}
+        for key in step.ended:
+            self._counter.end(self._numbers.pop(key))
         return replace(found, track_ids=np.array(track_ids, np.int64))
 
     def draw_counts(self, canvas: Pixels) -> None:
@@ -67,8 +69,9 @@ class OnlineTracking:
     def _start_video(self, name: Path | None) -> None:
         self._counter.end_all()
         self._video, self._tracker = name, Tracker()
-        self._numbers: dict[int, int] = {}  # by the tracker's key
-        self._unconfirmed = defaultdict[int, list[Observation]](list)
+        self._numbers: dict[int | None, int] = {}  # by the tracker's key
+        self._next_detection = count()  # It numbers the detections as the tracker does.
+        self._undecided: dict[int, Observation] = {}
 
 
 def _draw_shape(canvas: Pixels, points: Sequence[Point], caption: str, colour: Colour) -> None:

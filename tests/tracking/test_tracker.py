@@ -44,7 +44,7 @@ def test_a_weak_detection_keeps_a_track_going_but_is_slow_to_start_one():
         step = tracker.update(i / RATE, as_objects(own))
         assert step.keys == [0, 1]
         confirmed += [(i, key) for key in step.confirmed]
-    assert confirmed == [(0, 0), (10, 1)]
+    assert confirmed == [(2, 0), (10, 1)]
 
 
 @pytest.mark.parametrize("speed", [4, 12, 20])
