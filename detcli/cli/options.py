@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import math
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
@@ -32,6 +33,12 @@ def repeated(flag: str, name: str, metavar: str, help: str) -> Decorator:
     return click.option(flag, name, multiple=True, metavar=metavar, help=f"{help} May be repeated.")
 
 
+def _finite(context: click.Context, option: click.Parameter, value: float | None) -> float | None:
+    if value is not None and not math.isfinite(value):
+        raise click.BadParameter(f"{value} is not a finite number.", context, option)
+    return value
+
+
 device = click.option(
     "--device", default="auto", metavar="auto|cpu|cuda[:N]|mps", help="Where the model runs."
 )
@@ -51,19 +58,30 @@ tile = click.option(
 )
 refine = switch("--refine", "Give each detection a full-resolution mask, with SAM 2.")
 lines = repeated(
-    "--line", "lines", "X1,Y1,X2,Y2", "Count the objects that cross this line, each way."
+    "--line", "lines", "[NAME=]X1,Y1,X2,Y2", "Count the objects that cross this line, each way."
 )
 zones = repeated(
     "--zone",
     "zones",
-    "X1,Y1,X2,Y2,X3,Y3,...",
+    "[NAME=]X1,Y1,X2,Y2,X3,Y3,...",
     "Count the objects that enter this polygon, and time them.",
+)
+interval = click.option(
+    "--interval",
+    type=click.FloatRange(0.1),
+    callback=_finite,
+    metavar="SECONDS",
+    help="Also count for each interval of this length, such as 900 for a quarter of an hour.",
 )
 assignments = repeated("--set", "assignments", "KEY=VALUE", "Change a setting of the config.")
 
 
 def out_folder(help: str = "Default: a new folder under runs/.") -> Decorator:
     return path("--out", "DIR", help)
+
+
+def pixel_size(help: str) -> Decorator:
+    return click.option("--pixel-size", metavar="LENGTH", help=help)
 
 
 def score(help: str) -> Decorator:

@@ -40,12 +40,9 @@ def _crop_side(context: click.Context, option: click.Parameter, text: Any) -> An
 @options.switch("--track", "Follow each object through a video, and count it once.")
 @options.lines
 @options.zones
-@click.option(
-    "--pixel-size",
-    metavar="LENGTH",
-    help="A pixel's side, such as 0.5um, to measure in real units.",
-)
-@options.switch("--no-draw", "Write no pictures.")
+@options.interval
+@options.pixel_size("A pixel's side, such as 0.5um, to measure in real units.")
+@options.switch("--no-draw", "Write no pictures or videos of the detections.")
 @options.switch("--no-captions", "Draw no names or scores.")
 @click.option(
     "--colour-by",
@@ -110,7 +107,8 @@ def _parse_job(flags: SimpleNamespace) -> "PredictJob":
     from detcli.results.measurements import PixelSize
     from detcli.results.sinks.annotated_media import DrawStyle
     from detcli.results.sinks.crops import CropOptions
-    from detcli.tracking.zones import Regions
+    from detcli.tracking.counts import CountOptions
+    from detcli.tracking.regions import parse_regions
 
     settings = {
         "predict.score": flags.score,
@@ -118,7 +116,9 @@ def _parse_job(flags: SimpleNamespace) -> "PredictJob":
         "predict.tile": flags.tile,
         "predict.refine": flags.refine or None,
     }
-    tracks = bool(flags.track or flags.lines or flags.zones)
+    pixel_size = None if flags.pixel_size is None else PixelSize.parse(flags.pixel_size)
+    counting = CountOptions(parse_regions(flags.lines, flags.zones), flags.interval, pixel_size)
+    tracks = bool(flags.track or counting.regions or counting.interval)
     by_object = flags.colour_by == "object" if flags.colour_by else tracks
     crop_side = None if flags.crops == "native" else flags.crops
     crops = CropOptions(crop_side, flags.crop_aspect, flags.crop_margin, flags.crop_mask)
@@ -130,10 +130,10 @@ def _parse_job(flags: SimpleNamespace) -> "PredictJob":
         device=flags.device,
         settings=options.settings_of(flags.assignments, settings),
         frame_range=FrameRange(flags.every, flags.start, end),
-        tracking=Regions.parse(flags.lines, flags.zones) if tracks else None,
+        tracking=counting if tracks else None,
         drawing=None if flags.no_draw else DrawStyle(by_object, not flags.no_captions),
         crops=crops if flags.crops else None,
-        pixel_size=None if flags.pixel_size is None else PixelSize.parse(flags.pixel_size),
+        pixel_size=pixel_size,
         dataset=flags.dataset,
         polygons=flags.polygons is not False,
         coco_results=flags.coco_results,

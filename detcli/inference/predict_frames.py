@@ -1,6 +1,5 @@
 """The loop of a `predict` job: frames in, and results out to the sinks as they come."""
 
-import errno
 import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,12 +9,10 @@ from functools import partial
 from itertools import chain, takewhile
 from threading import Event
 
-import cv2
-
 from detcli.errors import FileError
 from detcli.inference.frame_tiling import FrameTiling
 from detcli.inference.pipeline import ImageFault, Pipeline
-from detcli.io.atomic import WriteError
+from detcli.results.failed_inputs import FailedInputs
 from detcli.results.frame import Frame
 from detcli.results.sinks.interface import Sink
 from detcli.runtime.progress import Progress
@@ -23,9 +20,6 @@ from detcli.structures.instances import Objects
 from detcli.tracking.online import OnlineTracking
 
 log = logging.getLogger(__name__)
-
-# A write that fails for one of these reasons fails for one input's name, and not for the others.
-_FAULTS_OF_A_NAME = (errno.ENAMETOOLONG, errno.EEXIST, errno.ENOTDIR, errno.EISDIR, errno.EINVAL)
 
 
 @dataclass
@@ -39,7 +33,7 @@ class Summary:
     unfamiliar: int = 0
     first_unfamiliar: str = ""
     objects: Counter[str] = field(default_factory=Counter)
-    failed: set[str] = field(default_factory=set)
+    failed: FailedInputs = field(default_factory=FailedInputs)
 
     @property
     def inputs(self) -> str:
@@ -48,11 +42,6 @@ class Summary:
         if self.images and self.frames:
             return f"{images} and {frames}"
         return frames if self.frames else images
-
-    def record_failure(self, origin: str, fault: Exception) -> None:
-        if origin not in self.failed:
-            log.error("%s: its results are incomplete. %s", origin, str(fault) or "Out of memory.")
-        self.failed.add(origin)
 
 
 def predict_frames(
@@ -82,12 +71,8 @@ def predict_frames(
         if tracking:
             found = tracking.update(frame, found)
         for sink in sinks:
-            try:
+            with summary.failed.reporting(frame.origin):
                 sink.add(frame, found)
-            except (FileError, WriteError, cv2.error, MemoryError) as fault:
-                if isinstance(fault, WriteError) and fault.errno not in _FAULTS_OF_A_NAME:
-                    raise
-                summary.record_failure(frame.origin, fault)
 
     detect = partial(
         pipeline.detect_many,
@@ -102,7 +87,7 @@ def predict_frames(
             if stop.is_set():
                 break
             if isinstance(result, ImageFault):
-                summary.record_failure(frame.origin, result)
+                summary.failed.report(frame.origin, result)
                 continue
             writing.result()
             frame = frame._replace(

@@ -1,9 +1,11 @@
 """The job of `detcli predict`: from the names of sources to a folder of results."""
 
+import logging
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
@@ -11,7 +13,7 @@ from typing import NamedTuple
 from detcli.config.loader import Settings, data_settings
 from detcli.datasets.discovery.unfinished import INCOMPLETE, UNFINISHED
 from detcli.datasets.formats.registry import WRITERS
-from detcli.errors import UsageError
+from detcli.errors import FileError, UsageError
 from detcli.inference.load_pipeline import load_pipeline
 from detcli.inference.locate_model import locate_model_for
 from detcli.inference.predict_frames import Summary, predict_frames
@@ -21,20 +23,27 @@ from detcli.media.video import FrameRange
 from detcli.models.checkpoint.card import ModelCard
 from detcli.outputs.folder import OutputFolder
 from detcli.outputs.overwrite_guard import Inputs, claim_folder
+from detcli.results.journal import Journal
 from detcli.results.measurements import PixelSize
 from detcli.results.prediction_record import PREDICTIONS_FILE
-from detcli.results.sinks.annotated_media import AnnotatedMediaSink, DrawStyle
+from detcli.results.sinks.annotated_media import AnnotatedMediaSink, AnnotatedPhotoSink, DrawStyle
 from detcli.results.sinks.coco_results import CocoIds, CocoResultsSink
 from detcli.results.sinks.crops import CropOptions, CropSink
-from detcli.results.sinks.csv_tables import CsvSink
+from detcli.results.sinks.csv_tables import CsvSink, fill_in_tracks
 from detcli.results.sinks.dataset import DatasetSink
 from detcli.results.sinks.interface import Sink
 from detcli.results.sinks.jsonl import JsonlSink
 from detcli.results.sinks.review import ReviewSink
 from detcli.runtime.signals import stop_requests
-from detcli.tracking.counts import TrackCounter
+from detcli.tracking.counts import CountOptions, TrackCounter
+from detcli.tracking.draw_tracks import TrackDrawing
+from detcli.tracking.grid import GRID_FILE, GridSink
 from detcli.tracking.online import OnlineTracking
-from detcli.tracking.zones import Regions
+from detcli.tracking.overlay import draw_regions
+from detcli.tracking.regions import check_regions
+from detcli.tracking.track_journal import TrackedJournal, track_journal
+
+log = logging.getLogger(__name__)
 
 
 class JobResult(NamedTuple):
@@ -50,7 +59,11 @@ class JobResult(NamedTuple):
 
 @dataclass(frozen=True)
 class PredictJob:
-    """Runs a model on images and videos, or on one stream, and writes the results."""
+    """Runs a model on images and videos, or on one stream, and writes the results.
+
+    A stream is tracked as it plays. Files are tracked afterwards, from `predictions.jsonl`, as
+    `detcli track` would do it, and only then are their videos drawn.
+    """
 
     sources: Sequence[str]  # files, folders, globs, a URL, a camera's number, or - for stdin
     model: Path | None = None  # None is the last training's.
@@ -60,7 +73,7 @@ class PredictJob:
     settings: Settings = field(default_factory=dict)
     frame_range: FrameRange = field(default_factory=FrameRange)
     # Each of the rest adds files or columns to the results, unless it is None.
-    tracking: Regions | None = None
+    tracking: CountOptions | None = None
     drawing: DrawStyle | None = None
     crops: CropOptions | None = None
     pixel_size: PixelSize | None = None
@@ -86,26 +99,44 @@ class PredictJob:
         decoding = DecodeOptions(max_pixels, card.model.input.value_range, self.frame_range)
         # A stream is not read ahead, since a frame that waited would be out of date.
         threads = 0 if is_live else pipeline.backend.feeding_threads
+        if not is_live:
+            self._check_regions(sources, decoding)
 
         # A request to stop waits until every file has been finished.
-        with stop_requests() as stop, ExitStack() as held:
+        with stop_requests() as stop:
             self._start(folder)
-            counter = tracking = None
-            if self.tracking:
-                counter = held.enter_context(closing(TrackCounter(folder, self.tracking)))
-                tracking = OnlineTracking(counter, card.classes)
-            opened = self._open_sinks(folder, card, ids, tracking)
-            sinks = [held.enter_context(closing(sink)) for sink in opened]
-            frames = held.enter_context(closing(read_frames(sources, decoding, threads, stop)))
-            summary = predict_frames(pipeline, frames, sinks, stop, tracking, is_live)
-        how_to_open = ""
-        if drafts := next((sink for sink in sinks if isinstance(sink, DatasetSink)), None):
-            if summary.failed or (stop.is_set() and not is_live):  # A stream has no other end.
-                folder.mark_dataset(INCOMPLETE, DatasetSink.FOLDER)
-            folder.mark_dataset_finished(DatasetSink.FOLDER)
-            how_to_open = drafts.how_to_open()
+            counter = tracking = tracked = None
+            with ExitStack() as held:
+                if self.tracking and is_live:
+                    counter = TrackCounter(folder, self.tracking, is_live)
+                    tracking = OnlineTracking(held.enter_context(closing(counter)), card.classes)
+                opened = self._open_sinks(folder, card, ids, counter)
+                sinks = [held.enter_context(closing(sink)) for sink in opened]
+                frames = held.enter_context(closing(read_frames(sources, decoding, threads, stop)))
+                summary = predict_frames(pipeline, frames, sinks, stop, tracking, is_live)
+            is_cut_short = stop.is_set() and not is_live  # A stream has no other end.
+            how_to_open = _finish_drafts(folder, sinks, bool(summary.failed) or is_cut_short)
+            if self.tracking and not is_live:
+                tracked = _track_files(folder, self.tracking)
+                counter = tracked.counter
+
+        was_stopped = stop.is_set()
+        if tracked and self.drawing:
+            if was_stopped:
+                log.info("Drawing the frames that were done. To skip that, press Ctrl-C again.")
+            videos = {source.origin: source.frames(decoding) for source in sources}
+            drawing = TrackDrawing(tracked, folder, self.drawing, videos.pop, card.classes)
+            was_stopped |= drawing.run(summary.failed)
         wanted = compress(card.predict.thresholds(card.classes), card.predict.wanted(card.classes))
-        return JobResult(summary, counter, list(wanted), folder.path, stop.is_set(), how_to_open)
+        return JobResult(summary, counter, list(wanted), folder.path, was_stopped, how_to_open)
+
+    def _check_regions(self, sources: list[Source], decoding: DecodeOptions) -> None:
+        """Refuse a line or a zone that misses a video now, and not after hours of work."""
+        regions = self.tracking.regions if self.tracking else ()
+        for source in sources:
+            if regions and source.is_video:
+                with suppress(FileError):  # That is reported when the video's turn comes.
+                    check_regions(regions, next(source.frames(decoding)).size, source.origin)
 
     def _start(self, folder: OutputFolder) -> None:
         """Start the folder. Drafts are marked while they are half removed, or half written."""
@@ -134,7 +165,7 @@ class PredictJob:
         )
         writes = [PREDICTIONS_FILE, *CsvSink.FILES, ReviewSink.FILE]
         if self.tracking:
-            writes += TrackCounter.files_for(self.tracking)
+            writes += [GRID_FILE, *self.tracking.files]
         if self.drawing:
             writes += [AnnotatedMediaSink.file_for(each.name, each.is_video) for each in sources]
         if self.crops:
@@ -147,17 +178,41 @@ class PredictJob:
         return claim_folder(self.out, "predict", writes, inputs, self.force)
 
     def _open_sinks(
-        self, out: OutputFolder, card: ModelCard, ids: CocoIds | None, tracks: OnlineTracking | None
+        self, out: OutputFolder, card: ModelCard, ids: CocoIds | None, live: TrackCounter | None
     ) -> Iterator[Sink]:
+        """`live` counts the tracks of a stream."""
         crops = CropSink(out, card.classes, self.crops) if self.crops else None
+        if self.tracking:
+            yield GridSink(out, self.tracking.regions)
         yield JsonlSink(out)
         yield CsvSink(out, card.classes, self.pixel_size, crops)
         yield ReviewSink(out, card.predict.thresholds(card.classes), card.empty_share)
-        if self.drawing:
-            yield AnnotatedMediaSink(out, self.drawing, tracks.draw_counts if tracks else None)
+        if self.drawing and live:
+            overlay = partial(draw_regions, regions=live.regions, totals=live.totals)
+            yield AnnotatedMediaSink(out, self.drawing, overlay)
+        elif self.drawing:
+            yield (AnnotatedPhotoSink if self.tracking else AnnotatedMediaSink)(out, self.drawing)
         if crops:
             yield crops
         if self.dataset:
             yield DatasetSink(out, card.classes, self.dataset, self.polygons)
         if ids:
             yield CocoResultsSink(out, ids)
+
+
+def _finish_drafts(folder: OutputFolder, sinks: Sequence[Sink], are_incomplete: bool) -> str:
+    """Mark the job's drafts as finished, if it has any, and say how to open them."""
+    drafts = next((sink for sink in sinks if isinstance(sink, DatasetSink)), None)
+    if drafts is None:
+        return ""
+    if are_incomplete:
+        folder.mark_dataset(INCOMPLETE, DatasetSink.FOLDER)
+    folder.mark_dataset_finished(DatasetSink.FOLDER)
+    return drafts.how_to_open()
+
+
+def _track_files(folder: OutputFolder, options: CountOptions) -> TrackedJournal:
+    """Track the videos of a job's own journal, and add the tracks to what it has written."""
+    tracked = track_journal(Journal(folder.path / PREDICTIONS_FILE), folder, options)
+    fill_in_tracks(folder, tracked.track_numbers())
+    return tracked

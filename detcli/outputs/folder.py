@@ -8,11 +8,12 @@ import os
 import zlib
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, TextIO
 
 from detcli.datasets.discovery.unfinished import NOTES, UNFINISHED
-from detcli.io.atomic import write_atomically, writing
+from detcli.io.atomic import replacing, write_atomically, writing
 from detcli.io.paths import RUNS, manifest_name
 from detcli.migrations import FORMAT_VERSION
 from detcli.outputs.manifest import Kind, manifest_line
@@ -103,16 +104,26 @@ class OutputFolder:
 
     def open_text(self, name: str | Path, encoding: str = "utf-8") -> TextIO:
         """A file that grows. Each line goes to the system at once, so that a kill loses little."""
-        return io.TextIOWrapper(
-            self._open(name), encoding, "backslashreplace", newline="", line_buffering=True
-        )
+        return _as_text(self._open(name), encoding)
+
+    @contextmanager
+    def replacing_text(self, name: str | Path, encoding: str = "utf-8") -> Iterator[TextIO]:
+        """Write a file anew, perhaps from itself. A kill leaves the old one or the new, whole."""
+        checksums: list[int] = []
+        with replacing(self.file(name)) as scratch:
+            content = io.BufferedWriter(_CheckedFile(scratch, checksums.append))
+            with _as_text(content, encoding) as text:
+                yield text
+            self._note(Path(name).as_posix(), None)  # Until the next note, either file is ours.
+        with writing(self._manifest):
+            self._note_checksum(name, checksums[0])
 
     def _open(self, name: str | Path) -> io.BufferedWriter:
-        def note_checksum(checksum: int) -> None:
-            if Path(name).suffix in _EDITED_BY_HAND:
-                self._note(Path(name).as_posix(), checksum)
+        return io.BufferedWriter(_CheckedFile(self.file(name), partial(self._note_checksum, name)))
 
-        return io.BufferedWriter(_CheckedFile(self.file(name), note_checksum))
+    def _note_checksum(self, name: str | Path, checksum: int) -> None:
+        if Path(name).suffix in _EDITED_BY_HAND:
+            self._note(Path(name).as_posix(), checksum)
 
     @property
     def _manifest(self) -> Path:
@@ -157,6 +168,10 @@ class _CheckedFile(io.FileIO):
             with writing(self._path):
                 super().close()
                 self._on_close(self._checksum)
+
+
+def _as_text(file: io.BufferedWriter, encoding: str) -> TextIO:
+    return io.TextIOWrapper(file, encoding, "backslashreplace", newline="", line_buffering=True)
 
 
 def _numbered_folder(prefix: str) -> Path:

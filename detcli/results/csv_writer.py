@@ -6,13 +6,15 @@ from collections.abc import Sequence
 from detcli.io.text import escape_formula
 from detcli.outputs.folder import OutputFolder
 
+# Excel takes a file for UTF-8 only if it has a byte-order mark.
+CSV_ENCODING = "utf-8-sig"
+
 
 class CsvWriter:
     """A CSV file that grows. Programs may read columns by position, so new ones go last."""
 
     def __init__(self, folder: OutputFolder, name: str, columns: Sequence[str]) -> None:
-        # Excel takes a file for UTF-8 only if it has a byte-order mark.
-        self._file = folder.open_text(name, "utf-8-sig")
+        self._file = folder.open_text(name, CSV_ENCODING)
         self._writer = csv.writer(self._file)
         self._writer.writerow(columns)
 

@@ -1,12 +1,12 @@
 """Objects drawn on their image, legibly from a thumbnail to tens of megapixels."""
 
 import colorsys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from PIL import Image, ImageDraw
 
 from detcli.media.images import Pixels
@@ -78,6 +78,23 @@ def caption_patch(canvas: Pixels, text: str, colour: Colour) -> Pixels:
     return np.asarray(patch)
 
 
+def place_caption(
+    canvas: Pixels, patch: Pixels, corners: Iterable[ArrayLike], taken: NDArray[Any]
+) -> NDArray[Any]:
+    """Put a caption at the first of some top left corners where it hides no other, if any.
+
+    `taken` has the boxes (N, 4) of the captions so far, and is given back with this one's.
+    """
+    sides = patch.shape[1::-1]
+    for wanted in corners:
+        corner = np.clip(wanted, 0, np.subtract(canvas.shape[1::-1], sides))
+        place = np.concatenate([corner, corner + sides])
+        if not ((taken[:, :2] < place[2:]) & (taken[:, 2:] > place[:2])).all(1).any():
+            canvas[place[1] : place[3], place[0] : place[2]] = patch
+            return np.vstack([taken, place])
+    return taken
+
+
 def _scale(canvas: Pixels) -> float:
     return float(np.sqrt(canvas.shape[0] * canvas.shape[1]))
 
@@ -113,14 +130,8 @@ def _write_captions(
     for row, name in enumerate(names):
         score = "" if objects.scores is None else f" {objects.scores[row]:.2f}"
         patch = caption_patch(canvas, " ".join(name.split())[:40] + score, colours[row])
-        sides = patch.shape[1::-1]
         x1, y1, _, y2 = objects.boxes[row].round().astype(int).tolist()
-        for top in (y1 - sides[1], y1, y2 - sides[1]):
-            corner = np.clip((x1, top), 0, np.subtract((width, height), sides))
-            place = np.concatenate([corner, corner + sides])
-            if not ((taken[:, :2] < place[2:]) & (taken[:, 2:] > place[:2])).all(1).any():
-                canvas[place[1] : place[3], place[0] : place[2]] = patch
-                taken = np.vstack([taken, place])
-                break
+        corners = [(x1, top) for top in (y1 - len(patch), y1, y2 - len(patch))]
+        taken = place_caption(canvas, patch, corners, taken)
         if (taken[:, 2:] - taken[:, :2]).prod(1).sum() > _CAPTION_BUDGET * height * width:
             return

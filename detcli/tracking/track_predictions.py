@@ -1,93 +1,141 @@
-"""The job of `detcli track`: tracking the detections of a `predictions.jsonl`."""
+"""The job of `detcli track`: tables and videos from a saved `predictions.jsonl`."""
 
-from collections import defaultdict
+import logging
+import math
+import os
 from collections.abc import Iterator
-from contextlib import closing
-from itertools import count
-from pathlib import Path
+from contextlib import suppress
+from pathlib import Path, PureWindowsPath
+from typing import NamedTuple
 
+import cv2
 import numpy as np
 
+from detcli.config.data import MAX_PIXELS
 from detcli.errors import FileError
-from detcli.io.text import read_text
+from detcli.io.paths import UniqueNames
+from detcli.media.images import Pixels
+from detcli.media.video import FrameRange, read_video
 from detcli.outputs.overwrite_guard import Inputs, claim_folder
-from detcli.results.prediction_record import PREDICTIONS_FILE, PredictionRecord
-from detcli.runtime.allocator import collector_paused
-from detcli.structures.instances import Objects
-from detcli.tracking.counts import TrackCounter
-from detcli.tracking.offline import track_whole_video
-from detcli.tracking.zones import Observation, Regions
+from detcli.results.failed_inputs import FailedInputs
+from detcli.results.frame import Frame
+from detcli.results.journal import Journal, JournalInput
+from detcli.results.prediction_record import PREDICTIONS_FILE
+from detcli.results.sinks.annotated_media import AnnotatedMediaSink, DrawStyle
+from detcli.tracking.counts import CountOptions, TrackCounter
+from detcli.tracking.draw_tracks import TrackDrawing
+from detcli.tracking.grid import GRID_FILE, write_grid
+from detcli.tracking.regions import check_regions
+from detcli.tracking.track_journal import track_journal
 
-# The lines of one video in order, or those of one photo, each with its detections as arrays.
-_Input = list[tuple[PredictionRecord, Objects]]
+log = logging.getLogger(__name__)
+
+_MOST_INTERVALS = 1_000_000
+# A stand-in for a missing video shows the detections of this many frames, and is at most 8K.
+_STAND_IN_FRAMES, _LARGEST_STAND_IN = 1000, 8192 * 4320
+
+
+class TrackResult(NamedTuple):
+    """What a job counted, and where it wrote that."""
+
+    counter: TrackCounter
+    frames: int
+    folder: Path
+    failed: FailedInputs  # the videos that could not be drawn
+    was_stopped: bool
+
+
+class _VideoFile(NamedTuple):
+    """The file that a video of the journal was predicted from."""
+
+    video: JournalInput
+    path: Path
+    name: Path  # for its drawn copy
+
+    def frames(self) -> Iterator[Frame]:
+        """Decode the frames that --every and --start chose, as the journal shows them."""
+        first = self.video.lines[0]
+        every = math.gcd(*(line.frame - first.frame for line in self.video.lines)) or 1
+        wanted = FrameRange(every, start=max(first.seconds - 0.001, 0))  # Times are rounded.
+        for pixels, number, seconds, playback, _ in read_video(self.path, MAX_PIXELS, wanted):
+            yield Frame(self.video.image, self.name, pixels, number, seconds, playback)
 
 
 def track_predictions(
-    file: Path, regions: Regions, out: Path | None, force: bool
-) -> tuple[TrackCounter, int, Path]:
-    """Write the tracked file and its tables. Gives the counts, the frames and the folder."""
-    file = file / PREDICTIONS_FILE if file.is_dir() else file
-    writes = [PREDICTIONS_FILE, *TrackCounter.files_for(regions)]
-    folder = claim_folder(out, "track", writes, Inputs([file]), force)
-    with collector_paused():
-        inputs, classes = _read_inputs(file)
-        videos = [lines for lines in inputs if lines[0][0].frame is not None]
-        if not videos:
-            cause = "has no frames of a video. Run `detcli predict` on a video first."
-            raise FileError(file, cause)
-        for first, _ in (video[0] for video in videos):
-            if first.size:
-                regions.check_frame(first.size, first.image)
-        folder.start()
-        track_ids = count(1)
-        with closing(TrackCounter(folder, regions)) as counter:
-            for video in videos:
-                _track_video(video, classes, counter, track_ids)
-            with folder.open_text(PREDICTIONS_FILE) as output:
-                output.writelines(record.to_line() for lines in inputs for record, _ in lines)
-    return counter, sum(map(len, videos)), folder.path
+    file: Path, options: CountOptions, draws: bool, out: Path | None, force: bool
+) -> TrackResult:
+    """Check everything, then write the grid, the tracked file, its tables and any videos."""
+    journal = Journal(file / PREDICTIONS_FILE if os.path.isdir(file) else file)
+    _check_videos(journal, options)
+    files = _find_video_files(journal, are_needed=draws)
+    writes = [PREDICTIONS_FILE, GRID_FILE, *options.files]
+    if draws:
+        writes += [AnnotatedMediaSink.file_for(each.name, True) for each in files.values()]
+    inputs = Inputs([journal.file, *(each.path for each in files.values())])
+    folder = claim_folder(out, "track", writes, inputs, force)
+
+    folder.start()
+    first = journal.videos[0]
+    if (background := _background(journal, first, files.get(first.image))) is not None:
+        write_grid(folder, background, options.regions)
+    tracked = track_journal(journal, folder, options)
+    failed, was_stopped = FailedInputs(), False
+    if draws:
+        style = DrawStyle(by_object=True)
+        drawing = TrackDrawing(tracked, folder, style, lambda image: files[image].frames())
+        was_stopped = drawing.run(failed)
+    frames = sum(len(video.lines) for video in journal.videos)
+    return TrackResult(tracked.counter, frames, folder.path, failed, was_stopped)
 
 
-def _read_inputs(file: Path) -> tuple[list[_Input], list[str]]:
-    """Read the inputs and the class names, without any tracks or boxes that filled their gaps."""
-    labels: dict[str, int] = {}
-    inputs = defaultdict[tuple[str, bool], _Input](list)
-    for record in PredictionRecord.parse_all(read_text(file), file):
-        record.detections = [d | {"track": None} for d in record.detections if not d.get("filled")]
-        inputs[record.image, record.frame is not None].append((record, record.instances(labels)))
-    for (name, is_video), lines in inputs.items():
-        lines.sort(key=lambda line: line[0].time or 0)
-        if is_video and len({record.time for record, _ in lines}) < len(lines):
-            cause = f"has two lines for one time of {name}. Give each job a file of its own."
-            raise FileError(file, cause)
-    return list(inputs.values()), list(labels)
+def _check_videos(journal: Journal, options: CountOptions) -> None:
+    if not journal.videos:
+        cause = "has no frames of a video. Run `detcli predict` on a video first."
+        raise FileError(journal.file, cause)
+    for video in journal.videos:
+        if video.size:
+            check_regions(options.regions, video.size, video.image)
+        seconds = video.lines[-1].seconds - video.lines[0].seconds
+        if options.interval and seconds / options.interval > _MOST_INTERVALS:
+            cause = f"has over {_MOST_INTERVALS:,} intervals of {video.image}."
+            raise FileError(journal.file, f"{cause} Choose a longer --interval.")
 
 
-def _track_video(
-    video: _Input, classes: list[str], counter: TrackCounter, track_ids: Iterator[int]
-) -> None:
-    """Put each detection's track into its record, add those that fill gaps, and count them."""
-    times = np.array([record.time for record, _ in video])
-    tracks = track_whole_video(times, [found for _, found in video], video[0][0].size)
-    # The counter is updated frame by frame, so that its rows come in the order of time.
-    starting = defaultdict[int, list[int]](list)
-    for index, track in enumerate(tracks):
-        starting[track.frames[0]].append(index)
-    open_ids: dict[int, int] = {}
-    for position, (record, _) in enumerate(video):
-        assert record.frame is not None and record.time is not None
-        open_ids.update(zip(starting.pop(position, ()), track_ids, strict=False))
-        for index, track_id in list(open_ids.items()):
-            track = tracks[index]
-            at, name = position - track.frames[0], classes[track.label]
-            row, box, score = track.rows[at], track.boxes[at].tolist(), float(track.scores[at])
-            if row < 0:
-                guess = {"label": name, "score": score, "box": [round(side, 2) for side in box]}
-                record.detections.append(guess | {"mask": None, "mask_score": None, "filled": True})
-            record.detections[row]["track"] = track_id
-            observation = Observation(
-                record.frame, record.time, box, name, score, row < 0, record.size
+def _find_video_files(journal: Journal, are_needed: bool) -> dict[str, _VideoFile]:
+    """Find the videos by their names in the journal.
+
+    A name is a path from the folder where `predict` ran. That is likely the current folder, or one
+    above the journal. A video that was moved may lie beside the journal.
+    """
+    beside, *above = Path(os.path.abspath(journal.file)).parents
+    files, names = {}, UniqueNames()
+    for video in journal.videos:
+        base_name = PureWindowsPath(video.image).name  # This knows both kinds of slash.
+        places = [Path(video.image), beside / base_name, *(each / video.image for each in above)]
+        if path := next(filter(os.path.isfile, places), None):
+            files[video.image] = _VideoFile(video, path, names.take(Path(path.stem)))
+        elif are_needed:
+            raise FileError(
+                video.image,
+                f"is not there to draw on. Put the video beside {journal.file}, or leave out "
+                "--draw. A stream cannot be drawn again.",
             )
-            counter.update(record.image, track_id, observation)
-            if position == track.frames[-1]:
-                counter.end(open_ids.pop(index))
+    return files
+
+
+def _background(journal: Journal, video: JournalInput, file: _VideoFile | None) -> Pixels | None:
+    """A picture for the grid: a frame of the video, or else a map of where objects were seen."""
+    if file:
+        with suppress(FileError):  # The counts do not need the video.
+            pixels = next(file.frames()).pixels
+            if video.size in (None, pixels.shape[:2]):
+                return pixels
+    if video.size is None or math.prod(video.size) > _LARGEST_STAND_IN:
+        return None
+    log.info("%s is not at hand, so the grid shows where objects were seen.", video.image)
+    canvas = np.full((*video.size, 3), 64, np.uint8)
+    for record in journal.records(video.lines[:: len(video.lines) // _STAND_IN_FRAMES + 1]):
+        boxes = record.instances(labels={}).boxes.clip(0, video.size[::-1] * 2)
+        for x, y in ((boxes[:, :2] + boxes[:, 2:]) / 2).astype(int).tolist():
+            cv2.circle(canvas, (x, y), 2, (255, 120, 120), cv2.FILLED)
+    return canvas

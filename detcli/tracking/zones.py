@@ -112,29 +112,6 @@ class Zone(NamedTuple):
         return cv2.pointPolygonTest(np.array(self.corners, np.float32), middle, False) > 0
 
 
-class Regions(NamedTuple):
-    """The lines and the zones to count at. Each kind is numbered from 1, in this order."""
-
-    lines: Sequence[Line] = ()
-    zones: Sequence[Zone] = ()
-
-    @classmethod
-    def parse(cls, lines: Sequence[str], zones: Sequence[str]) -> Self:
-        return cls(list(map(Line.parse, lines)), list(map(Zone.parse, zones)))
-
-    def check_frame(self, size: FrameSize, video: str) -> None:
-        """Refuse a line or a zone that misses the frames of a video, and so would count nothing."""
-        height, width = size
-        kinds: dict[str, Sequence[Line | Zone]] = {"Line": self.lines, "Zone": self.zones}
-        for kind, shapes in kinds.items():
-            for number, shape in enumerate(shapes, start=1):
-                if not shape.meets(size):
-                    raise UsageError(
-                        f"{kind} {number} misses the {width}x{height} frame of {video}. Give its "
-                        f"points in that frame's pixels: x from 0 to {width}, y from 0 to {height}."
-                    )
-
-
 def _passes_through(start: Point, end: Point, size: FrameSize, margin: int) -> bool:
     """Whether a stretch of a segment lies in a frame, at least `margin` pixels from its edge."""
     rectangle = (margin, margin, size[1] + 1 - 2 * margin, size[0] + 1 - 2 * margin)

@@ -8,9 +8,9 @@ import pytest
 from detcli.errors import UsageError
 from detcli.outputs.folder import OutputFolder
 from detcli.results.frame import Frame
-from detcli.tracking.counts import TrackCounter
+from detcli.tracking.counts import CountOptions, TrackCounter
 from detcli.tracking.online import OnlineTracking
-from detcli.tracking.zones import Regions
+from detcli.tracking.regions import parse_regions
 from tests.inference.test_predict_job import rows_of
 from tests.tracking.scenes import as_objects, save, seen
 
@@ -20,7 +20,7 @@ PIXELS = np.zeros((480, 640, 3), np.uint8)
 
 def play(frames, regions, rate):
     (folder := OutputFolder(Path("t"), "predict")).start()
-    counter = TrackCounter(folder, regions)
+    counter = TrackCounter(folder, CountOptions(regions), is_live=True)
     tracking = OnlineTracking(counter, ["car", "van"])
     try:
         for i, own in enumerate(frames):
@@ -38,7 +38,7 @@ def count(request, cli):
             options = [f"--zone={zone}" for zone in zones]
             cli("track", save(frames, rate=rate), "--line", line, *options, "--out", "t")
         else:
-            play(frames, Regions.parse([line], zones), rate)
+            play(frames, parse_regions([line], zones), rate)
         directions = sorted(row["direction"] for row in rows_of("t/crossings.csv"))
         return len(rows_of("t/tracks.csv")), directions
 
@@ -205,4 +205,4 @@ def test_a_zone_along_the_edge_is_entered_and_one_of_the_whole_frame_is_not_left
 
 def test_a_stream_is_refused_at_its_first_frame_if_a_line_misses_it(cli):
     with pytest.raises(UsageError, match="misses the 640x480 frame of camera"):
-        play([[]], Regions.parse(["960,0,960,1080"], []), 30)
+        play([[]], parse_regions(["960,0,960,1080"]), 30)

@@ -24,7 +24,10 @@ class AnnotatedMediaSink(Sink):
     """images/NAME.jpg, and videos/NAME.mp4. `overlay` draws more on each frame of a video."""
 
     def __init__(
-        self, folder: OutputFolder, style: DrawStyle, overlay: Callable[[Pixels], None] | None
+        self,
+        folder: OutputFolder,
+        style: DrawStyle,
+        overlay: Callable[[Pixels], None] | None = None,
     ) -> None:
         self._folder, self._style, self._overlay = folder, style, overlay
         self._video: VideoWriter | None = None
@@ -69,3 +72,11 @@ class AnnotatedMediaSink(Sink):
             colours = [class_colour(number) if number else IGNORED_COLOUR for number in numbers]
         names = [f"#{n} {name}" if n else name for n, name in zip(numbers, names, strict=True)]
         return draw_coloured(frame.pixels, found, colours, names if self._style.captions else ())
+
+
+class AnnotatedPhotoSink(AnnotatedMediaSink):
+    """Only images/NAME.jpg, for a job that draws its videos once their tracks are known."""
+
+    def add(self, frame: Frame, found: Objects) -> None:
+        if frame.number is None:
+            super().add(frame, found)

@@ -1,6 +1,7 @@
 """Counts and measurements, for a spreadsheet."""
 
-from collections.abc import Sequence
+import csv
+from collections.abc import Iterable, Sequence
 from itertools import chain
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from detcli.outputs.folder import OutputFolder
-from detcli.results.csv_writer import CsvWriter, flag
+from detcli.results.csv_writer import CSV_ENCODING, CsvWriter, flag
 from detcli.results.frame import Frame
 from detcli.results.measurements import PixelSize, covered_area, measure
 from detcli.results.sinks.crops import CropSink
@@ -89,3 +90,19 @@ class CsvSink(Sink):
         if self._pixel_size is None:
             return []
         return [float(f"{value:.6g}") for value in values * self._pixel_size.length**dimensions]
+
+
+def fill_in_tracks(folder: OutputFolder, tracks: Iterable[int | None]) -> None:
+    """Fill the `track` column of a finished objects.csv, from the track of each `id` in turn."""
+    name, numbered = CsvSink.FILES[0], enumerate(tracks, start=1)
+    with (
+        folder.replacing_text(name, CSV_ENCODING) as new,
+        (folder.path / name).open(encoding=CSV_ENCODING, newline="") as old,
+    ):
+        rows = csv.DictReader(old)
+        writer = csv.DictWriter(new, rows.fieldnames or ())
+        writer.writeheader()
+        for row in rows:
+            # A frame that could not be measured has no rows, so some ids may be passed over.
+            track = next((track for id, track in numbered if id == int(row["id"])), None)
+            writer.writerow(row | {"track": track})
