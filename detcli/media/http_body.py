@@ -1,5 +1,6 @@
 """The answer of an HTTP server, which may turn out to be a file or a stream with no end."""
 
+import errno
 import io
 import tempfile
 import time
@@ -49,7 +50,7 @@ class HttpBody(io.IOBase):
         self._position = offset + (0, self._position, end)[whence]
         return self._position
 
-    def read(self, count: int) -> bytes:
+    def read(self, count: int = -1) -> bytes:
         """Read up to `count` bytes, and wait only if none has come."""
         self.receive(self._position + 1)
         self._kept.seek(self._position - self._forgotten)
@@ -70,8 +71,10 @@ class HttpBody(io.IOBase):
         while self._received < count and not (self.has_ended or self._stop.is_set()):
             try:
                 packet = next(self._packets, None)
-            except av.FFmpegError:
-                packet, self.is_broken = None, True
+            except av.FFmpegError as error:
+                # A server that states no size ends by hanging up, which FFmpeg calls an error too.
+                is_hang_up = self.size is None and error.errno == errno.EIO
+                packet, self.is_broken = None, not is_hang_up
             if packet is None:
                 self.has_ended, self.size = True, self._received
             else:

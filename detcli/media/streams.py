@@ -69,7 +69,7 @@ def _has_no_clock(connection: Connection) -> bool:
     import av
 
     format = connection.container.format
-    return bool(format.flags & av.format.Flags.no_timestamps.value) or "_pipe" in format.name
+    return av.format.Flags.no_timestamps in av.format.Flags(format.flags) or "_pipe" in format.name
 
 
 def _timed_by_arrival(decoder: VideoDecoder, connection: Connection) -> Iterator[RawFrame]:

@@ -1,6 +1,5 @@
 """Decoding video, through PyAV."""
 
-import io
 import math
 import os
 import struct
@@ -17,7 +16,7 @@ import numpy as np
 from detcli.errors import FileError
 from detcli.media.images import Pixels
 from detcli.media.video_clock import FrameClock, frame_rate
-from detcli.media.video_damage import DamageCheck
+from detcli.media.video_damage import DamageCheck, Readable
 from detcli.media.video_seek import FrameSkipper
 
 if TYPE_CHECKING:
@@ -81,7 +80,7 @@ class VideoDecoder:
         name: Path | str,
         max_pixels: int,
         stop: Event | None = None,
-        file: io.IOBase | None = None,
+        file: Readable | None = None,
     ) -> None:
         self.bytes_read: int | None = None  # up to the end of the last packet, if that is known
         self._container, self._stream = container, video_stream(container, name)
@@ -249,7 +248,7 @@ def _orientation(frame: "av.VideoFrame") -> tuple[bool, int, int]:
     from av.sidedata.sidedata import SideDataContainer
 
     # `frame.side_data` would tie the frame into a cycle, which only the garbage collector frees.
-    matrix = SideDataContainer(frame).get("DISPLAYMATRIX")
+    matrix = SideDataContainer(frame).get("DISPLAYMATRIX")  # type: ignore[call-arg]
     if matrix is None:
         return False, 1, 1
     # The pixel at (x, y) is shown at (a x + c y, b x + d y).

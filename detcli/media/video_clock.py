@@ -12,6 +12,8 @@ _DEFAULT_RATE = Fraction(25)
 # These store when to decode a frame, and not when to show it. With B-frames the two orders differ,
 # and the presentation times that FFmpeg makes up for them step back and forth.
 _FORMATS_WITH_DECODING_TIMES = ("avi", "asf")
+# Some formats time only a few frames, and FFmpeg's guesses for the others may be this far off.
+_MOST_FRAMES_OFF = 4
 
 
 class Timing(NamedTuple):
@@ -53,13 +55,14 @@ class FrameClock:
         """Time the next frame. `stamp` and `length` are in the stream's units."""
         seconds = self.end
         if stamp is not None:
-            steps_back = self.seconds_at(stamp) <= self._last.seconds
-            # Joined recordings start their clock again. A decoding time only repeats, for frames
-            # that are released together.
-            if self._offset is None or (steps_back and not self._uses_dts):
+            step_back = self._last.seconds - self.seconds_at(stamp)
+            # Joined recordings start their clock again.
+            if self._offset is None or step_back > _MOST_FRAMES_OFF * self._usual_duration:
                 self._offset = seconds - stamp * self._unit
             if self.seconds_at(stamp) > self._last.seconds:
                 seconds = self.seconds_at(stamp)
+            elif not self._uses_dts:  # A decoding time repeats for frames released together.
+                seconds -= self._last.duration / 2  # So the true times catch up.
         duration = (length or 0) * self._unit or self._usual_duration
         if self._uses_dts and self._last.number >= 0:
             # An AVI calls every frame one unit long, however fine its units are.

@@ -2,9 +2,10 @@
 
 import io
 import struct
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 from uuid import UUID
 
+from detcli.media.http_body import HttpBody
 from detcli.media.video_clock import frame_rate
 
 if TYPE_CHECKING:
@@ -12,11 +13,14 @@ if TYPE_CHECKING:
     from av.container import InputContainer
     from av.video.stream import VideoStream
 
+Readable = BinaryIO | HttpBody
+
 _BLOCK = 4096  # A failed copy leaves whole blocks of zeros. Fewer may be padding.
 _BYTES_AT_ONCE = 1 << 20
 _INDEX_BYTES_PER_FRAME = 32
 # The lengths that files state are a little off, by their sound or by their reordered frames.
 _SLACK_FRAMES, _SLACK_SECONDS = 3, 0.25
+_LONGEST_PAUSE = 24 * 3600
 _PADDED_FORMATS = ("avi", "mxf")
 
 _MATROSKA_SEGMENT = b"\x18\x53\x80\x67"
@@ -39,15 +43,16 @@ class DamageCheck:
     has no use for them, and a length that falls short only if bytes are missing to match it.
     """
 
-    def __init__(self, file: io.IOBase, container: "InputContainer", stream: "VideoStream") -> None:
+    def __init__(self, file: Readable, container: "InputContainer", stream: "VideoStream") -> None:
         import av
 
         self._file, self._container, self._stream = file, container, stream
         format = container.format
         self._format = format.name.partition(",")[0]
-        self._is_bare = bool(format.flags & av.format.Flags.no_timestamps.value)
+        flags = av.format.Flags(format.flags)
+        self._is_bare = av.format.Flags.no_timestamps in flags
         # For these, FFmpeg takes the length from the last packet, so it never falls short.
-        self._has_no_length = self._is_bare or format.flags & av.format.Flags.ts_discont.value
+        self._has_no_length = self._is_bare or av.format.Flags.ts_discont in flags
         self._header = _read_header(self._read(0, _BLOCK), self._format)
         self._reach: int | None = None  # in bytes, of the packets so far
         self._end = 0.0  # the same in seconds
@@ -57,7 +62,10 @@ class DamageCheck:
         """Note a packet of any stream."""
         stamp = packet.dts if packet.pts is None or self._format == "avi" else packet.pts
         if stamp is not None:
-            self._end = max(self._end, (stamp + (packet.duration or 0)) * float(packet.time_base))
+            end = (stamp + (packet.duration or 0)) * float(packet.time_base)
+            if self._end and end - self._end > _LONGEST_PAUSE:
+                return  # Garbage that happens to look like a packet has a random time.
+            self._end = max(self._end, end)
         # MP4 is read by its index, so its zeros reach the decoder, which refuses them.
         if packet.pos is None or self._format == "mov":
             return
@@ -76,7 +84,8 @@ class DamageCheck:
             return False
         size = self._file.seek(0, io.SEEK_END)
         is_truncated = size < self._header.least_size
-        ends_in_zeros = self._has_zeros(self._reach, size, min(_BLOCK, size // 8))
+        end = int(min(size, self._header.least_size or size))  # The rest is padding.
+        ends_in_zeros = self._has_zeros(self._reach, end, min(_BLOCK, size // 8))
         length, rate = self._stated_length(), float(frame_rate(self._stream))
         if not length:
             return is_truncated or ends_in_zeros
@@ -84,7 +93,8 @@ class DamageCheck:
         if is_truncated:
             # The writers of other formats often state a wrong size.
             return self._format == "matroska" or missing > 0.5 / rate
-        index = 0 if ends_in_zeros else _INDEX_BYTES_PER_FRAME * length * rate
+        has_index = self._format != "flv" and not ends_in_zeros
+        index = _INDEX_BYTES_PER_FRAME * length * rate if has_index else 0
         unread = self._zeroed_bytes + max(size - self._reach - index, 0)
         # The missing seconds may have needed fewer bytes than the others, but hardly a quarter.
         is_explained = unread / size > missing / length / 4
@@ -107,7 +117,7 @@ class DamageCheck:
         """Read some bytes, and leave the file where it was, since FFmpeg may be reading it too."""
         before = self._file.tell()
         self._file.seek(place)
-        content: bytes = self._file.read(count)
+        content = self._file.read(count)
         self._file.seek(before)
         return content
 

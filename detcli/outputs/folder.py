@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, BinaryIO, TextIO
 
 from detcli.datasets.discovery.unfinished import NOTES, UNFINISHED
 from detcli.io.atomic import replacing, write_atomically, writing
@@ -170,7 +170,7 @@ class _CheckedFile(io.FileIO):
                 self._on_close(self._checksum)
 
 
-def _as_text(file: io.BufferedWriter, encoding: str) -> TextIO:
+def _as_text(file: BinaryIO, encoding: str) -> TextIO:
     return io.TextIOWrapper(file, encoding, "backslashreplace", newline="", line_buffering=True)
 
 

@@ -102,7 +102,7 @@ class TrackCounter:
         }
         ways = [_way(region, each) for region in self.regions for each in region.directions]
         turns = [(start.title, end.title) for start, end in permutations(self.regions, 2)]
-        layouts = {
+        layouts: dict[str, tuple[Key, Sequence[Key]]] = {
             _INTERVALS: (("line", "zone", "direction"), ways or [_ANYWHERE]),
             _TURNS: (("from", "to"), turns),
         }

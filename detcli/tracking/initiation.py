@@ -29,7 +29,6 @@ _HYPOTHESIS = np.dtype(
     [
         ("numbers", int, _REMEMBERED_FRAMES),  # a detection or -1 for each frame, the latest first
         ("last", _DETECTION),
-        ("label", int),  # of its first detection
         ("speed", float, 2),
         ("chance", float),  # that unrelated detections would line up so well
     ]
@@ -100,7 +99,7 @@ class FastStarts:
         started = np.zeros(fits.sum(), _HYPOTHESIS)
         started["numbers"] = -1
         started["numbers"][:, :2] = np.column_stack([second["number"], first["number"]])[fits]
-        started["last"], started["label"] = second[fits], first["label"][fits]
+        started["last"] = second[fits]
         started["speed"], started["chance"] = jumps[fits] / durations[fits, None], 1
         return started
 
@@ -118,7 +117,7 @@ class FastStarts:
         found = found[fits]
         chances = self._chance_of_hit(found["values"][:, :2], misses[fits], _JITTER * sizes[fits])
         # A model may waver between classes, but a box of another class proves nothing.
-        chances[found["label"] != hypotheses["label"][fits]] = 1
+        chances[found["label"] != hypotheses["last"]["label"][fits]] = 1
         hypotheses["chance"][fits] *= chances
         hypotheses["speed"][fits] = (found["values"] - last[fits])[:, :2] / durations[fits, None]
         hypotheses["numbers"][fits, 0] = found["number"]

@@ -14,9 +14,9 @@ def grey(value, height=64, width=96):
 
 def panning(count):
     """A view that moves over noise, so that each frame differs and is coded from its neighbours."""
-    coarse = np.random.default_rng(0).integers(0, 256, (8, count // 4 + 13, 3), np.uint8)
+    coarse = np.random.default_rng(0).integers(0, 256, (16, count // 4 + 25, 3), np.uint8)
     scene = coarse.repeat(4, axis=0).repeat(4, axis=1)
-    return [np.ascontiguousarray(scene[:, left : left + 48]) for left in range(count)]
+    return [np.ascontiguousarray(scene[:, left : left + 96]) for left in range(count)]
 
 
 def write_clip(

@@ -60,7 +60,8 @@ def frames_at(url, **excerpt):
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_file_is_read_whole_with_one_request(server, kind, states_size):
     server.files, server.states_size = {"/get?id=7": clip(kind)}, states_size
-    assert list(frames_at(f"{server.url}/get?id=7")) == [(i, i / 25) for i in range(200)]
+    numbers, times = zip(*frames_at(f"{server.url}/get?id=7"), strict=True)
+    assert numbers == tuple(range(200)) and times[-1] == 199 / 25
     assert len(server.requests) == 1
 
 

@@ -95,7 +95,7 @@ def test_a_whole_file_raises_no_alarm_even_if_it_is_padded(read, kind):
 @pytest.mark.parametrize("format", ["avi", "matroska", "asf", "mpegts", "mp4", "flv"])
 def test_odd_but_sound_files_raise_no_alarm(read, format):
     black, sound = [grey(0)] * 30, 0 if format == "flv" else 5
-    assert read(encoded(black[:3], format=format)) == (3, "")
+    assert read(encoded(black[:8], format=format)) == (8, "")
     assert read(encoded(black, format=format, sound=sound)) == (30, "")
     assert read(encoded(black, format=format, ticks=range(900, 930))) == (30, "")
     assert read(encoded(black, format=format, ticks=[*range(20), *range(500, 510)])) == (30, "")

@@ -142,14 +142,14 @@ def test_a_row_of_flickering_objects_is_not_one_that_races_along_it(count):
     assert count(frames)[1] == []
 
 
-@pytest.mark.parametrize("step", [15, 130])
+@pytest.mark.parametrize("step", [8, 65])
 @pytest.mark.parametrize("start", [0, 5])
 def test_one_object_with_boxes_of_two_classes_counts_once_as_the_surer(count, step, start):
     def boxes(i):
-        van = seen(30 + step * i / 2 + 2, side=32, label="van", score=0.85 if i == 0 else 0.6)
-        return [van, seen(30 + step * i / 2, side=30, score=0.8)][i < start :]
+        van = seen(30 + step * i + 2, side=32, label="van", score=0.85 if i == 0 else 0.6)
+        return [van, seen(30 + step * i, side=30, score=0.8)][i < start :]
 
-    assert count([boxes(i) for i in range(1200 // step)]) == (1, ["right"])
+    assert count([boxes(i) for i in range(600 // step)]) == (1, ["right"])
     assert rows_of("t/tracks.csv")[0]["class"] == "car"
 
 

@@ -7,6 +7,7 @@ import pytest
 
 from tests.cli.test_commands import lines_of
 from tests.inference.test_predict_job import rows_of
+from tests.media.clips import grey, write_clip
 from tests.tracking.scenes import lines_for, save, seen, walk
 
 
@@ -29,6 +30,19 @@ def test_the_file_gains_tracks_and_filled_gaps_and_can_be_tracked_again(cli):
     assert "holds inputs" in cli("track", "t", "--out", "t", "--force", code=2).err
 
 
+def test_a_last_line_that_a_killed_job_cut_is_left_out(cli):
+    Path("found.jsonl").write_text("".join(lines_for(walk((0, 100), (76, 100))))[:-40])
+    printed = cli("track", "found.jsonl")
+    assert "Tracked 1 objects in 19 frames" in printed.out and "cut short" in printed.err
+
+
+def test_drawing_needs_the_video_that_was_predicted(cli):
+    file = save(walk((0, 100), (76, 100)))
+    assert "clip.mp4: is not there to draw on" in cli("track", file, "--draw", code=2).err
+    write_clip("clip.mp4", [grey(0)] * 20)
+    assert "of another video" in cli("track", file, "--draw", code=1).err
+
+
 def test_a_video_with_no_detections_has_no_tracks(cli):
     assert "Tracked 0 objects in 3 frames" in cli("track", save([[], [], []])).out
 
@@ -41,7 +55,7 @@ def test_a_video_with_no_detections_has_no_tracks(cli):
         ('[{"image_id": 1}]', [], "found.jsonl"),
         ("".join(2 * lines_for([[]])), [], "two lines for one time"),
         (lines_for([[seen(float("nan"))]])[0], [], "finite"),
-        ("{", [], "line 1"),
+        ("{\n", [], "line 1"),
         ("", ["--line", "1,2,3"], "two points"),
         ("", ["--line", "1,2,1,2"], "two points"),
         ("", ["--line", "1,2,3,nan"], "two points"),

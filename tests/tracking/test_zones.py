@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from detcli.tracking.zones import Regions
+from detcli.tracking.regions import parse_regions
 from tests.inference.test_predict_job import rows_of
 from tests.tracking.scenes import save, seen, walk
 
@@ -85,5 +85,4 @@ def test_a_line_or_zone_that_misses_the_frame_is_refused(cli, option, points):
 def test_lines_and_zones_may_reach_past_the_frame_or_lie_along_its_edge():
     lines = ["-900,-900,900,900", "0,480,640,480"]
     zones = ["-9,-9,999,-9,999,999,-9,999", "0,0,640,0,640,480,0,480", "600,-50,900,0,600,50"]
-    regions = Regions.parse(lines, zones)
-    assert all(shape.meets((480, 640)) for shape in [*regions.lines, *regions.zones])
+    assert all(region.shape.meets((480, 640)) for region in parse_regions(lines, zones))
