@@ -189,6 +189,9 @@ class _ImageMatches:
                 label = self.found.labels[row]
                 score = confidences[row] * (1 - nearest[row] / _SAME_OBJECT)
                 score *= stats.precision(label, self._scores[row])
+                # What fools the model once in a photo tends to fool it again, and the first finding
+                # already leads to that photo.
+                score /= np.sqrt(np.count_nonzero(self.found.labels[named] == label))
                 yield Finding(self._index, "missing", boxes[row], None, self._classes[label], score)
 
 

@@ -46,6 +46,21 @@ def test_a_class_that_the_model_often_imagines_is_doubted(tmp_path):
     assert [finding.suggested for finding in findings] == ["cat"] + ["dog"] * 6
 
 
+def test_several_findings_in_one_photo_rank_below_a_lone_one(tmp_path):
+    files = {}
+    for name in "ab":
+        photo(tmp_path / f"{name}.jpg", (2000, 40))
+        labels = [("cat", box(slot)) for slot in range(8)]
+        files[f"{name}.xml"] = voc(f"{name}.jpg", objects=labels, size=(2000, 40))
+    dataset = Read(lay_out(tmp_path, files)).only
+    found = [
+        Instances(np.array(list(map(box, range(n))), float), np.zeros(n, int), np.full(n, 0.9))
+        for n in (12, 9)
+    ]
+    findings = find_label_errors(dataset, found, ["cat"], PredictConfig())
+    assert [finding.image for finding in findings] == [1, 0, 0, 0, 0]
+
+
 def test_a_detection_that_predict_removes_is_no_missing_label(tmp_path, monkeypatch):
     labels = [("cat", box(slot)) for slot in range(8)]
     photo(tmp_path / "a.jpg", (2000, 40))
