@@ -14,6 +14,7 @@ from detcli.config.data import DataConfig
 from detcli.datasets.splits.build import evaluation_set
 from detcli.datasets.writers.base import Annotation
 from detcli.datasets.writers.coco import CocoWriter
+from detcli.media.raster import Raster
 from detcli.outputs.folder import OutputFolder
 
 ROWS, COLUMNS = 6, 4
@@ -34,9 +35,8 @@ def main(model: str, data: str, split: str) -> None:
                 own = dataset.instances(image)
                 boxes = (own.boxes + np.array([left, top] * 2)).tolist()
                 objects += map(Annotation, own.labels.tolist(), boxes)
-            writer.add(
-                "all", Path(f"{first}.png"), (ROWS * height, COLUMNS * width), objects, mosaic
-            )
+            raster = Raster(mosaic, is_colour=True)
+            writer.add("all", Path(f"{first}.png"), raster.size, objects, raster)
         writer.close()
 
         tile = max(height, width)

@@ -19,7 +19,8 @@ from detcli.datasets.splits.build import evaluation_set
 from detcli.inference.backends.pytorch import TorchBackend
 from detcli.inference.locate_model import locate_model
 from detcli.inference.pipeline import Pipeline
-from detcli.media.images import Pixels, read_image
+from detcli.media.images import read_image
+from detcli.media.raster import Pixels
 from detcli.models.checkpoint.model_file import read_model, restore_model
 
 SPOILT, FROM_EACH_FOLDER, TIMED = 20, 5, 15

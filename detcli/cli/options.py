@@ -13,7 +13,8 @@ Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 PATH = click.Path(path_type=Path, readable=False)
 WRITABLE_FORMATS = click.Choice(
-    ["coco", "yolo", "voc", "labelme", "cvat", "label-studio"], case_sensitive=False
+    ["coco", "yolo", "voc", "labelme", "cvat", "label-studio", "masks", "imagej", "geojson"],
+    case_sensitive=False,
 )
 
 

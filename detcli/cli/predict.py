@@ -41,7 +41,15 @@ def _crop_side(context: click.Context, option: click.Parameter, text: Any) -> An
 @options.lines
 @options.zones
 @options.interval
-@options.pixel_size("A pixel's side, such as 0.5um, to measure in real units.")
+@options.pixel_size(
+    "A pixel's side, such as 0.5um, to measure in real units. Default: the file's own."
+)
+@click.option(
+    "--group-by",
+    metavar="REGEX",
+    help="In summary.csv, group images by what this matches in their paths. Default: by folder.",
+)
+@options.switch("--max-projection", "See a stack of slices as one image, of its brightest values.")
 @options.switch("--no-draw", "Write no pictures or videos of the detections.")
 @options.switch("--no-captions", "Draw no names or scores.")
 @click.option(
@@ -103,8 +111,8 @@ def _parse_job(flags: SimpleNamespace) -> "PredictJob":
     if not flags.start < end:
         raise click.UsageError("--end must be later than --start.")
     from detcli.inference.predict_job import PredictJob
+    from detcli.media.pixel_size import PixelSize
     from detcli.media.video import FrameRange
-    from detcli.results.measurements import PixelSize
     from detcli.results.sinks.annotated_media import DrawStyle
     from detcli.results.sinks.crops import CropOptions
     from detcli.tracking.counts import CountOptions
@@ -115,6 +123,7 @@ def _parse_job(flags: SimpleNamespace) -> "PredictJob":
         "predict.classes": flags.classes or None,
         "predict.tile": flags.tile,
         "predict.refine": flags.refine or None,
+        "model.input.projection": "max" if flags.max_projection else None,
     }
     pixel_size = None if flags.pixel_size is None else PixelSize.parse(flags.pixel_size)
     counting = CountOptions(parse_regions(flags.lines, flags.zones), flags.interval, pixel_size)
@@ -134,6 +143,7 @@ def _parse_job(flags: SimpleNamespace) -> "PredictJob":
         drawing=None if flags.no_draw else DrawStyle(by_object, not flags.no_captions),
         crops=crops if flags.crops else None,
         pixel_size=pixel_size,
+        group_by=flags.group_by,
         dataset=flags.dataset,
         polygons=flags.polygons is not False,
         coco_results=flags.coco_results,

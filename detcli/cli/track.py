@@ -33,7 +33,7 @@ def track(
     force: bool,
 ) -> None:
     """Follow and count the objects that `predict` found in a video, without running the model."""
-    from detcli.results.measurements import PixelSize
+    from detcli.media.pixel_size import PixelSize
     from detcli.tracking.counts import CountOptions
     from detcli.tracking.regions import parse_regions
     from detcli.tracking.track_predictions import track_predictions

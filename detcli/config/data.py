@@ -24,6 +24,8 @@ FormatName = Literal[
     "kitti",
     "dota",
     "visdrone",
+    "imagej",
+    "geojson",
 ]
 MaskKind = Literal["binary", "instances", "regions", "classes"]
 Unlabelled = Literal["skip", "background"]

@@ -1,11 +1,11 @@
 """The parts of the `model` section that all families share."""
 
 from abc import ABC, abstractmethod
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeFloat
 
-from detcli.config.section import AUTO, OrAuto, Section, Width, is_auto, one_of
+from detcli.config.section import AUTO, Fraction, OrAuto, Section, Width, is_auto, one_of
 
 
 def _square_if_single(size: Any) -> Any:
@@ -18,6 +18,11 @@ def _rising(pair: tuple[float, float]) -> tuple[float, float]:
     return pair
 
 
+def _list_if_single(numbers: Any) -> Any:
+    return (numbers,) if isinstance(numbers, int | str) else numbers
+
+
+MOST_CHANNELS = 16
 Colour = tuple[float, float, float]  # RGB from 0 to 1
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _DARKNET_GREY = (0.5, 0.5, 0.5)
@@ -27,6 +32,19 @@ SHALLOW_STAGES = 2
 
 Activation = Literal["leaky", "relu", "linear", "logistic", "tanh"]
 Side = Annotated[int, Field(ge=8, le=16384)]
+ChannelNumbers = Annotated[
+    tuple[Annotated[int, Field(ge=1, le=65_536)], ...],
+    Field(min_length=1, max_length=MOST_CHANNELS),
+    BeforeValidator(_list_if_single),
+]
+
+
+class UsualRange(NamedTuple):
+    """What one channel of the training images is like, if they have more than 8 bits."""
+
+    span: NonNegativeFloat  # from its black to its white, in the files' values
+    ground: Fraction  # how bright the background is, from black to white
+    least_contrast: NonNegativeFloat  # An image's span is taken as at least this times its noise.
 
 
 class InputConfig(Section):
@@ -39,6 +57,20 @@ class InputConfig(Section):
     resize: Literal["fit", "letterbox", "stretch", "torchvision"] = "fit"
     crop: Annotated[int, Field(ge=32, le=16384)] | None = None
     value_range: Annotated[tuple[float, float], AfterValidator(_rising)] | None = None
+    channels: ChannelNumbers | None = None  # to take from each image, counted from 1
+    projection: Literal["max"] | None = None
+    # Training records these two. The count is of the channels taken, and None for colour photos.
+    channel_count: Annotated[int, Field(ge=1, le=MOST_CHANNELS)] | None = None
+    usual_ranges: Annotated[tuple[UsualRange, ...], Field(min_length=1)] | None = None
+
+    @property
+    def takes_pictures(self) -> bool:
+        """Whether the network takes RGB, in which a grey image fills all three channels."""
+        return self.channel_count in (None, 1)
+
+    @property
+    def network_channels(self) -> int:
+        return self.channel_count if self.channel_count and not self.takes_pictures else 3
 
     @property
     def fills_size(self) -> bool:
@@ -50,7 +82,7 @@ class InputSpec(InputConfig):
     """All that it takes to make a model's input: the settings, and what its backbone asks for."""
 
     size_divisor: int
-    pad_colour: Colour
+    pad_colour: tuple[float, ...]  # for each of the network's channels
     # The image is resized as `transformers` does it: with Pillow's filter, and its rounding.
     like_transformers: bool = False
     # The height and width that every image must fit into, for a file of `export --static`.
@@ -129,8 +161,14 @@ class BackboneSection(ModelSection):
 
     @property
     def input_spec(self) -> InputSpec:
+        pad_colour = _DARKNET_GREY if self.input.fills_size else self.backbone.pad_colour
         return InputSpec.model_construct(
             **dict(self.input),
             size_divisor=self.backbone.size_divisor,
-            pad_colour=_DARKNET_GREY if self.input.fills_size else self.backbone.pad_colour,
+            pad_colour=for_channels(pad_colour, self.input.network_channels),
         )
+
+
+def for_channels(colour: Colour, count: int) -> tuple[float, ...]:
+    """A figure of RGB for a network of `count` channels. Other channels all get its mean."""
+    return colour if count == 3 else (round(sum(colour) / 3, 3),) * count

@@ -24,8 +24,8 @@ def convert(
             path = dataset.path(image)
             can_copy = dataset.images.upright[image] and path.suffix.lower() != ".json"
             objects = (objects_of or annotations_of)(dataset, image, writer.classes)
-            pixels = None if can_copy else dataset.pixels(image)
-            writer.add(split, path, dataset.size(image), objects, pixels)
+            raster = None if can_copy else dataset.raster(image)
+            writer.add(split, path, dataset.size(image), objects, raster)
     close_writer(writer)
 
 

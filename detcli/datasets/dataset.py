@@ -9,8 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from detcli.config.data import MAX_PIXELS
+from detcli.config.model import InputConfig
 from detcli.errors import FileError
-from detcli.media.images import Pixels, ValueRange, read_image
+from detcli.media.conversion import to_pixels
+from detcli.media.images import read_raster
+from detcli.media.raster import Pixels, Raster
 from detcli.structures.instances import Instances, Objects, object_array
 from detcli.structures.masks import Bitmap, Mask, Polygons
 from detcli.structures.ragged import Ragged, ranges, starts_of
@@ -49,6 +52,8 @@ class ImageTable(_Table):
     digests: NDArray[np.uint64]  # of the files' bytes; 0 where they were not read
     pixel_digests: NDArray[np.uint64]  # of the decoded pixels; 0 likewise
     thumbnails: NDArray[np.uint8]  # (N, 16, 16) of grey
+    channel_counts: NDArray[np.int64]  # 0 for a colour photo, or where it was not read
+    is_deep: NDArray[np.bool_]  # whether its values are anything but bytes
 
 
 @dataclass(frozen=True)
@@ -115,18 +120,22 @@ class Dataset:
         height, width = self.images.sizes[image].tolist()
         return height, width
 
-    def pixels(self, image: int, value_range: ValueRange = None) -> Pixels:
-        """Read an image, (H, W, 3). It is an error if its size has changed since it was checked."""
+    def pixels(self, image: int, input: InputConfig | None = None) -> Pixels:
+        """Read an image as a model with this `input` takes it, or with None as an RGB picture."""
+        return to_pixels(self.raster(image, input), input, self.path(image))
+
+    def raster(self, image: int, input: InputConfig | None = None) -> Raster:
+        """Read an image's own values. It is an error if its size has changed since its check."""
         (height, width), path = self.size(image), self.path(image)
         limit, upright = max(height * width, MAX_PIXELS), bool(self.images.upright[image])
-        pixels = read_image(path, limit, value_range, upright)
-        if pixels.shape[:2] != (height, width):
+        raster = read_raster(path, limit, input, upright)
+        if raster.size != (height, width):
             cause = (
-                f"is now {pixels.shape[1]}x{pixels.shape[0]}, but its labels are for "
+                f"is now {raster.size[1]}x{raster.size[0]}, but its labels are for "
                 f"{width}x{height}. Restore the image."
             )
             raise FileError(path, cause, "size-mismatch")
-        return pixels
+        return raster
 
     def rows(self, image: int) -> range:
         return range(self.starts[image], self.starts[image + 1])

@@ -4,8 +4,10 @@ import hashlib
 import logging
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from detcli.datasets.dataset import Dataset
 from detcli.errors import join_names
@@ -31,7 +33,7 @@ def find_same_photos(dataset: Dataset, earlier: Rows, later: Rows) -> dict[int, 
     found = {row: by_file.get(images.digests.item(row), []) for row in later}
 
     def pixel_hash(row: int) -> Hashable:
-        return dataset.size(row), hashlib.sha256(dataset.pixels(row).tobytes()).digest()
+        return dataset.size(row), hashlib.sha256(_content(dataset, row).tobytes()).digest()
 
     # A JPEG's stored hash is of a reduced picture, so it only says which are worth decoding.
     for known, queries in _matches(earlier, _unmatched(found), images.pixel_digests.item):
@@ -54,6 +56,12 @@ def find_same_photos(dataset: Dataset, earlier: Rows, later: Rows) -> dict[int, 
             join_names(names, 3),
         )
     return found
+
+
+def _content(dataset: Dataset, row: int) -> NDArray[Any]:
+    """An ordinary photo as RGB, however it was saved. A picture of any other hides too much."""
+    is_ordinary = dataset.images.channel_counts[row] <= 1 and not dataset.images.is_deep[row]
+    return dataset.pixels(row) if is_ordinary else dataset.raster(row).array
 
 
 def _unmatched(found: dict[int, Rows]) -> Rows:
@@ -86,7 +94,7 @@ def _is_saved_again(dataset: Dataset, first: int, second: int) -> bool:
     one, other = dataset.path(first), dataset.path(second)
     max_pixels = int(dataset.images.sizes[first].prod())
     return (
-        np.array_equal(dataset.pixels(first), dataset.pixels(second))
+        np.array_equal(_content(dataset, first), _content(dataset, second), equal_nan=True)
         or is_recompressed(one, other, max_pixels)
         or is_recompressed(other, one, max_pixels)
     )

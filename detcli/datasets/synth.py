@@ -10,7 +10,8 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from detcli.datasets.writers.base import Destination
-from detcli.media.images import Pixels, encode_image
+from detcli.media.images import encode_image
+from detcli.media.raster import Pixels
 from detcli.runtime.progress import with_progress
 
 _CORNERS = {"circle": 32, "square": 4, "triangle": 3}

@@ -20,7 +20,7 @@ from detcli.evaluation.evaluate import evaluate_pipeline
 from detcli.inference.load_pipeline import load_pipeline
 from detcli.inference.locate_model import locate_model
 from detcli.inference.pipeline import ImageFault, Pipeline
-from detcli.media.images import Pixels
+from detcli.media.raster import Pixels
 from detcli.media.synthetic_image import synthetic_image
 from detcli.runtime.allocator import keep_freed_memory
 from detcli.runtime.logs import show_logs
@@ -65,7 +65,8 @@ def _measure(file: Path, device: str, settings: Settings, data: Dataset | None) 
     """Measure one model, in a process of its own, for an entry of `detcli bench --json`."""
     keep_freed_memory()
     pipeline = load_pipeline(file, device, settings)
-    photos = _sample_photos(pipeline, data) if data else [synthetic_image(_HEIGHT, _WIDTH)]
+    shape = _HEIGHT, _WIDTH, pipeline.card.model.input.network_channels
+    photos = _sample_photos(pipeline, data) if data else [synthetic_image(*shape)]
     # The first image of each size is slow, since the runtime prepares for it.
     for photo in {photo.shape: photo for photo in photos}.values():
         pipeline.detect(photo)
@@ -90,8 +91,7 @@ def _sample_photos(pipeline: Pipeline, data: Dataset) -> list[Pixels]:
     """Decode a few photos from across the set: fewer if they are large."""
     fitting = _MOST_PIXELS // int(data.images.sizes.prod(1).max())
     rows = np.linspace(0, len(data) - 1, max(min(_PHOTOS, fitting, len(data)), 1)).astype(int)
-    value_range = pipeline.card.model.input.value_range
-    return [data.pixels(row, value_range=value_range) for row in rows.tolist()]
+    return [data.pixels(row, pipeline.card.model.input) for row in rows.tolist()]
 
 
 def _timed_cycle(photos: Sequence[Pixels]) -> Iterator[Pixels]:

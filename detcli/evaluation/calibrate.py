@@ -122,7 +122,7 @@ def _predict(folds: Sequence[Fold], options: PredictConfig) -> Predictions:
     found = []
     for fold in folds:
         pipeline, _, truth = fold.with_options(options)
-        decode = partial(truth.pixels, value_range=pipeline.card.model.input.value_range)
+        decode = partial(truth.pixels, input=pipeline.card.model.input)
         decoded = prefetched(decode, range(len(truth)), pipeline.backend.feeding_threads)
         results = pipeline.detect_many(decoded, lambda pixels: pixels)
         for _, result in with_progress(results, "Calibrating", len(truth)):

@@ -218,5 +218,5 @@ def _past_the_cap(pipeline: "Pipeline", truth: Dataset, raw: Sequence[Objects]) 
     for image, own in enumerate(raw):
         assert own.scores is not None
         if (own.scores > lowest).sum() >= cap:
-            found[image] = uncapped.detect(truth.pixels(image, card.model.input.value_range)).found
+            found[image] = uncapped.detect(truth.pixels(image, card.model.input)).found
     return found

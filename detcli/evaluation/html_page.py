@@ -7,7 +7,8 @@ from typing import Any
 import jinja2
 
 from detcli.io.atomic import write_atomically
-from detcli.media.images import Pixels, encode_image
+from detcli.media.images import encode_image
+from detcli.media.raster import Pixels
 
 
 def write_page(path: Path, template: Path, **values: Any) -> None:

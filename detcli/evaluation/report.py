@@ -17,7 +17,7 @@ from detcli.evaluation.evaluate import REPORT_FILES, EvaluationResult
 from detcli.evaluation.html_page import data_url, write_page
 from detcli.evaluation.recommendations import next_steps
 from detcli.io.atomic import write_atomically
-from detcli.media.images import Pixels
+from detcli.media.raster import Pixels
 from detcli.outputs.folder import OutputFolder
 from detcli.results.contact_sheet import resize_long_side
 from detcli.results.drawing import Colour, class_colour, draw_coloured

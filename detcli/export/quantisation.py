@@ -58,7 +58,7 @@ def _calibration_inputs(file: Path, images: Dataset, rows: list[int]) -> Iterato
     # With no threshold, the mask head always has boxes to work on.
     options = backend.card.predict.replace(score=0.0)
     for row in rows:
-        pixels = images.pixels(row, value_range=input.value_range)
+        pixels = images.pixels(row, input)
         if side := options.tile_side:
             top, left = (max(length - side, 0) // 2 for length in pixels.shape[:2])
             yield backend.inputs_for(preprocess_tile(pixels, left, top, side, input), options)

@@ -51,6 +51,10 @@ def _default_canvas(card: ModelCard) -> tuple[int, int]:
     return place((input.size[1], input.size[0]), input).canvas
 
 
+def _example(card: ModelCard, canvas: tuple[int, int]) -> Tensor:
+    return torch.rand(1, card.model.input.network_channels, *canvas)
+
+
 def _dynamic_graph(model: Model, card: ModelCard) -> ir.Model:
     canvas, free = _default_canvas(card), torch.export.Dim.DYNAMIC
     least = _SMALLEST_TRACED_SIDE * card.model.input_spec.size_divisor
@@ -59,7 +63,7 @@ def _dynamic_graph(model: Model, card: ModelCard) -> ir.Model:
     defaults = torch.ones(len(card.classes), dtype=torch.bool), torch.zeros(len(card.classes))
     traced = _trace(
         _watched(DynamicWrapper(model, card.predict), card),
-        (torch.rand(1, 3, *canvas), torch.tensor(canvas), torch.tensor(0.0), *defaults),
+        (_example(card, canvas), torch.tensor(canvas), torch.tensor(0.0), *defaults),
         input_names=[*INPUTS, WANTED, CLASS_THRESHOLDS],
         dynamic_shapes=(({2: free, 3: free}, None, None, None, None),),
         custom_translation_table=TRANSLATIONS,
@@ -82,7 +86,7 @@ def _name_axes(value: ir.Value, names: dict[int, str]) -> None:
 def _static_graph(model: Model, card: ModelCard) -> ir.Model:
     return _trace(
         _watched(static_wrapper(model, card.predict), card),
-        (torch.rand(1, 3, *_default_canvas(card)),),
+        (_example(card, _default_canvas(card)),),
         input_names=INPUTS[:1],
         custom_translation_table=STATIC_TRANSLATIONS,
     )

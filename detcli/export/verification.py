@@ -28,7 +28,7 @@ def verify(file: Path, model: Model, card: ModelCard) -> None:
     if exported.fixed_canvas:
         usual = larger = usual.replace(size=exported.fixed_canvas[::-1])
     for input, score in dict.fromkeys([(usual, 0.0), (larger, 0.0), (usual, 1.0)]):
-        image = preprocess(synthetic_image(*input.size[::-1]), input)
+        image = preprocess(synthetic_image(*input.size[::-1], input.network_channels), input)
         options = card.predict.replace(score=score, class_scores={})
         (found,), (wanted,) = exported.detect([image], options), original.detect([image], options)
         # A static R-CNN's NMS is given only its best candidates, so its list may end early.

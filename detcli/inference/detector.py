@@ -1,11 +1,13 @@
 """A trained model, for Python programs."""
 
+import logging
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from numbers import Real
 from typing import Any
 
+import numpy as np
 from PIL import Image
 
 from detcli.config.loader import Settings, data_settings
@@ -16,10 +18,11 @@ from detcli.inference.locate_model import locate_model
 from detcli.inference.pipeline import ImageFault, Pipeline
 from detcli.inference.sources.find import many_sources, one_source
 from detcli.inference.sources.in_memory import ImageLike
-from detcli.inference.sources.source import DecodeOptions
 from detcli.results import drawing
 from detcli.results.frame import Frame
 from detcli.structures.instances import Instances, Objects
+
+log = logging.getLogger(__name__)
 
 
 class Detector:
@@ -27,7 +30,7 @@ class Detector:
 
     def __init__(self, pipeline: Pipeline, max_pixels: int) -> None:
         self._pipeline = pipeline
-        self._decoding = DecodeOptions(max_pixels, pipeline.card.model.input.value_range)
+        self._decoding = pipeline.decode_options(max_pixels)
 
     @property
     def classes(self) -> list[str]:
@@ -38,11 +41,11 @@ class Detector:
         """The objects in one image, best first.
 
         `image` is a path, encoded bytes, a binary file, a PIL image, an (H, W, 3) RGB array or a
-        (3, H, W) tensor. Boxes and masks are in the upright image's pixels. `score` replaces the
-        model's threshold.
+        (3, H, W) tensor. A model with other channels takes those. Boxes and masks are in the
+        upright image's pixels. `score` replaces the model's threshold.
         """
         score = _checked_score(score)
-        (frame,) = one_source(image).frames(self._decoding)
+        frame = self._first_frame(image)
         return _with_source(self._pipeline.detect(frame.pixels, score).found, frame)
 
     def predict_many(
@@ -58,11 +61,21 @@ class Detector:
         """A copy of the upright image, with the detections drawn as `detcli predict` draws them."""
         if not isinstance(found, Instances):
             raise UsageError(f"Cannot draw a {type(found).__name__}. Pass what `predict` gave.")
-        (frame,) = one_source(image).frames(self._decoding)
+        frame = self._first_frame(image)
         masks = () if found.masks is None else found.masks
         if any(tuple(mask["size"]) != frame.size for mask in masks):
             raise UsageError("These masks are of an image of another size. Pass that image.")
-        return Image.fromarray(drawing.draw(frame.pixels, found, found.classes or self.classes))
+        shown = drawing.shrunk_to_picture(found, frame)
+        return Image.fromarray(drawing.draw(frame.picture, shown, found.classes or self.classes))
+
+    def _first_frame(self, image: ImageLike) -> Frame:
+        frame = next(one_source(image).frames(self._decoding))
+        if frame.number is not None:
+            name = frame.origin or "The image"
+            log.warning(
+                "%s has several frames, and this is the first. For all, use predict_many.", name
+            )
+        return frame._replace(number=None, seconds=None)
 
     def _results(self, images: object, score: float | None) -> Iterator[Objects]:
         failures: list[Exception] = []
@@ -72,7 +85,9 @@ class Detector:
                 for source in many_sources(images):
                     for frame in source.frames(self._decoding):
                         # The caller may fill its array again while this frame waits for its batch.
-                        yield frame if frame.origin else frame._replace(pixels=frame.pixels.copy())
+                        yield (
+                            frame if frame.origin else frame._replace(pixels=np.array(frame.pixels))
+                        )
             except Exception as error:  # noqa: BLE001 - It is raised below, in its turn.
                 failures.append(error)
 

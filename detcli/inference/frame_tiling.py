@@ -29,15 +29,22 @@ class FrameTiling:
             self._choice = self._pipeline.choose_tiling(frame.pixels)
             is_settled = not is_photo and self._choice.is_informed
             self._video = (frame.origin, frame.size) if is_settled else None
-            if (is_photo or is_settled) and self._pipeline.tilings_to_try(frame.size):
+            if (is_photo or is_settled) and self._was_chosen(frame):
                 self._say(frame, self._choice.tiling)
         return self._choice.tiling
+
+    def _was_chosen(self, frame: Frame) -> bool:
+        pipeline = self._pipeline
+        return self._choice.tiling != pipeline.fixed_tiling or bool(
+            pipeline.tilings_to_try(frame.size)
+        )
 
     def _say(self, frame: Frame, tiling: Tiling | None) -> None:
         self._messages += 1
         if self._messages <= _MOST_MESSAGES:
             log.info(
-                "%s is far larger than the training photos. The model is surest of it %s.",
+                "%s is far larger than the training photos. %s it %s.",
                 frame.origin or "The image",
+                "The model is surest of" if self._pipeline.card.photo_sizes else "The model sees",
                 f"in tiles of {tiling.side} pixels" if tiling else "whole, with no tiles",
             )

@@ -10,6 +10,9 @@ from detcli.inference.backends.onnx_runtime import open_onnx
 from detcli.inference.pipeline import Pipeline
 from detcli.models.checkpoint.card import ModelCard
 
+# These say how a file is read, which is no part of an ONNX graph.
+_READING_KEYS = ("model.input.channels", "model.input.projection", "model.input.value_range")
+
 
 def load_pipeline(file: Path, device: str, settings: Settings) -> Pipeline:
     """Load a model file, with the `model` and `predict` keys of `settings` laid over its own.
@@ -32,9 +35,13 @@ def is_onnx(file: Path) -> bool:
 
 def _load_onnx(file: Path, device: str, settings: Settings) -> Pipeline:
     backend = open_onnx(file, device)
-    if fixed := [key for key in settings if key.startswith(backend.FIXED_SETTINGS)]:
+    if fixed := [key for key in settings if _is_fixed(key, backend.FIXED_SETTINGS)]:
         raise UsageError(f"{fixed[0]} is fixed in {file}. Export it again with that --set.")
     return Pipeline(backend, with_card_settings(backend.card, settings))
+
+
+def _is_fixed(key: str, fixed: tuple[str, ...]) -> bool:
+    return key.startswith(fixed) and key not in _READING_KEYS
 
 
 def _load_pytorch(file: Path, device: str, settings: Settings) -> Pipeline:

@@ -14,18 +14,22 @@ import cv2
 import numpy as np
 
 from detcli.config.predict import EVALUATION_SCORE, PredictConfig
+from detcli.errors import FileError
 from detcli.inference import auto_tiling
 from detcli.inference.auto_tiling import TilingChoice
 from detcli.inference.backends.interface import Backend
 from detcli.inference.batching import Batcher
 from detcli.inference.duplicates import remove_duplicates
+from detcli.inference.sources.source import DecodeOptions
 from detcli.inference.specks import clean_masks
 from detcli.inference.tiling import Tile, Tiling, merge_tiles
-from detcli.media.images import Pixels
+from detcli.media.channels import composite
+from detcli.media.windowed import AnyPixels, WindowedPixels
 from detcli.models.checkpoint.card import ModelCard
 from detcli.runtime.prefetch import prefetched, read_ahead
 from detcli.structures.affine import translation
 from detcli.structures.instances import Instances, Objects, object_array
+from detcli.transforms.geometry import square_input
 from detcli.transforms.preprocess import NetworkInput, preprocess, preprocess_tile
 
 if TYPE_CHECKING:
@@ -33,8 +37,9 @@ if TYPE_CHECKING:
 
 Item = TypeVar("Item")
 
-# These come from one image's size, and need not end the work on the others.
-ImageFault = cv2.error | MemoryError
+# These come from one image's size or from a damaged window of it, and
+# need not end the work on the others.
+ImageFault = cv2.error | MemoryError | FileError
 # A detection's box may cut off a hand or a shoe, so its mask may reach this share past each edge.
 _REFINING_MARGIN = 0.15
 
@@ -52,7 +57,7 @@ class _Image(Generic[Item]):
     """An image on its way through. `item` is the caller's, and is handed back with the result."""
 
     item: Item
-    pixels: Pixels
+    pixels: AnyPixels
     tiling: Tiling | None
     tiles: Sequence[Tile]  # It is empty if the network sees the image whole.
 
@@ -88,8 +93,12 @@ class Pipeline:
     # For AP: keep this many detections of a view, and leave duplicates in.
     scoring_cap: int | None = None
 
-    def detect(self, pixels: Pixels, score: float | None = None) -> ImageResult:
-        """Find the objects in (H, W, 3) of RGB. `score` replaces the model's threshold."""
+    def decode_options(self, max_pixels: int) -> DecodeOptions:
+        """How to read sources for this pipeline. SAM needs the whole of an image at once."""
+        return DecodeOptions(max_pixels, self.card.model.input, in_windows=not self.segmenter)
+
+    def detect(self, pixels: AnyPixels, score: float | None = None) -> ImageResult:
+        """Find the objects in an image, (H, W, C). `score` replaces the model's threshold."""
         ((_, result),) = self.detect_many([pixels], lambda image: image, score, threaded=False)
         if isinstance(result, ImageFault):
             raise result
@@ -98,7 +107,7 @@ class Pipeline:
     def detect_many(
         self,
         items: Iterable[Item],
-        pixels_of: Callable[[Item], Pixels],
+        pixels_of: Callable[[Item], AnyPixels],
         score: float | None = None,
         threaded: bool = True,
         tiling_of: Callable[[Item], Tiling | None] | None = None,
@@ -123,7 +132,7 @@ class Pipeline:
         outputs = read_ahead(self._network(views, options), depth, lambda out: out[0].pixels.nbytes)
         return prefetched(partial(self._postprocess, options), outputs, min(threads, 1))
 
-    def stage_seconds(self, pixels: Pixels) -> tuple[float, float, float]:
+    def stage_seconds(self, pixels: AnyPixels) -> tuple[float, float, float]:
         """How long one image takes in preprocessing, in the network and in postprocessing."""
         options, image = (
             self._options(None),
@@ -151,10 +160,15 @@ class Pipeline:
             return []
         return auto_tiling.tilings_to_try(size, self.card.photo_sizes, self.card.model.input_spec)
 
-    def choose_tiling(self, pixels: Pixels) -> TilingChoice:
-        """How to see (H, W, 3) of RGB. Only for a far larger photo does this run the network."""
+    def choose_tiling(self, pixels: AnyPixels) -> TilingChoice:
+        """How to see an image. Only for a far larger photo does this run the network."""
         size = pixels.shape[0], pixels.shape[1]
         tilings = self.tilings_to_try(size)
+        knows_no_scale = self.card.predict.tile == "auto" and self.card.photo_sizes is None
+        if knows_no_scale and isinstance(pixels, WindowedPixels):
+            # No camera has so many pixels, so this is a wide field, which is shown unshrunk.
+            side = max(square_input(self.card.model.input_spec).size)
+            return TilingChoice(Tiling(side, side // 4), is_informed=True)
         if not tilings:
             return TilingChoice(self.fixed_tiling, is_informed=True)
         # No threshold, class or cap of the user's has a say in the choice.
@@ -186,7 +200,7 @@ class Pipeline:
                 return _View(image, preprocess(image.pixels, input))
             left, top, right, _ = tile.window
             return _View(image, preprocess_tile(image.pixels, left, top, right - left, input))
-        except (cv2.error, MemoryError) as fault:
+        except (cv2.error, MemoryError, FileError) as fault:
             return _View(image, fault)
 
     def _network(
@@ -261,7 +275,7 @@ class Pipeline:
         return found[is_wanted[found.labels] & (found.scores > thresholds[found.labels])]
 
 
-def _image(item: Item, pixels: Pixels, tiling: Tiling | None) -> _Image[Item]:
+def _image(item: Item, pixels: AnyPixels, tiling: Tiling | None) -> _Image[Item]:
     tiles = tiling.tiles((pixels.shape[0], pixels.shape[1])) if tiling else []
     return _Image(item, pixels, tiling, tiles)
 
@@ -274,7 +288,7 @@ def _is_unfamiliar(by_view: Sequence[Objects]) -> bool | None:
 
 def _refine_masks(found: Objects, image: _Image[Any], segmenter: "SamSegmenter") -> Objects:
     assert found.scores is not None
-    outlines = segmenter.outlines(image.pixels, found.boxes, _REFINING_MARGIN)
+    outlines = segmenter.outlines(composite(image.pixels[:, :]), found.boxes, _REFINING_MARGIN)
     masks = object_array([outline.mask.to_rle(*image.size) for outline in outlines])
     qualities = np.array([outline.quality for outline in outlines], np.float32).clip(0, 1)
     return replace(found, masks=masks, mask_scores=found.scores * qualities)

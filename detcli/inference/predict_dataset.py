@@ -15,7 +15,7 @@ from detcli.structures.instances import Objects
 
 def predict_dataset(pipeline: Pipeline, dataset: Dataset, images: Sequence[int]) -> list[Objects]:
     """Each image's detections down to a very low score, with no duplicates removed, as AP needs."""
-    decode = partial(dataset.pixels, value_range=pipeline.card.model.input.value_range)
+    decode = partial(dataset.pixels, input=pipeline.card.model.input)
     decoded = prefetched(decode, images, pipeline.backend.feeding_threads)
     scoring = replace(pipeline, scoring_cap=scoring_cap(dataset, pipeline.card.predict))
     results = scoring.detect_many(decoded, lambda pixels: pixels, EVALUATION_SCORE)

@@ -19,21 +19,24 @@ from detcli.inference.locate_model import locate_model_for
 from detcli.inference.predict_frames import Summary, predict_frames
 from detcli.inference.sources.find import find_sources
 from detcli.inference.sources.source import DecodeOptions, Source, read_frames
+from detcli.media.pixel_size import PixelSize
 from detcli.media.video import FrameRange
 from detcli.models.checkpoint.card import ModelCard
 from detcli.outputs.folder import OutputFolder
 from detcli.outputs.overwrite_guard import Inputs, claim_folder
+from detcli.results.groups import Groups
 from detcli.results.journal import Journal
-from detcli.results.measurements import PixelSize
 from detcli.results.prediction_record import PREDICTIONS_FILE
 from detcli.results.sinks.annotated_media import AnnotatedMediaSink, AnnotatedPhotoSink, DrawStyle
 from detcli.results.sinks.coco_results import CocoIds, CocoResultsSink
 from detcli.results.sinks.crops import CropOptions, CropSink
 from detcli.results.sinks.csv_tables import CsvSink, fill_in_tracks
 from detcli.results.sinks.dataset import DatasetSink
+from detcli.results.sinks.geojson import GeoJsonSink
 from detcli.results.sinks.interface import Sink
 from detcli.results.sinks.jsonl import JsonlSink
 from detcli.results.sinks.review import ReviewSink
+from detcli.results.summary import GroupSummary
 from detcli.runtime.signals import stop_requests
 from detcli.tracking.counts import CountOptions, TrackCounter
 from detcli.tracking.draw_tracks import TrackDrawing
@@ -77,6 +80,7 @@ class PredictJob:
     drawing: DrawStyle | None = None
     crops: CropOptions | None = None
     pixel_size: PixelSize | None = None
+    group_by: str | None = None  # a pattern for summary.csv, which else groups by folder
     dataset: str | None = None  # a format
     polygons: bool = True  # for that dataset's masks
     coco_results: Path | None = None  # the COCO file whose ids the results get
@@ -87,6 +91,7 @@ class PredictJob:
         sources = self._find_sources()
         is_live = sources[0].kind == "stream"
         paths = [] if is_live else [Path(source.content) for source in sources]
+        groups = None if is_live else Groups(paths, self.group_by)
         model_file = locate_model_for(self.sources, self.model)
         folder = self._claim_folder(sources, paths, model_file)
 
@@ -96,10 +101,11 @@ class PredictJob:
         if self.crops and self.crops.by_mask and not has_masks:
             raise UsageError("--crop-mask needs masks, and this model gives boxes. Add --refine.")
         ids = CocoIds.read(self.coco_results, paths, card.classes) if self.coco_results else None
-        decoding = DecodeOptions(max_pixels, card.model.input.value_range, self.frame_range)
+        decoding = pipeline.decode_options(max_pixels)._replace(frame_range=self.frame_range)
         # A stream is not read ahead, since a frame that waited would be out of date.
         threads = 0 if is_live else pipeline.backend.feeding_threads
         if not is_live:
+            self._check_for_frames(sources, decoding)
             self._check_regions(sources, decoding)
 
         # A request to stop waits until every file has been finished.
@@ -110,7 +116,7 @@ class PredictJob:
                 if self.tracking and is_live:
                     counter = TrackCounter(folder, self.tracking, is_live)
                     tracking = OnlineTracking(held.enter_context(closing(counter)), card.classes)
-                opened = self._open_sinks(folder, card, ids, counter)
+                opened = self._open_sinks(folder, card, ids, counter, groups)
                 sinks = [held.enter_context(closing(sink)) for sink in opened]
                 frames = held.enter_context(closing(read_frames(sources, decoding, threads, stop)))
                 summary = predict_frames(pipeline, frames, sinks, stop, tracking, is_live)
@@ -129,6 +135,14 @@ class PredictJob:
             was_stopped |= drawing.run(summary.failed)
         wanted = compress(card.predict.thresholds(card.classes), card.predict.wanted(card.classes))
         return JobResult(summary, counter, list(wanted), folder.path, was_stopped, how_to_open)
+
+    def _check_for_frames(self, sources: list[Source], decoding: DecodeOptions) -> None:
+        needs_frames = self.tracking or self.frame_range != FrameRange()
+        videos_first = sorted(sources, key=lambda source: not source.is_video)
+        if needs_frames and not any(source.has_frames(decoding) for source in videos_first):
+            raise UsageError(
+                "Tracking, --every, --start and --end are for videos and stacks. Name one."
+            )
 
     def _check_regions(self, sources: list[Source], decoding: DecodeOptions) -> None:
         """Refuse a line or a zone that misses a video now, and not after hours of work."""
@@ -150,9 +164,6 @@ class PredictJob:
 
     def _find_sources(self) -> list[Source]:
         sources = find_sources(self.sources)
-        needs_video = self.tracking or self.frame_range != FrameRange()
-        if needs_video and not any(source.is_video for source in sources):
-            raise UsageError("Tracking, --every, --start and --end are for videos. Name one.")
         if sources[0].kind == "stream" and self.coco_results:
             raise UsageError("--coco-results is for the photos of a COCO file. Name those.")
         return sources
@@ -163,7 +174,8 @@ class PredictJob:
             folders=[Path(word) for word in self.sources if os.path.isdir(word)],
             photos=list(filter(os.path.isfile, paths)),
         )
-        writes = [PREDICTIONS_FILE, *CsvSink.FILES, ReviewSink.FILE]
+        writes = [PREDICTIONS_FILE, *CsvSink.FILES, *GroupSummary.FILES, ReviewSink.FILE]
+        writes.append(GeoJsonSink.FILE)
         if self.tracking:
             writes += [GRID_FILE, *self.tracking.files]
         if self.drawing:
@@ -178,14 +190,21 @@ class PredictJob:
         return claim_folder(self.out, "predict", writes, inputs, self.force)
 
     def _open_sinks(
-        self, out: OutputFolder, card: ModelCard, ids: CocoIds | None, live: TrackCounter | None
+        self,
+        out: OutputFolder,
+        card: ModelCard,
+        ids: CocoIds | None,
+        live: TrackCounter | None,
+        groups: Groups | None,
     ) -> Iterator[Sink]:
-        """`live` counts the tracks of a stream."""
+        """`live` counts the tracks of a stream. That has no `groups`, and so no summary."""
         crops = CropSink(out, card.classes, self.crops) if self.crops else None
         if self.tracking:
             yield GridSink(out, self.tracking.regions)
         yield JsonlSink(out)
-        yield CsvSink(out, card.classes, self.pixel_size, crops)
+        summary = GroupSummary(out, card.classes, groups) if groups else None
+        yield CsvSink(out, card.classes, self.pixel_size, crops, summary)
+        yield GeoJsonSink(out)
         yield ReviewSink(out, card.predict.thresholds(card.classes), card.empty_share)
         if self.drawing and live:
             overlay = partial(draw_regions, regions=live.regions, totals=live.totals)

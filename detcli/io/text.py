@@ -2,7 +2,7 @@
 
 import unicodedata
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, BinaryIO, ClassVar
 from xml.etree.ElementTree import Element, ParseError
 
 import defusedxml.ElementTree
@@ -19,6 +19,13 @@ YAML_MAX_VALUES = 200_000
 def read_bytes(path: Path) -> bytes:
     try:
         return path.read_bytes()
+    except OSError as error:
+        raise FileError(path, f"cannot be read ({error.strerror}). Check the path.") from error
+
+
+def open_bytes(path: Path) -> BinaryIO:
+    try:
+        return path.open("rb")
     except OSError as error:
         raise FileError(path, f"cannot be read ({error.strerror}). Check the path.") from error
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from detcli.config.loader import Settings
+from detcli.config.model import InputConfig
 from detcli.datasets.dataset import Dataset
 from detcli.datasets.splits.build import whole_set
 from detcli.evaluation.checks import check_classes
@@ -18,7 +19,8 @@ from detcli.inference.load_pipeline import load_pipeline
 from detcli.inference.locate_model import locate_model
 from detcli.inference.predict_dataset import predict_dataset
 from detcli.labelling.label_errors import Finding, find_label_errors
-from detcli.media.images import Pixels, ValueRange
+from detcli.media.channels import composite
+from detcli.media.raster import Pixels
 from detcli.outputs.overwrite_guard import Inputs, claim_folder
 from detcli.results.contact_sheet import resize_long_side
 from detcli.results.drawing import draw_coloured
@@ -60,7 +62,7 @@ def audit_dataset(
     folder.start()
     with folder.open_text(_LINES) as file:
         file.writelines(json.dumps(_as_json(dataset, finding)) + "\n" for finding in findings)
-    cards = _cards(dataset, findings[:_MOST_CROPS], pipeline.card.model.input.value_range)
+    cards = _cards(dataset, findings[:_MOST_CROPS], pipeline.card.model.input)
     page, template = folder.file(_PAGE), Path(__file__).with_name("audit.html")
     title = f"Labels to check in {config.path}"
     write_page(page, template, title=title, cards=cards, total=len(findings))
@@ -78,7 +80,7 @@ def _as_json(dataset: Dataset, finding: Finding) -> dict[str, object]:
     }
 
 
-def _cards(dataset: Dataset, findings: list[Finding], value_range: ValueRange) -> list[Any]:
+def _cards(dataset: Dataset, findings: list[Finding], input: InputConfig) -> list[Any]:
     """What the page shows of each finding. An image is decoded once for all its crops."""
     cards: list[Any] = []
     by_image = defaultdict(list)
@@ -86,7 +88,8 @@ def _cards(dataset: Dataset, findings: list[Finding], value_range: ValueRange) -
         cards.append({"finding": finding, "name": dataset.path(finding.image).name})
         by_image[finding.image].append(cards[-1])
     for image, own_cards in with_progress(by_image.items(), "Cropping", len(by_image)):
-        pixels, labels = dataset.pixels(image, value_range), dataset.instances(image, False).boxes
+        pixels = composite(dataset.pixels(image, input))
+        labels = dataset.instances(image, False).boxes
         for card in own_cards:
             card["crop"] = data_url(_crop(pixels, labels, card["finding"]))
     return cards

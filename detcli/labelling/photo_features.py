@@ -15,7 +15,10 @@ from detcli.autoconfig.device_settings import feeding_threads, prediction_batch_
 from detcli.config.model import BackboneConfig, BackboneSection, ResNetConfig
 from detcli.config.schema import Config
 from detcli.errors import FileError, UsageError
-from detcli.media.images import Pixels, ValueRange, from_pillow, image_bytes, open_image, read_image
+from detcli.media.conversion import to_pixels
+from detcli.media.images import image_bytes, read_image
+from detcli.media.pillow_formats import open_image, raster_of
+from detcli.media.raster import Pixels
 from detcli.models.backbones.resnet import ResNet
 from detcli.models.layers.optimize import optimize_for_inference
 from detcli.runtime.prefetch import prefetched
@@ -42,7 +45,7 @@ def photo_features(files: Sequence[Path], config: Config, device: torch.device) 
     """Show each photo to the config's backbone. One that cannot be read is named, and left out."""
     assert isinstance(config.model, BackboneSection)
     backbone = _load_backbone(config.model.backbone, device)
-    photos = _readable(files, config.data.max_pixels, config.model.input.value_range, device)
+    photos = _readable(files, config.data.max_pixels, device)
     read: list[Path] = []
     means, clarity = [], []
     while batch := dict(islice(photos, prediction_batch_size((_SIDE, _SIDE), device))):
@@ -74,11 +77,11 @@ def _load_backbone(config: BackboneConfig, device: torch.device) -> ResNet:
 
 
 def _readable(
-    files: Sequence[Path], max_pixels: int, value_range: ValueRange, device: torch.device
+    files: Sequence[Path], max_pixels: int, device: torch.device
 ) -> Iterator[tuple[Path, Pixels]]:
     def read(file: Path) -> Pixels | FileError:
         try:
-            return resize(_read_reduced(file, max_pixels, value_range), _SIDE, _SIDE)
+            return resize(_read_reduced(file, max_pixels), _SIDE, _SIDE)
         except FileError as error:
             return error
 
@@ -90,13 +93,13 @@ def _readable(
             yield file, result
 
 
-def _read_reduced(file: Path, max_pixels: int, value_range: ValueRange) -> Pixels:
+def _read_reduced(file: Path, max_pixels: int) -> Pixels:
     """Read a photo. A large JPEG is decoded at down to an eighth of its size, which is quicker."""
     if file.suffix.lower() in (".jpg", ".jpeg"):
         with open_image(image_bytes(file), file, max_pixels) as image:
             if image.draft(None, (2 * _SIDE, 2 * _SIDE)):
-                return from_pillow(image)
-    return read_image(file, max_pixels, value_range)
+                return to_pixels(raster_of(image))
+    return read_image(file, max_pixels)
 
 
 @torch.inference_mode()

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from detcli.autoconfig.channels import resolve_channels
 from detcli.config.schema import Config
 from detcli.datasets.splits.build import one_split, training_sets
 from detcli.labelling.dataset_check import resolve_sizes
@@ -28,7 +29,7 @@ def write_preview(
 
     if config_file:
         dataset = training_sets(config.data).train
-        config = resolve_sizes(config, dataset)
+        config = resolve_sizes(resolve_channels(config, dataset), dataset)
         input_spec = config.model.input_spec
         batches = Batches(dataset, input_spec, config.augment, config.train, with_masks=True)
         pictures = list(contact_sheet.network_inputs(batches, count))

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from detcli.media.images import Pixels
+from detcli.media.raster import Pixels
 
 _SIDE = 16
 # Saving a photo again moves no block of 8x8 pixels by more than this many levels.

@@ -6,7 +6,8 @@ from pathlib import Path
 from PIL import ExifTags, Image
 from PIL.JpegImagePlugin import JpegImageFile, get_sampling
 
-from detcli.media.images import image_bytes, open_image, read_image
+from detcli.media.images import image_source, read_image
+from detcli.media.pillow_formats import open_image
 
 
 def is_recompressed(copy: Path, original: Path, max_pixels: int) -> bool:
@@ -15,7 +16,10 @@ def is_recompressed(copy: Path, original: Path, max_pixels: int) -> bool:
     Any tolerance for JPEG's noise would also let a faint scratch pass. Nearly all programs compress
     with libjpeg, as this does. A copy by another encoder is not recognised.
     """
-    with open_image(image_bytes(copy), copy, max_pixels) as image:
+    content = image_source(copy)
+    if isinstance(content, Path):  # It is a TIFF.
+        return False
+    with open_image(content, copy, max_pixels) as image:
         if not isinstance(image, JpegImageFile):
             return False
         # A program that saves a photo again either keeps its EXIF rotation, or applies it.

@@ -17,16 +17,9 @@ _SAVING_NOISE = 1.5
 def thumbnail(
     image: Image.Image, box: tuple[float, float, float, float] | None = None
 ) -> NDArray[np.uint8]:
-    """Shrink a picture, or a `box` of it, to (SIDE, SIDE). Deep values span their own range."""
-    is_deep = image.mode.startswith(("I", "F"))
-    if image.mode == "P":
-        image = image.convert("RGBA")
-    grey = image.getchannel("L") if image.mode == "LAB" else image.convert("F" if is_deep else "L")
-    small = np.asarray(grey.resize((SIDE, SIDE), Image.Resampling.BILINEAR, box, reducing_gap=8))
-    if not is_deep:
-        return small
-    values = np.nan_to_num(small, posinf=0, neginf=0).astype(np.float64)
-    return ((values - values.min()) * 255 / (np.ptp(values) or 1)).round().astype(np.uint8)
+    """Shrink an 8-bit picture, or a `box` of it, to (SIDE, SIDE)."""
+    grey = image.getchannel("L") if image.mode == "LAB" else image.convert("L")
+    return np.asarray(grey.resize((SIDE, SIDE), Image.Resampling.BILINEAR, box, reducing_gap=8))
 
 
 def unit_vectors(thumbnails: Thumbnails) -> Vectors:

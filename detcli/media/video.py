@@ -12,9 +12,11 @@ from threading import Event
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from detcli.errors import FileError
-from detcli.media.images import Pixels
+from detcli.media.conversion import to_pixels
+from detcli.media.raster import Pixels, Raster
 from detcli.media.video_clock import FrameClock, frame_rate
 from detcli.media.video_damage import DamageCheck, Readable
 from detcli.media.video_seek import FrameSkipper
@@ -52,11 +54,16 @@ class Playback(NamedTuple):
 class VideoFrame(NamedTuple):
     """One upright frame, with its place in the video."""
 
-    pixels: Pixels
+    raster: Raster
     number: int  # from 0, counting the frames that were not wanted too
     seconds: float  # from the first frame
     playback: Playback
     share: float | None  # of the range, up to and with this frame, if its length is known
+
+    @property
+    def pixels(self) -> Pixels:
+        """The frame as an RGB picture."""
+        return to_pixels(self.raster)
 
 
 class RawFrame(NamedTuple):
@@ -138,20 +145,21 @@ class VideoDecoder:
             self._check_whole(end, wanted, has_wanted=count > 0)
 
     def to_rgb(self, decoded: RawFrame, wanted: FrameRange, share: float | None) -> VideoFrame:
-        """Convert a frame to RGB, and turn or mirror it as a player would."""
+        """Convert a frame to RGB or to deep values, and turn or mirror it as a player would."""
         import av
 
         try:
-            pixels = decoded.frame.to_ndarray(format="rgb24")
+            pixels = _values(decoded.frame)
         except av.FFmpegError as error:
             cause = f"has colours that cannot be converted to RGB ({error.strerror})."
             raise FileError(self._name, f"{cause} Save it as MP4, with BT.709 colours.") from error
         is_transposed, row_step, column_step = _orientation(decoded.frame)
         pixels = pixels.swapaxes(0, 1) if is_transposed else pixels
-        upright = np.ascontiguousarray(pixels[::row_step, ::column_step], np.uint8)
+        upright = np.ascontiguousarray(pixels[::row_step, ::column_step])
+        raster = Raster(upright, is_colour=upright.shape[2] == 3)
         aspect = 1 / self._pixel_aspect if is_transposed else self._pixel_aspect
         playback = Playback(decoded.duration, self._rate / wanted.every, aspect)
-        return VideoFrame(upright, decoded.number, decoded.seconds, playback, share)
+        return VideoFrame(raster, decoded.number, decoded.seconds, playback, share)
 
     def _video_packets(self) -> Iterator["av.Packet[VideoStream]"]:
         import av
@@ -241,6 +249,19 @@ def read_video(
         raise FileError(path, cause) from error
     with container, path.open("rb") as file:
         yield from VideoDecoder(container, path, max_pixels, stop, file).read_range(wanted)
+
+
+def _values(frame: "av.VideoFrame") -> NDArray[Any]:
+    """(H, W, C). Deep grey and RGB, as instruments record them, keep their depth.
+
+    Deep YUV is a phone's or a film's, which is made to be watched and fills its range.
+    """
+    format, bits = frame.format, frame.format.components[0].bits
+    is_grey = format.name.startswith("gray")
+    if not 8 < bits <= 16 or not (is_grey or format.is_rgb):
+        return frame.to_ndarray(format="rgb24")
+    values = np.asarray(frame.to_ndarray(format="gray16le" if is_grey else "rgb48le"), np.uint16)
+    return np.atleast_3d(values >> (16 - bits))  # FFmpeg has scaled fewer bits up to 16.
 
 
 def _orientation(frame: "av.VideoFrame") -> tuple[bool, int, int]:

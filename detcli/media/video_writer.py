@@ -9,7 +9,7 @@ import numpy as np
 
 from detcli.errors import FileError
 from detcli.io.atomic import writing
-from detcli.media.images import Pixels
+from detcli.media.raster import Pixels
 from detcli.media.video import Playback
 
 _TICK = Fraction(1, 90_000)  # the usual unit of time in video, which all common rates divide

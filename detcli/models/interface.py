@@ -24,7 +24,7 @@ class Images(NamedTuple):
     canvas, since augmentation may move the pixels anywhere in that.
     """
 
-    pixels: Tensor  # (N, 3, H, W) of RGB from 0 to 1
+    pixels: Tensor  # (N, C, H, W) from 0 to 1: RGB, unless the model has its own channels
     extents: Tensor  # (N, 2): the height and width that boxes are clipped to
 
 

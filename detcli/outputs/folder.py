@@ -5,6 +5,7 @@ import io
 import itertools
 import json
 import os
+import shutil
 import zlib
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
@@ -19,7 +20,7 @@ from detcli.migrations import FORMAT_VERSION
 from detcli.outputs.manifest import Kind, manifest_line
 
 # People correct labels and add to spreadsheets. A checksum tells when one has become their work.
-_EDITED_BY_HAND = (".json", ".xml", ".txt", ".yaml", ".csv")
+_EDITED_BY_HAND = (".json", ".xml", ".txt", ".yaml", ".csv", ".geojson", "_rois.zip")
 
 
 class OutputFolder:
@@ -102,6 +103,11 @@ class OutputFolder:
         with self._open(name) as file:
             file.write(content.encode() if isinstance(content, str) else content)
 
+    def copy(self, source: BinaryIO, name: str | Path) -> None:
+        """As `write`, for content that may be larger than memory."""
+        with self._open(name) as file:
+            shutil.copyfileobj(source, file)
+
     def open_text(self, name: str | Path, encoding: str = "utf-8") -> TextIO:
         """A file that grows. Each line goes to the system at once, so that a kill loses little."""
         return _as_text(self._open(name), encoding)
@@ -122,7 +128,7 @@ class OutputFolder:
         return io.BufferedWriter(_CheckedFile(self.file(name), partial(self._note_checksum, name)))
 
     def _note_checksum(self, name: str | Path, checksum: int) -> None:
-        if Path(name).suffix in _EDITED_BY_HAND:
+        if str(name).endswith(_EDITED_BY_HAND):
             self._note(Path(name).as_posix(), checksum)
 
     @property

@@ -11,7 +11,10 @@ from detcli.config.data import MAX_PIXELS
 from detcli.datasets.dataset import Dataset
 from detcli.errors import FileError
 from detcli.io.atomic import replacing
-from detcli.media.images import Pixels, image_bytes, open_image
+from detcli.media.channels import composite
+from detcli.media.images import image_bytes
+from detcli.media.pillow_formats import open_image
+from detcli.media.raster import Pixels
 from detcli.results.drawing import draw
 from detcli.structures.affine import scaling
 from detcli.structures.instances import Instances
@@ -48,7 +51,7 @@ def network_inputs(batches: Batches, count: int) -> Iterator[Pixels]:
         (example,) = batches.examples(step, [position])
         length = len(example.crowds)
         crowds = Instances(example.crowds, np.zeros(length, np.int64), crowd=np.ones(length, bool))
-        with_crowds = draw(example.pixels, crowds, batches.dataset.classes)
+        with_crowds = draw(composite(example.pixels), crowds, batches.dataset.classes)
         yield draw(with_crowds, example.objects, batches.dataset.classes)
 
 

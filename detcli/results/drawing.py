@@ -2,6 +2,7 @@
 
 import colorsys
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import cv2
@@ -9,8 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from PIL import Image, ImageDraw
 
-from detcli.media.images import Pixels
+from detcli.media.raster import Pixels
+from detcli.media.windowed import WindowedPixels
 from detcli.results.fonts import font_file, load_font
+from detcli.results.frame import Frame
 from detcli.structures import rle
 from detcli.structures.instances import Objects
 from detcli.structures.masks import Bitmap, Mask
@@ -61,6 +64,13 @@ def draw_coloured(
         cv2.rectangle(canvas, (x1, y1), (max(x2 - 1, x1), max(y2 - 1, y1)), colours[row], line)
     _write_captions(canvas, objects, names, colours)
     return canvas
+
+
+def shrunk_to_picture(found: Objects, frame: Frame) -> Objects:
+    """Detections in the pixels of `frame.picture`. Where that is shrunk, only their boxes show."""
+    if not isinstance(frame.pixels, WindowedPixels):
+        return found
+    return replace(found, boxes=found.boxes / frame.pixels.overview_factor, masks=None)
 
 
 def line_width(canvas: Pixels) -> int:

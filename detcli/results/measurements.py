@@ -1,43 +1,22 @@
 """How large each detection is: by its mask if it has one, and else by its box."""
 
 import math
-import re
-from typing import Any, NamedTuple, Self
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from detcli.errors import UsageError
 from detcli.structures import rle
 from detcli.structures.instances import Objects
 from detcli.structures.masks import Bitmap
 
-UNITS = ("nm", "um", "mm", "cm", "m", "km", "in", "ft")
 # A slanted edge is a staircase of pixels, which is up to 41% longer. A polygon that may stray this
 # many pixels from the outline follows the edge and not its steps.
 _STAIRCASE = 1.0
 # Boxes are cut into vertical strips, and this many are measured at a time to bound the memory.
 _STRIPS = 256
-
-
-class PixelSize(NamedTuple):
-    """The length that the side of one pixel stands for."""
-
-    length: float
-    unit: str
-
-    @classmethod
-    def parse(cls, text: str) -> Self:
-        # Case folding turns the micro sign into the Greek letter.
-        plain = text.casefold().replace("\N{GREEK SMALL LETTER MU}", "u")
-        parts = re.fullmatch(rf"\s*(\d*\.?\d+(?:e[-+]?\d\d?)?)\s*({'|'.join(UNITS)})\s*", plain)
-        if not parts or not float(parts[1]):
-            raise UsageError(
-                f"--pixel-size {text}: give a length above 0 with its unit, such as 0.5um. The "
-                f"units are {', '.join(UNITS)}."
-            )
-        return cls(float(parts[1]), parts[2])
 
 
 class Measurements(NamedTuple):
@@ -48,15 +27,16 @@ class Measurements(NamedTuple):
     lengths: NDArray[Any]  # (N, 3) of the perimeter, the length and the width
 
 
-def measure(found: Objects) -> Measurements:
+def measure(found: Objects, aspect: float = 1.0) -> Measurements:
+    """With an `aspect`, pixels are that many times as high as wide, and `lengths` count widths."""
     boxes = found.boxes.astype(np.float64)
     sides, centres = boxes[:, 2:] - boxes[:, :2], (boxes[:, :2] + boxes[:, 2:]) / 2
     if found.masks is None:
-        lengths = np.column_stack([2 * sides.sum(1), sides.max(1), sides.min(1)])
+        true = sides * (1, aspect)
+        lengths = np.column_stack([2 * true.sum(1), true.max(1), true.min(1)])
         return Measurements(sides.prod(1), centres, lengths)
     areas, lengths = np.zeros(len(found)), np.zeros((len(found), 3))
-    for row, runs in enumerate(rle.decode_runs(found.masks.tolist())):
-        mask = Bitmap.from_runs(runs, height=found.masks[row]["size"][0])
+    for row, mask in enumerate(regions_of(found)):
         pixels = mask.pixels.view(np.uint8)
         if pixels.size:  # An empty mask keeps its box's centre.
             # The sums of the columns and of the rows are several times quicker than `cv2.moments`.
@@ -64,8 +44,21 @@ def measure(found: Objects) -> Measurements:
                 sums = cv2.reduce(pixels, axis, cv2.REDUCE_SUM, dtype=cv2.CV_32S).ravel()
                 areas[row] = sums.sum()
                 centres[row, axis] = sums @ np.arange(start, start + len(sums)) / areas[row] + 0.5
-            lengths[row] = _lengths(pixels, areas[row])
+            lengths[row] = _lengths(pixels, areas[row], aspect)
     return Measurements(areas, centres, lengths)
+
+
+def regions_of(found: Objects) -> Iterator[Bitmap]:
+    """Each detection's pixels. A box has those whose centres it holds, and at least one."""
+    if found.masks is not None:
+        for mask, runs in zip(found.masks, rle.decode_runs(found.masks.tolist()), strict=True):
+            yield Bitmap.from_runs(runs, height=mask["size"][0])
+        return
+    near, far = found.boxes[:, :2], found.boxes[:, 2:]
+    starts = np.minimum(np.ceil(near - 0.5), np.floor((near + far) / 2))
+    sides = np.maximum(np.ceil(far - 0.5) - starts, 1)
+    for left, top, width, height in np.hstack([starts, sides]).astype(int).tolist():
+        yield Bitmap(np.broadcast_to(True, (height, width)), left, top)
 
 
 def covered_area(found: Objects) -> float:
@@ -96,12 +89,15 @@ def _covered_length(starts: NDArray[Any], ends: NDArray[Any]) -> NDArray[Any]:
     return (np.minimum(reached, np.append(starts[1:], np.inf)) - starts).sum(-1)
 
 
-def _lengths(pixels: NDArray[np.uint8], area: float) -> tuple[float, float, float]:
+def _lengths(pixels: NDArray[np.uint8], area: float, aspect: float) -> tuple[float, float, float]:
     """The perimeter around a mask's pieces, and the sides of the smallest rectangle that holds it.
 
     The rectangle may lie at any angle. Holes add nothing to the perimeter.
     """
     outlines, _ = cv2.findContours(pixels, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
+    if aspect != 1:
+        outlines = [(outline * (1, aspect)).astype(np.float32) for outline in outlines]
+        area *= aspect
     hull = cv2.convexHull(np.concatenate(outlines))
     # Outlines go through the centres of pixels, and the true edge is up to half a pixel further
     # out. A band of that width around the hull holds the rest of the mask's area.

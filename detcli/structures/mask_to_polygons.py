@@ -41,6 +41,17 @@ def rings_of(mask: Mask | None) -> list[Ring]:
     return _with_holes(dict(enumerate(rings)), parents, mask)
 
 
+def pieces_of(mask: Bitmap) -> list[list[Ring]]:
+    """Each piece of a mask, along the edge of every pixel, as its outline and then its holes."""
+    if not mask.pixels.any():
+        return []
+    traces, parents = _trace(mask, cv2.CHAIN_APPROX_SIMPLE)
+    corner = np.array([mask.left, mask.top], np.float64)
+    rings = [trace[(trace != np.roll(trace, 1, 0)).any(1)] + corner for trace in traces]
+    outlines = np.flatnonzero(parents < 0)
+    return [[rings[i] for i in (own, *np.flatnonzero(parents == own))] for own in outlines]
+
+
 def join_rings(first: Ring, others: list[Ring]) -> Ring:
     """Make one ring, by a cut of no width from `first` to each of the others where it is nearest.
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from itertools import permutations
 from typing import NamedTuple
 
+from detcli.media.pixel_size import PixelSize
 from detcli.outputs.folder import OutputFolder
 from detcli.results.csv_writer import CsvWriter
-from detcli.results.measurements import PixelSize
 from detcli.tracking.frame_edges import WholeBoxes
 from detcli.tracking.intervals import IntervalTable, Key
 from detcli.tracking.odometer import Odometer

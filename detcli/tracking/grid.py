@@ -6,7 +6,8 @@ from itertools import count
 
 import numpy as np
 
-from detcli.media.images import Pixels, encode_image
+from detcli.media.images import encode_image
+from detcli.media.raster import Pixels
 from detcli.outputs.folder import OutputFolder
 from detcli.results.drawing import caption_patch, line_width
 from detcli.results.frame import Frame
@@ -31,7 +32,7 @@ class GridSink(Sink):
     def add(self, frame: Frame, found: Objects) -> None:
         if frame.number is not None and not self._is_written:
             self._is_written = True
-            write_grid(self._folder, frame.pixels, self._regions)
+            write_grid(self._folder, frame.picture, self._regions)
 
 
 def write_grid(folder: OutputFolder, pixels: Pixels, regions: Sequence[Region]) -> None:

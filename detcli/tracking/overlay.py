@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from detcli.media.images import Pixels
+from detcli.media.raster import Pixels
 from detcli.results.drawing import Colour, caption_patch, line_width, place_caption
 from detcli.tracking.regions import Region, Totals
 from detcli.tracking.zones import Line

@@ -12,9 +12,12 @@ import cv2
 import numpy as np
 
 from detcli.config.data import MAX_PIXELS
+from detcli.datasets.discovery.folder import is_image
 from detcli.errors import FileError
 from detcli.io.paths import UniqueNames
-from detcli.media.images import Pixels
+from detcli.media.conversion import to_pixels
+from detcli.media.images import image_source, read_stack
+from detcli.media.raster import Pixels
 from detcli.media.video import FrameRange, read_video
 from detcli.outputs.overwrite_guard import Inputs, claim_folder
 from detcli.results.failed_inputs import FailedInputs
@@ -57,8 +60,14 @@ class _VideoFile(NamedTuple):
         first = self.video.lines[0]
         every = math.gcd(*(line.frame - first.frame for line in self.video.lines)) or 1
         wanted = FrameRange(every, start=max(first.seconds - 0.001, 0))  # Times are rounded.
-        for pixels, number, seconds, playback, _ in read_video(self.path, MAX_PIXELS, wanted):
-            yield Frame(self.video.image, self.name, pixels, number, seconds, playback)
+        name = self.video.image
+        if is_image(self.path.name):
+            stack = read_stack(image_source(self.path), self.path, MAX_PIXELS, input=None)
+            for number, (raster, seconds, _) in enumerate(stack):
+                yield Frame(name, self.name, to_pixels(raster), number, seconds)
+            return
+        for raster, number, seconds, playback, _ in read_video(self.path, MAX_PIXELS, wanted):
+            yield Frame(name, self.name, to_pixels(raster), number, seconds, playback)
 
 
 def track_predictions(
@@ -127,7 +136,7 @@ def _background(journal: Journal, video: JournalInput, file: _VideoFile | None) 
     """A picture for the grid: a frame of the video, or else a map of where objects were seen."""
     if file:
         with suppress(FileError):  # The counts do not need the video.
-            pixels = next(file.frames()).pixels
+            pixels = next(file.frames()).picture
             if video.size in (None, pixels.shape[:2]):
                 return pixels
     if video.size is None or math.prod(video.size) > _LARGEST_STAND_IN:

@@ -10,7 +10,7 @@ import torch
 
 from detcli.datasets.dataset import Dataset
 from detcli.inference.backends.pytorch import TorchBackend
-from detcli.media.images import Pixels
+from detcli.media.raster import Pixels
 from detcli.models.checkpoint.card import ModelCard
 from detcli.models.checkpoint.model_file import is_model_file, read_model, restore_model
 from detcli.models.checkpoint.weights import write_tensors
@@ -53,7 +53,7 @@ def describe_photos(backend: TorchBackend, card: ModelCard, dataset: Dataset) ->
     views_each = min(round(view_count / len(photos)), _MOST_VIEWS_OF_A_PHOTO)
 
     def views_of(place: int) -> list[NetworkInput]:
-        pixels = dataset.pixels(photos[place], value_range=input.value_range)
+        pixels = dataset.pixels(photos[place], input)
         random = np.random.default_rng(place)
         turns = range(place, place + views_each)
         return [_view(pixels, card, random, is_varied=turn % 2 == 1) for turn in turns]

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from torch import Tensor
 
+from detcli.autoconfig.channels import resolve_channels
 from detcli.autoconfig.device_settings import for_device
 from detcli.autoconfig.hardware import Hardware
 from detcli.autoconfig.resolve import resolve
@@ -66,6 +67,9 @@ class TrainingRun:
         else:
             self.initial = initial_card(config)  # of the model that is to be fine-tuned
             datasets = spelt_as(datasets, self.initial.classes if self.initial else (), config.data)
+            config = world.run_on_main(
+                partial(resolve_channels, config, datasets.train, [datasets.val])
+            )
             self._plan(config, datasets, self._kept_classes(config, datasets))
             learnt = list(self.initial.trained_on) if self.initial else []
             self.state = TrainState(classes=list(self.datasets.train.classes), trained_on=learnt)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import cv2
@@ -10,7 +11,8 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from detcli.config.augment import AugmentConfig
-from detcli.media.images import Pixels
+from detcli.media.channels import by_four_channels
+from detcli.media.raster import Pixels
 from detcli.structures.affine import for_opencv, scaling, transform_boxes, translation
 from detcli.structures.instances import Objects, concatenate
 from detcli.transforms.geometry import Placement
@@ -38,10 +40,14 @@ def augment(
     fill: Sequence[float],
     config: AugmentConfig,
     random: Generator,
+    is_rgb: bool = True,
 ) -> tuple[Pixels, Objects]:
-    """Draw one augmented image, or a mosaic of four, on a canvas of height by width."""
+    """Draw one augmented image, or a mosaic of four, on a canvas of height by width.
+
+    `fill` has a value for each channel.
+    """
     height, width = canvas
-    pixels = np.empty((height, width, 3), np.uint8)
+    pixels = np.empty((height, width, len(fill)), np.uint8)
     windows = [(0, 0, width, height)]
     if len(sources) > 1:
         x, y = (random.uniform(*_SEAM_RANGE, 2) * (width, height)).astype(int).tolist()
@@ -53,13 +59,16 @@ def augment(
         if len(sources) > 1:
             matrix = _into_window(source, matrix, window, random) @ matrix
         enlarge = scaling(*np.divide(source.placement.original, source.pixels.shape[:2])[::-1])
-        warped = cv2.warpAffine(
-            source.pixels,
-            for_opencv(translation(-left, -top) @ matrix @ enlarge),
-            (right - left, bottom - top),
-            borderValue=[255 * channel for channel in fill],
+        warp = partial(
+            cv2.warpAffine,
+            M=for_opencv(translation(-left, -top) @ matrix @ enlarge),
+            dsize=(right - left, bottom - top),
+            borderValue=[255 * channel for channel in fill[:4]],
         )
-        pixels[top:bottom, left:right] = jitter_colour(warped, config, random)
+        jitter = jitter_colour if is_rgb else jitter_channels
+        pixels[top:bottom, left:right] = jitter(
+            by_four_channels(warp, source.pixels), config, random
+        )
         parts.append(transform_and_clip(source.objects, matrix, window))
     return pixels, concatenate(parts)
 
@@ -135,3 +144,12 @@ def jitter_colour(pixels: NDArray[Any], config: AugmentConfig, random: Generator
     quarter_turn = np.array([[0, -1, 1], [1, 0, -1], [-1, 1, 0]]) / np.sqrt(3)
     colour = np.cos(angle) * (np.eye(3) - grey) + np.sin(angle) * quarter_turn
     return cv2.transform(pixels, exposure * (grey + saturation * colour))
+
+
+def jitter_channels(pixels: NDArray[Any], config: AugmentConfig, random: Generator) -> NDArray[Any]:
+    """Scale the exposure, and each channel a little more. Stains and bands are never mixed."""
+    exposure = config.exposure ** random.uniform(-1, 1)
+    # Classes may differ only in how bright one channel is beside the others.
+    gains = exposure * config.saturation ** random.uniform(-0.25, 0.25, pixels.shape[2])
+    table = (np.arange(256)[:, None, None] * gains).round().clip(0, 255).astype(np.uint8)
+    return cv2.LUT(pixels, table)

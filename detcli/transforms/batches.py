@@ -14,7 +14,7 @@ from detcli.config.augment import AugmentConfig
 from detcli.config.model import InputSpec
 from detcli.config.train import TrainConfig
 from detcli.datasets.dataset import Dataset
-from detcli.media.images import Pixels
+from detcli.media.raster import Pixels
 from detcli.structures.affine import translation
 from detcli.structures.instances import Objects
 from detcli.transforms.augment import SourceImage, augment, transform_and_clip
@@ -79,13 +79,14 @@ class Batches:
         return math.prod(self._input.size) / self._patchwork**2 if self._patchwork else 1
 
     @property
-    def cached_sizes(self) -> NDArray[np.int64]:
-        """(N, 2): the height and width of what `decode` gives for each image."""
-        return self.dataset.images.sizes if self._input.crop else self._shown_sizes
+    def cached_shapes(self) -> NDArray[np.int64]:
+        """(N, 3): the height, width and channels of what `decode` gives for each image."""
+        sizes = self.dataset.images.sizes if self._input.crop else self._shown_sizes
+        return np.column_stack([sizes, np.full(len(sizes), self._input.network_channels)])
 
     def decode(self, image: int) -> Pixels:
         """Decode an image for the cache. It stays at full size if crops are cut from it."""
-        pixels = self.dataset.pixels(image, self._input.value_range)
+        pixels = self.dataset.pixels(image, self._input)
         return pixels if self._input.crop else self._resized(pixels, image)
 
     def image_indices(self, step: int) -> NDArray[np.int64]:
@@ -114,7 +115,9 @@ class Batches:
             sources = self._sources(images[position], input, augmentation, random)
             # Within its own canvas, an image is varied alike whatever else is in the batch.
             extent = (height, width) if len(sources) > 1 else canvases[position]
-            pixels, objects = augment(sources, extent, input.pad_colour, augmentation, random)
+            pixels, objects = augment(
+                sources, extent, input.pad_colour, augmentation, random, input.takes_pictures
+            )
             assert objects.crowd is not None
             example = Example(
                 pixels=pad_to(pixels, (height, width), input),

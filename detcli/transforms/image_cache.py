@@ -10,20 +10,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from detcli.io.atomic import writing
-from detcli.media.images import Pixels
+from detcli.media.raster import Pixels
 from detcli.structures.ragged import starts_of
 
 
 class ImageCache:
-    """Room for RGB images of `sizes`, which is (N, 2) of height and width.
+    """Room for images of `shapes`, which is (N, 3) of height, width and channels.
 
     With no `address` the memory is this process's own. With one, a pickle of the cache holds only
     that address, and whoever loads the pickle maps the same memory.
     """
 
-    def __init__(self, sizes: NDArray[np.int64], address: str | None = None) -> None:
-        self._sizes, self._address = sizes, address
-        self._starts = starts_of(3 * sizes.prod(1))
+    def __init__(self, shapes: NDArray[np.int64], address: str | None = None) -> None:
+        self._shapes, self._address = shapes, address
+        self._starts = starts_of(shapes.prod(1))
         self._owned_file: IO[bytes] | None = None
         if address is None:
             self._bytes = np.empty(self._starts[-1], np.uint8)
@@ -36,23 +36,24 @@ class ImageCache:
             os.close(descriptor)
 
     @classmethod
-    def shared(cls, sizes: NDArray[np.int64]) -> "ImageCache":
+    def shared(cls, shapes: NDArray[np.int64]) -> "ImageCache":
         """A cache that others can map for as long as this one lives."""
         with writing(Path(tempfile.gettempdir())):
             file, address = _memory_file()
-            file.truncate(3 * sizes.prod(1).sum())
-            cache = cls(sizes, address)
+            file.truncate(shapes.prod(1).sum())
+            cache = cls(shapes, address)
         cache._owned_file = file
         return cache
 
     def __getitem__(self, image: int) -> Pixels:
         """One image's pixels, as a view that may be written to."""
-        height, width = self._sizes[image]
-        return self._bytes[self._starts[image] : self._starts[image + 1]].reshape(height, width, 3)
+        return self._bytes[self._starts[image] : self._starts[image + 1]].reshape(
+            self._shapes[image]
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         assert self._address, "only a shared cache can go to another process"
-        return ImageCache, (self._sizes, self._address)
+        return ImageCache, (self._shapes, self._address)
 
 
 def _memory_file() -> tuple[IO[bytes], str]:

@@ -1,6 +1,7 @@
 """From an image's pixels to the network's input, for prediction."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import cv2
@@ -8,15 +9,17 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from detcli.config.model import Colour, InputSpec
-from detcli.media.images import Pixels
+from detcli.config.model import InputSpec
+from detcli.media.channels import by_four_channels
+from detcli.media.raster import Pixels
+from detcli.media.windowed import AnyPixels, WindowedPixels
 from detcli.transforms.geometry import Placement, place, square_input
 
 
 class NetworkInput(NamedTuple):
     """An image at the size that the network sees it. The backend adds the padding."""
 
-    pixels: NDArray[Any]  # (h, w, 3) from 0 to 255: bytes, or floats under an imported resize rule
+    pixels: NDArray[Any]  # (h, w, C) from 0 to 255: bytes, or floats under an imported resize rule
     placement: Placement
     # The shares of its height and width that show the photo. A tile may reach past the photo's end.
     filled: tuple[float, float] = (1, 1)
@@ -37,22 +40,28 @@ class NetworkInput(NamedTuple):
         return self.pixels[:height, :width]
 
 
-def preprocess(pixels: Pixels, input: InputSpec) -> NetworkInput:
+def preprocess(pixels: AnyPixels, input: InputSpec) -> NetworkInput:
     placement = place((pixels.shape[0], pixels.shape[1]), input)
-    return NetworkInput(resize_by_rule(pixels, *placement.resized, input), placement)
+    whole = pixels.overview if isinstance(pixels, WindowedPixels) else pixels
+    return NetworkInput(resize_by_rule(whole, *placement.resized, input), placement)
 
 
 def preprocess_tile(
-    pixels: Pixels, left: int, top: int, side: int, input: InputSpec
+    pixels: AnyPixels, left: int, top: int, side: int, input: InputSpec
 ) -> NetworkInput:
-    tile = preprocess(crop_square(pixels, left, top, side, input), square_input(input))
-    rows, columns = pixels[top : top + side, left : left + side].shape[:2]
-    return tile._replace(filled=(rows / side, columns / side))
+    if isinstance(pixels, WindowedPixels):
+        window, shrunk_side = pixels.square(left, top, side, least_side=2 * max(input.size))
+        square = pad_to(window, (shrunk_side, shrunk_side), input)
+    else:
+        square = crop_square(pixels, left, top, side, input)
+    placement = place((side, side), square_input(input))
+    filled = min(pixels.shape[0] - top, side) / side, min(pixels.shape[1] - left, side) / side
+    return NetworkInput(resize_by_rule(square, *placement.resized, input), placement, filled)
 
 
-def float_canvas(image: NetworkInput, pad_colour: Colour) -> NDArray[np.float32]:
-    """Pad an input to its canvas, as (H, W, 3) of RGB from 0 to 1."""
-    canvas = np.empty((*image.placement.canvas, 3), np.float32)
+def float_canvas(image: NetworkInput, pad_colour: Sequence[float]) -> NDArray[np.float32]:
+    """Pad an input to its canvas, as (H, W, C) from 0 to 1."""
+    canvas = np.empty((*image.placement.canvas, len(pad_colour)), np.float32)
     canvas[:] = np.tile(np.array(pad_colour, np.float32), (canvas.shape[1], 1))
     np.divide(image.pixels, np.float32(255), out=canvas[image.placement.window])
     return canvas
@@ -67,9 +76,13 @@ def pad_to(pixels: Pixels, size: tuple[int, int], input: InputSpec) -> Pixels:
     below, right = size[0] - pixels.shape[0], size[1] - pixels.shape[1]
     if not below and not right:
         return pixels
-    colour = [255 * channel for channel in input.pad_colour]
-    padded = cv2.copyMakeBorder(pixels, 0, below, 0, right, cv2.BORDER_CONSTANT, value=colour)
-    return np.asarray(padded, np.uint8)
+    colour = [255 * channel for channel in input.pad_colour[:4]]
+    return by_four_channels(
+        lambda some: cv2.copyMakeBorder(
+            some, 0, below, 0, right, cv2.BORDER_CONSTANT, value=colour
+        ),
+        pixels,
+    )
 
 
 def resize_by_rule(pixels: Pixels, height: int, width: int, input: InputSpec) -> NDArray[Any]:
@@ -86,14 +99,16 @@ def resize_by_rule(pixels: Pixels, height: int, width: int, input: InputSpec) ->
         return resize(pixels, height, width)
     if input.resize == "letterbox":
         return _bilinear_between_corners(pixels, height, width)
-    return cv2.resize(pixels.astype(np.float32), (width, height), interpolation=cv2.INTER_LINEAR)
+    return by_four_channels(partial(cv2.resize, dsize=(width, height)), pixels.astype(np.float32))
 
 
 def resize(pixels: Pixels, height: int, width: int) -> Pixels:
     """Resize with antialiasing."""
     shrinks = height < pixels.shape[0] or width < pixels.shape[1]
     method = cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR
-    return np.asarray(cv2.resize(pixels, (width, height), interpolation=method), np.uint8)
+    return by_four_channels(
+        partial(cv2.resize, dsize=(width, height), interpolation=method), pixels
+    )
 
 
 def _bilinear_between_corners(pixels: Pixels, height: int, width: int) -> NDArray[np.float32]:

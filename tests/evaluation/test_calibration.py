@@ -26,7 +26,10 @@ def labelled(counts, classes=("flaw",)):
     names, no = Ragged.of_text([str(i) for i in range(photos)]), np.zeros(total, bool)
     sizes, digests = np.full((photos, 2), 9999), np.zeros(photos, np.uint64)
     upright, thumbnails = np.ones(photos, bool), np.zeros((photos, 16, 16), np.uint8)
-    images = ImageTable(names, names, sizes, upright, digests, digests, thumbnails)
+    channels, is_deep = np.zeros(photos, int), np.zeros(photos, bool)
+    images = ImageTable(
+        names, names, sizes, upright, digests, digests, thumbnails, channels, is_deep
+    )
     empty = Ragged.of_text([""] * total)
     labels, areas = np.zeros(total, int), np.full(total, 100.0)
     objects = ObjectTable(boxes(slots), labels, areas, no, no, empty, empty)

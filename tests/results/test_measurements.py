@@ -10,8 +10,9 @@ from PIL import Image
 from scipy.ndimage import binary_dilation
 
 from detcli.errors import UsageError
+from detcli.media.pixel_size import PixelSize
 from detcli.results.drawing import class_colour
-from detcli.results.measurements import PixelSize, covered_area, measure
+from detcli.results.measurements import covered_area, measure
 from detcli.results.sinks.crops import CropOptions, crop
 from detcli.structures.instances import Instances, object_array
 from detcli.structures.masks import Bitmap

@@ -40,7 +40,7 @@ def test_two_processes_check_an_image_once_and_decode_it_once(few_shapes, tmp_pa
 def test_a_cache_goes_to_another_process_as_its_address(monkeypatch, has_memfd):
     if not has_memfd:
         monkeypatch.delattr(image_cache.os, "memfd_create", raising=False)
-    cache = ImageCache.shared(np.array([[300, 400], [20, 10]]))
+    cache = ImageCache.shared(np.array([[300, 400, 3], [20, 10, 3]]))
     pickled = pickle.dumps(cache)
     assert len(pickled) < 500
     paint = "import pickle, sys; pickle.load(sys.stdin.buffer)[1][:] = 7"

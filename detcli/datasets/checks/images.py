@@ -9,7 +9,7 @@ from detcli.datasets.checks.problems import Problems
 from detcli.datasets.discovery.folder import DatasetFolder
 from detcli.datasets.records import ImageRecord
 from detcli.errors import FileError
-from detcli.media.images import ImageInfo, inspect_image
+from detcli.media.inspection import ImageInfo, inspect_image
 from detcli.runtime.progress import with_progress
 from detcli.runtime.threads import usable_cores
 
@@ -79,8 +79,18 @@ def _check_size(
     record: ImageRecord, info: ImageInfo, config: DataConfig, problems: Problems
 ) -> CheckedImage | None:
     path = record.path or record.name
-    if info.pages > 1:
-        problems.warn("several-pages", path, f"has {info.pages} pages; only the first is used.")
+    if info.frames > 1:
+        message = (
+            f"is a stack of {info.frames} images, and its labels are taken to be for the first. If "
+            "they are for a TIFF's maximum projection, pass --set model.input.projection=max."
+        )
+        problems.warn("several-pages", path, message)
+    if info.has_unnamed_channels:
+        message = (
+            f"has {info.channel_count} pages, and does not say of what. Training takes them for "
+            "channels. If they are slices, pass --set model.input.projection=max."
+        )
+        problems.warn("several-pages", path, message)
     upright = config.exif == "upright"
     if record.is_drawn_upright and record.size == info.stored_size != info.upright_size:
         _fix_label_studio_size(record, info.upright_size)

@@ -13,6 +13,7 @@ from detcli.datasets.checks.problems import Problems, malformed
 from detcli.datasets.dataset import ANY_CLASS, IGNORED_REGION, Dataset, ImageTable, ObjectTable
 from detcli.datasets.records import Labels
 from detcli.media import thumbnails
+from detcli.media.inspection import COLOUR
 from detcli.structures.ragged import Ragged, starts_of
 
 # Rounding in a label file moves an edge by less than this many pixels, which is not worth a word.
@@ -139,6 +140,8 @@ def _image_table(checked_images: list[CheckedImage]) -> ImageTable:
         np.array([info.digest if info else 0 for info in infos], np.uint64),
         np.array([info.pixel_digest if info else 0 for info in infos], np.uint64),
         np.array([i.thumbnail if i else blank for i in infos], np.uint8).reshape(-1, *blank.shape),
+        np.array([info.channel_count if info else COLOUR for info in infos], np.int64),
+        np.array([bool(info and info.is_deep) for info in infos], np.bool_),
     )
 
 

@@ -22,7 +22,7 @@ from detcli.datasets.formats.multi_image import HEAD_BYTES, read_multi_image_fil
 from detcli.datasets.formats.shapes import cxcywh_to_xyxy, ellipse, warn_of_skipped
 from detcli.datasets.records import UNNAMED_CLASS, ImageRecord, ObjectRecord, Splits
 from detcli.errors import join_names
-from detcli.media.images import open_image
+from detcli.media.pillow_formats import open_image
 from detcli.structures.masks import Bitmap
 
 # A list of tasks, or one. Other formats' single objects may have an `original_width` too.

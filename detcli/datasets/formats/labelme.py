@@ -17,7 +17,7 @@ from detcli.datasets.formats.per_image import Pair, pair_with_images, read_pairs
 from detcli.datasets.formats.shapes import bounding_box, ellipse, merge_shapes, warn_of_skipped
 from detcli.datasets.records import ImageRecord, Labels, ObjectRecord, Splits
 from detcli.io.text import read_json, read_lines
-from detcli.media.images import open_image
+from detcli.media.pillow_formats import open_image
 from detcli.structures.masks import Bitmap
 
 

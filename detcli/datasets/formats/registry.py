@@ -12,6 +12,8 @@ from detcli.datasets.formats import (
     createml,
     csv_boxes,
     cvat,
+    geojson,
+    imagej,
     label_studio,
     labelme,
     via,
@@ -24,8 +26,11 @@ from detcli.datasets.records import Splits
 from detcli.datasets.writers.base import DatasetWriter
 from detcli.datasets.writers.coco import CocoWriter
 from detcli.datasets.writers.cvat import CvatWriter
+from detcli.datasets.writers.geojson import GeoJsonWriter
+from detcli.datasets.writers.imagej import ImageJWriter
 from detcli.datasets.writers.label_studio import LabelStudioWriter
 from detcli.datasets.writers.labelme import LabelMeWriter
+from detcli.datasets.writers.masks import MasksWriter
 from detcli.datasets.writers.voc import VocWriter
 from detcli.datasets.writers.yolo import YoloWriter
 
@@ -57,7 +62,9 @@ _TABLE = (
     Format("kitti", "niche", KITTI.find, KITTI.read_splits),
     Format("dota", "niche", DOTA.find, DOTA.read_splits),
     Format("visdrone", "niche", VISDRONE.find, VISDRONE.read_splits),
-    Format("masks", "masks", layout.find, reader.read_splits),
+    Format("imagej", "niche", imagej.find, imagej.read_splits, ImageJWriter),
+    Format("geojson", "niche", geojson.find, geojson.read_splits, GeoJsonWriter),
+    Format("masks", "masks", layout.find, reader.read_splits, MasksWriter),
 )
 FORMATS = {format.name: format for format in _TABLE}
 WRITERS = {format.name: format.writer for format in _TABLE if format.writer}

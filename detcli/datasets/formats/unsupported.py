@@ -52,4 +52,10 @@ UNSUPPORTED = (
         r'""original_width""',
         "Export the project as JSON.",
     ),
+    UnsupportedFormat(
+        "Cellpose's own format, a pickle that could run code",
+        ".npy",
+        r"'descr': '\|O'",
+        "In Cellpose, choose File > Save masks as PNG/tif.",
+    ),
 )

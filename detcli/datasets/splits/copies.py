@@ -12,8 +12,8 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from detcli.datasets.dataset import Dataset
 from detcli.media import thumbnails
-from detcli.media.images import Pixels
 from detcli.media.perceptual_hash import are_same_photo
+from detcli.media.raster import Pixels
 from detcli.structures.box_iou import pairwise_iou
 
 Link = tuple[int, int]  # two images that belong together

@@ -24,7 +24,7 @@ from detcli.datasets.discovery.archives import extract_if_archive
 from detcli.io.cache import cache_folder
 from detcli.io.text import read_bytes
 from detcli.media import thumbnails
-from detcli.media.images import Pixels
+from detcli.media.raster import Pixels
 
 log = logging.getLogger(__name__)
 
@@ -45,9 +45,11 @@ def cached_records() -> Path:
     return cache_folder() / "drafts"
 
 
-def draft_line(pixels: Pixels, names: Sequence[str], boxes: Sequence[Sequence[float]]) -> str:
+def draft_line(
+    picture: Pixels, size: tuple[int, int], names: Sequence[str], boxes: Sequence[Sequence[float]]
+) -> str:
     """The record of one image and the objects that were drafted for it."""
-    return _line(thumbnails.thumbnail(Image.fromarray(pixels)), pixels.shape[:2], names, boxes)
+    return _line(thumbnails.thumbnail(Image.fromarray(picture)), size, names, boxes)
 
 
 def lines_of_untouched(dataset: Dataset, config: DataConfig) -> Iterator[str]:

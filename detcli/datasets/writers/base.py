@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import ClassVar, NamedTuple, Protocol, TextIO
+from typing import BinaryIO, ClassVar, NamedTuple, Protocol, TextIO
 from zipfile import ZipFile
 
 import numpy as np
@@ -19,8 +19,10 @@ from detcli.datasets.splits.names import UNSPLIT
 from detcli.datasets.writers.spool import Spool
 from detcli.io.atomic import writing
 from detcli.io.paths import UniqueNames
-from detcli.io.text import read_bytes
-from detcli.media.images import HEIC_SUFFIXES, Pixels, encode_image, read_image
+from detcli.io.text import open_bytes
+from detcli.media.conversion import to_pixels
+from detcli.media.images import HEIC_SUFFIXES, encode_image, encode_tiff, read_raster
+from detcli.media.raster import Raster
 from detcli.structures import rle
 from detcli.structures.mask_to_polygons import Ring, join_rings, rings_of
 from detcli.structures.masks import Bitmap, Mask, Polygons
@@ -41,6 +43,8 @@ class Destination(Protocol):
     def file(self, name: str | Path) -> Path: ...
 
     def write(self, name: str | Path, content: str | bytes) -> None: ...
+
+    def copy(self, source: BinaryIO, name: str | Path) -> None: ...
 
     def open_text(self, name: str | Path) -> TextIO: ...
 
@@ -69,6 +73,8 @@ class DatasetWriter(ABC):
     SHOWN_SUFFIXES: ClassVar[frozenset[str] | None] = None
     # XML cannot hold a control character, and a list with a name on each line no line break.
     ESCAPES_NAMES = False
+    # Its masks are pixels, which polygons would only make coarser.
+    IS_PAINTED = False
 
     def __init__(self, output: Destination, classes: Sequence[str], subfolder: str = "") -> None:
         self.output, self.folder, self.classes = output, Path(subfolder), classes
@@ -103,19 +109,27 @@ class DatasetWriter(ABC):
         source: Path,
         size: Size,
         objects: list[Annotation],
-        pixels: Pixels | None = None,
+        raster: Raster | None = None,
     ) -> None:
-        """Copy the image at `source` or, where a copy would not do, save its `pixels`."""
-        if pixels is None and not self._can_copy(source.suffix.lower()):
-            pixels = read_whole_image(source, size)
-        if pixels is None:
-            owner, suffix, content = source, source.suffix, read_bytes(source)
-        else:
-            owner, suffix, content = None, ".png", encode_image(pixels, ".png")
-        stem = self._names.take(Path(source.stem), owner).name
+        """Copy the image at `source` or, where a copy would not do, save its `raster`."""
+        if raster is None and not self._can_copy(source.suffix.lower()):
+            raster = read_whole_image(source, size)
+        suffix, content = self._encoded(raster) if raster else (source.suffix, b"")
+        stem = self._names.take(Path(source.stem), None if raster else source).name
         image = self.folder / self.image_folder(split) / (stem + suffix)
-        self.output.write(image, content)
+        if raster:
+            self.output.write(image, content)
+        else:
+            with open_bytes(source) as file:
+                self.output.copy(file, image)
         self.write_labels(split, image, size, objects)
+
+    def _encoded(self, raster: Raster) -> tuple[str, bytes]:
+        """A suffix and a file's content. Depth and channels are kept where the tool shows them."""
+        is_picture = not raster.is_deep and raster.channel_count == (3 if raster.is_colour else 1)
+        if is_picture or raster.has_alpha or raster.white_is_zero or not self._can_copy(".tif"):
+            return ".png", encode_image(to_pixels(raster), ".png")
+        return ".tif", encode_tiff(raster.array, raster.is_colour)
 
     def _can_copy(self, suffix: str) -> bool:
         if self.SHOWN_SUFFIXES:
@@ -184,9 +198,9 @@ class DatasetWriter(ABC):
         return f"For {tool}, run: {shlex.join(words)}"
 
 
-def read_whole_image(source: Path, size: Size) -> Pixels:
+def read_whole_image(source: Path, size: Size) -> Raster:
     """Read an image whose size has been accepted already."""
-    return read_image(source, max(size[0] * size[1], MAX_PIXELS))
+    return read_raster(source, max(size[0] * size[1], MAX_PIXELS))
 
 
 def _has_overlaps(mask: Polygons, size: Size) -> bool:

@@ -1,6 +1,7 @@
 """Writing YOLO."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,7 @@ from detcli.datasets.writers.base import (
     escape_controls,
     read_whole_image,
 )
-from detcli.media.images import Pixels
+from detcli.media.raster import Raster
 from detcli.structures import rle
 
 _FOR_CVAT = "labels-for-cvat.zip"
@@ -56,16 +57,20 @@ class YoloWriter(DatasetWriter):
         source: Path,
         size: Size,
         objects: list[Annotation],
-        pixels: Pixels | None = None,
+        raster: Raster | None = None,
     ) -> None:
         """Paint over crowds and ignored regions. Left as they are, they would be background."""
         ignored = [entry for entry in objects if entry.crowd]
         kept = [entry for entry in objects if not entry.crowd]
         if ignored:
             self.losses["crowds and ignored regions; they are painted grey"] += len(ignored)
-            pixels = (read_whole_image(source, size) if pixels is None else pixels).copy()
-            pixels[_covered_by(ignored, size) & ~_covered_by(kept, size)] = _GREY
-        super().add(split, source, size, kept, pixels)
+            raster = raster or read_whole_image(source, size)
+            values = raster.array.copy()
+            # Deeper images have no value that is grey, and a new one could change their range.
+            grey = np.nanmedian(values, axis=(0, 1)) if raster.is_deep else _GREY
+            values[_covered_by(ignored, size) & ~_covered_by(kept, size)] = grey
+            raster = replace(raster, values=values)
+        super().add(split, source, size, kept, raster)
 
     def write_labels(self, split: str, image: Path, size: Size, objects: list[Annotation]) -> None:
         folder = self.image_folder(split)

@@ -118,7 +118,7 @@ class TorchBackend(Backend):
         placements = [image.placement for image in batch]
         is_bytes = all(image.pixels.itemsize == 1 for image in batch)
         staged = torch.empty(
-            (len(batch), *placements[0].canvas, 3),
+            (len(batch), *placements[0].canvas, len(self._pad_colour)),
             dtype=torch.uint8 if is_bytes else torch.float32,
             pin_memory=self._device.type == "cuda",
         )

@@ -10,34 +10,37 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from detcli.config.model import MOST_CHANNELS, InputConfig
 from detcli.errors import UsageError
-from detcli.media import images
-from detcli.media.images import Pixels, ValueRange
+from detcli.media.images import read_stack
+from detcli.media.pillow_formats import raster_of
+from detcli.media.raster import Raster, StackFrame
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 ImageLike = Union[str, os.PathLike[str], bytes, IO[bytes], Image.Image, NDArray[Any], "Tensor"]
 
-_CHANNEL_COUNTS = (1, 3, 4)
+IN_MEMORY = "The image data"  # what errors call an image that has no file
 # Resizing a tensor of fractions may take a few of them a little past 0 or 1.
 _OVERSHOOT = 0.25
 
 
-def decode_in_memory(image: Any, max_pixels: int, value_range: ValueRange) -> Pixels:
-    """Convert an image to RGB. `max_pixels` limits encoded ones: the rest are the caller's own."""
+def decode_in_memory(
+    image: Any, max_pixels: int, input: InputConfig | None
+) -> Iterable[StackFrame]:
+    """Decode an image. `max_pixels` limits encoded ones: the rest are the caller's own."""
     if isinstance(image, np.ndarray):
-        return images.from_array(image, value_range)
+        return [StackFrame(_from_array(image, input or InputConfig()))]
     if isinstance(image, Image.Image):
         try:
-            return images.from_pillow(image, value_range)
+            return [StackFrame(raster_of(image))]
         except (OSError, ValueError) as error:  # Pillow reads its file only now.
             raise UsageError(f"The PIL image cannot be read ({error}). Open it again.") from error
     if _is_tensor(image):
-        return _from_tensor(image, value_range)
+        return [StackFrame(_from_tensor(image, input or InputConfig()))]
     if _is_encoded(image):
-        content = _content_of(image)
-        return images.decode_image(content, Path("The image data"), max_pixels, value_range)
+        return read_stack(_content_of(image), Path(IN_MEMORY), max_pixels, input)
     remedy = "For several images, use predict_many. " if isinstance(image, Iterable) else ""
     raise UsageError(
         f"Cannot predict on a {type(image).__name__}. {remedy}An image is a path, encoded bytes, "
@@ -80,23 +83,46 @@ def _content_of(image: Any) -> bytes:
     return bytes(image)
 
 
-def _from_tensor(tensor: "Tensor", value_range: ValueRange) -> Pixels:
-    """Convert a tensor, whose channels may come first and whose floats run from 0 to 1."""
+def _takes_rgb(input: InputConfig) -> bool:
+    return input.takes_pictures and not input.channels
+
+
+def _is_channel_axis(length: int, input: InputConfig) -> bool:
+    return length in (1, 3, 4) if _takes_rgb(input) else 0 < length <= MOST_CHANNELS
+
+
+def _from_array(array: NDArray[Any], input: InputConfig) -> Raster:
+    """Take grey, RGB or RGBA or, for a model with channels of its own, (H, W, C) or (C, H, W)."""
+    values = array[..., None] if array.ndim == 2 else array
+    if values.ndim == 3 and not _takes_rgb(input) and len(values) < min(values.shape[1:]):
+        values = values.transpose(1, 2, 0)
+    is_image = values.ndim == 3 and values.size and values.dtype.kind in "biuf"
+    if not is_image or (_takes_rgb(input) and not _is_channel_axis(values.shape[2], input)):
+        wanted = "(height, width, 3) of RGB" if _takes_rgb(input) else "(height, width, channels)"
+        raise UsageError(f"An image array must be {wanted}, not {array.shape}.")
+    is_colour = _takes_rgb(input) and values.shape[2] > 1
+    return Raster(values, is_colour, has_alpha=is_colour and values.shape[2] == 4)
+
+
+def _from_tensor(tensor: "Tensor", input: InputConfig) -> Raster:
+    """Take a tensor, whose channels may come first and whose floats run from 0 to 1."""
     values = tensor.detach().cpu()
     values = values[0] if values.ndim == 4 and len(values) == 1 else values
-    if values.ndim == 3 and len(values) in _CHANNEL_COUNTS:
+    if values.ndim == 3 and _is_channel_axis(len(values), input):
         values = values.permute(1, 2, 0)
-    if values.ndim != 2 and (values.ndim != 3 or values.shape[2] not in _CHANNEL_COUNTS):
+    if values.ndim != 2 and (values.ndim != 3 or not _is_channel_axis(values.shape[2], input)):
         remedy = " For a batch, use predict_many." if values.ndim == 4 else ""
-        shape = tuple(tensor.shape)
-        raise UsageError(f"An image tensor must be (3, height, width), not {shape}.{remedy}")
+        wanted, shape = f"({input.network_channels}, height, width)", tuple(tensor.shape)
+        raise UsageError(f"An image tensor must be {wanted}, not {shape}.{remedy}")
     if not values.is_floating_point() or not values.numel():
-        return images.from_array(values.numpy(), value_range)
+        return _from_array(values.numpy(), input)
     array = values.float().numpy()
-    if value_range is None and not array.min() >= -_OVERSHOOT:
+    if input.value_range or input.usual_ranges:  # The model has a rule for such values.
+        return _from_array(array, input)
+    if not array.min() >= -_OVERSHOOT:
         raise UsageError(
             f"The tensor has values of {array.min():.3g}, so it is not plain pixels. Pass RGB from "
             "0 to 1: the model normalises it itself."
         )
-    own_range = (0.0, 1.0 if array.max() <= 1 + _OVERSHOOT else max(float(array.max()), 255.0))
-    return images.from_array(array, value_range or own_range)
+    white = 1.0 if array.max() <= 1 + _OVERSHOOT else max(float(array.max()), 255.0)
+    return _from_array((array * (255 / white)).clip(0, 255).round().astype(np.uint8), input)

@@ -7,12 +7,16 @@ from pathlib import Path
 from threading import Event
 from typing import Any, Literal, NamedTuple, Self
 
+from detcli.config.model import InputConfig
 from detcli.errors import FileError
-from detcli.inference.sources.in_memory import decode_in_memory
+from detcli.inference.sources.in_memory import IN_MEMORY, decode_in_memory
 from detcli.media.connection import public_name
-from detcli.media.images import ValueRange, read_image, warn_of_pages
+from detcli.media.conversion import Conversion
+from detcli.media.images import image_source, read_stack
+from detcli.media.raster import Raster
 from detcli.media.streams import read_live
 from detcli.media.video import FrameRange, is_video, read_video
+from detcli.media.windowed import WindowedPixels
 from detcli.results.frame import Frame
 from detcli.runtime.prefetch import prefetched, read_ahead
 
@@ -21,8 +25,9 @@ class DecodeOptions(NamedTuple):
     """How sources become pixels."""
 
     max_pixels: int
-    value_range: ValueRange
+    input: InputConfig | None  # the model's, or None for RGB pictures
     frame_range: FrameRange = FrameRange()
+    in_windows: bool = False  # whether a large TIFF may be read a window at a time
 
 
 class Source(NamedTuple):
@@ -48,22 +53,58 @@ class Source(NamedTuple):
             return public_name(self.content)
         return "" if self.kind == "memory" else self.content
 
+    def has_frames(self, options: DecodeOptions) -> bool:
+        """Whether it is a video, a stack or an animation. An image is decoded to find that out."""
+        if self.is_video:
+            return True
+        try:
+            return next(self.frames(options._replace(frame_range=FrameRange()))).number is not None
+        except FileError:  # That is reported when its turn comes.
+            return False
+
     def frames(self, options: DecodeOptions, stop: Event | None = None) -> Iterator[Frame]:
         """Decode it, until `stop` is set. A stream gives its newest frame each time."""
-        max_pixels, value_range, frame_range = options
-        if self.kind == "memory":
-            yield Frame("", self.name, decode_in_memory(self.content, max_pixels, value_range))
-        elif self.kind == "image":
-            warn_of_pages(Path(self.content), max_pixels)
-            pixels = read_image(Path(self.content), max_pixels, value_range)
-            yield Frame(self.origin, self.name, pixels, progress=1.0)
+        if not self.is_video:
+            yield from self._stack_frames(options)
+            return
+        max_pixels, wanted = options.max_pixels, options.frame_range
+        if self.kind == "video":
+            video = read_video(Path(self.content), max_pixels, wanted, stop)
         else:
-            if self.kind == "video":
-                video = read_video(Path(self.content), max_pixels, frame_range, stop)
-            else:
-                video = read_live(self.content, max_pixels, frame_range, stop or Event())
-            for pixels, number, seconds, playback, share in video:
-                yield Frame(self.origin, self.name, pixels, number, seconds, playback, share)
+            video = read_live(self.content, max_pixels, wanted, stop or Event())
+        for raster, number, seconds, playback, share in video:
+            frame = self._frame(raster, options)
+            yield frame._replace(number=number, seconds=seconds, playback=playback, progress=share)
+
+    def _stack_frames(self, options: DecodeOptions) -> Iterator[Frame]:
+        """The one frame of an image, or the wanted ones of a stack or an animation."""
+        max_pixels, input, wanted, in_windows = options
+        if self.kind == "memory":
+            stack = decode_in_memory(self.content, max_pixels, input)
+        else:
+            path = Path(self.content)
+            stack = read_stack(image_source(path), path, max_pixels, input, in_windows=in_windows)
+        in_range = 0
+        for number, (raster, seconds, count) in enumerate(stack):
+            if count == 1:
+                yield self._frame(raster, options)._replace(progress=1.0)
+                return
+            if seconds >= wanted.end:
+                break
+            if seconds >= wanted.start:
+                if in_range % wanted.every == 0:
+                    frame = self._frame(raster, options)._replace(progress=(number + 1) / count)
+                    yield frame._replace(number=number, seconds=round(seconds, 6))
+                in_range += 1
+        if not in_range:
+            raise FileError(self.origin, "has no frame from --start to --end. Choose other times.")
+
+    def _frame(self, raster: Raster, options: DecodeOptions) -> Frame:
+        conversion = Conversion(raster, options.input, self.origin or IN_MEMORY)
+        pixels = (
+            WindowedPixels(raster, conversion) if raster.is_windowed else conversion(raster.array)
+        )
+        return Frame(self.origin, self.name, pixels, raster=raster)
 
 
 def read_frames(
@@ -86,4 +127,8 @@ def read_frames(
         if are_videos:
             yield from read_ahead(chain.from_iterable(map(read, group)), threads, bytes_of)
         else:
-            yield from prefetched(lambda index: next(read(index)), group, threads)
+            # A stack's first frame is read ahead, and its others in their turn.
+            started = prefetched(
+                lambda frames: chain([next(frames)], frames), map(read, group), threads
+            )
+            yield from chain.from_iterable(started)

@@ -8,8 +8,8 @@ from detcli.models.backbones.darknet import Darknet
 from detcli.models.backbones.interface import Backbone
 from detcli.models.backbones.resnet import ResNet
 
-BACKBONES: dict[str, Callable[[Any], Backbone]] = {"resnet": ResNet, "darknet": Darknet}
+BACKBONES: dict[str, Callable[[Any, int], Backbone]] = {"resnet": ResNet, "darknet": Darknet}
 
 
-def build_backbone(config: BackboneConfig) -> Backbone:
-    return BACKBONES[config.type](config)
+def build_backbone(config: BackboneConfig, image_channels: int = 3) -> Backbone:
+    return BACKBONES[config.type](config, image_channels)

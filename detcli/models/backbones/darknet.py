@@ -48,11 +48,11 @@ class Darknet(Backbone):
     It gives one feature map. A route layer concatenates the outputs of earlier layers.
     """
 
-    def __init__(self, config: DarknetConfig) -> None:
+    def __init__(self, config: DarknetConfig, image_channels: int = 3) -> None:
         super().__init__()
         self.layers = nn.ModuleList()
         self.routes: dict[int, list[int]] = {}
-        width, stride = 3, 1
+        width, stride = image_channels, 1
         widths, strides = list[int](), list[int]()
         for index, layer in enumerate(config.layers[:-1]):
             match layer:

@@ -22,7 +22,7 @@ class Backbone(nn.Module, ABC):
 
     @abstractmethod
     def forward(self, pixels: Tensor) -> list[Tensor]:
-        """(N, 3, H, W) of RGB from 0 to 1 gives maps of (N, channels, H / stride, W / stride)."""
+        """Pixels (N, C, H, W) from 0 to 1 give maps (N, channels, H / stride, W / stride)."""
 
     @abstractmethod
     def watched_layers(self) -> list[nn.Module]:

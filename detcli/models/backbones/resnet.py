@@ -7,13 +7,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from detcli.config.model import SHALLOW_STAGES, ResNetConfig
+from detcli.config.model import SHALLOW_STAGES, ResNetConfig, for_channels
 from detcli.models.backbones.interface import Backbone
+from detcli.models.backbones.stem import adapt_stem
 from detcli.models.checkpoint.weights import load_weights, read_tensors
 from detcli.models.hub.download import backbone_weights_file
 from detcli.models.layers.conv_norm_act import ConvNormAct
 
 _BLOCKS = {18: (2, 2, 2, 2), 50: (3, 4, 6, 3)}
+_STEM = "stem.conv.weight"
 
 
 class ResidualBlock(nn.Module):
@@ -51,11 +53,12 @@ class ResNet(Backbone):
     mean: Tensor
     std: Tensor
 
-    def __init__(self, config: ResNetConfig) -> None:
+    def __init__(self, config: ResNetConfig, image_channels: int = 3) -> None:
         super().__init__()
-        self.register_buffer("mean", torch.tensor(config.mean)[:, None, None], persistent=False)
-        self.register_buffer("std", torch.tensor(config.std)[:, None, None], persistent=False)
-        self.stem = ConvNormAct(3, config.width, 7, 2, eps=config.norm_eps)
+        for name, colour in (("mean", config.mean), ("std", config.std)):
+            values = torch.tensor(for_channels(colour, image_channels))
+            self.register_buffer(name, values[:, None, None], persistent=False)
+        self.stem = ConvNormAct(image_channels, config.width, 7, 2, eps=config.norm_eps)
         self.stages = nn.ModuleList()
         self.channels, self.strides = [], [4, 8, 16, 32][: config.stages]
         self.is_shallow = config.stages == SHALLOW_STAGES
@@ -88,6 +91,8 @@ class ResNet(Backbone):
         file, wanted = backbone_weights_file(self._pretrained), self.state_dict()
         stored, _ = read_tensors(file)
         tensors = {translate_resnet_key(name): tensor for name, tensor in stored.items()}
+        if (stem := tensors.get(_STEM)) is not None and stem.dim() == 4:
+            tensors[_STEM] = adapt_stem(stem, len(self.mean))
         # The classifier, and any stages that this one lacks, are left out.
         load_weights(self, {name: tensors[name] for name in wanted if name in tensors}, file)
         return True

@@ -8,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 from PIL import Image
 
-from detcli.media.images import Pixels
+from detcli.media.raster import Pixels
 from detcli.models.cuda_settings import ONE_NETWORK_AT_A_TIME
 from detcli.models.hub import transformers_loader
 from detcli.models.hub.download import checkpoint_folder

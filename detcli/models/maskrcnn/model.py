@@ -25,7 +25,7 @@ class MaskRcnn(Model):
     def __init__(self, config: MaskRcnnConfig, class_count: int) -> None:
         super().__init__()
         width, self.predicts_masks = config.pyramid.width, config.mask_head.enabled
-        self.backbone = build_backbone(config.backbone)
+        self.backbone = build_backbone(config.backbone, config.input.network_channels)
         branch = SemanticMaskBranch if config.mask_head.semantic else MaskBranch
         with_detail = self.predicts_masks and branch.needs_detail_map
         aligned = config.convention == "aligned"

@@ -53,7 +53,8 @@ class YoloV2(OneStageModel):
         self.config, self.class_count = config, class_count
         self.register_buffer("anchors", torch.tensor(config.anchors).float(), persistent=False)
         outputs = len(self.anchors) * (VALUES_BEFORE_CLASSES + class_count)
-        self.backbone, self.neck = build_backbone(config.backbone), None
+        self.backbone = build_backbone(config.backbone, config.input.network_channels)
+        self.neck = None
         darknet = config.backbone
         if isinstance(darknet, DarknetConfig):
             # A Darknet network is whole in itself: it needs no neck, and has its own last layer.

@@ -4,10 +4,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from detcli.media.images import LONGEST_JPEG_SIDE, Pixels, encode_image
+from detcli.media.images import LONGEST_JPEG_SIDE, encode_image
+from detcli.media.raster import Pixels
 from detcli.media.video_writer import VideoWriter
+from detcli.media.windowed import WindowedPixels
 from detcli.outputs.folder import OutputFolder
-from detcli.results.drawing import IGNORED_COLOUR, class_colour, draw_coloured
+from detcli.results.drawing import IGNORED_COLOUR, class_colour, draw_coloured, shrunk_to_picture
 from detcli.results.frame import Frame
 from detcli.results.sinks.interface import Sink
 from detcli.structures.instances import Objects
@@ -21,7 +23,10 @@ class DrawStyle(NamedTuple):
 
 
 class AnnotatedMediaSink(Sink):
-    """images/NAME.jpg, and videos/NAME.mp4. `overlay` draws more on each frame of a video."""
+    """images/NAME.jpg, videos/NAME.mp4, and for a stack images/NAME/FRAME.jpg.
+
+    `overlay` draws more on each frame of a video or a stack.
+    """
 
     def __init__(
         self,
@@ -39,14 +44,16 @@ class AnnotatedMediaSink(Sink):
 
     def add(self, frame: Frame, found: Objects) -> None:
         picture = self._annotate(frame, found)
-        file = Path(self.file_for(frame.name, is_video=frame.playback is not None))
+        if self._overlay and frame.number is not None:
+            self._overlay(picture)
+        is_of_stack = frame.number is not None and frame.playback is None
+        name = frame.name / f"{frame.number:06}" if is_of_stack else frame.name
+        file = Path(self.file_for(name, is_video=frame.playback is not None))
         if frame.playback is None or frame.seconds is None:
             if max(picture.shape) > LONGEST_JPEG_SIDE:
                 file = file.with_suffix(".png")
             self._folder.write(file, encode_image(picture, file.suffix))
             return
-        if self._overlay:
-            self._overlay(picture)
         if frame.name != self._video_name:
             self.close()
             self._video_name = frame.name
@@ -64,14 +71,16 @@ class AnnotatedMediaSink(Sink):
         labels = found.labels.tolist()
         colours, names = list(map(class_colour, labels)), [found.classes[k] for k in labels]
         numbers = [0] * len(found)
-        if frame.playback and found.track_ids is not None:
+        if frame.number is not None and found.track_ids is not None:
             numbers = found.track_ids.tolist()
         elif self._style.by_object:
             numbers = list(range(frame.first_id, frame.first_id + len(found)))
         if self._style.by_object:
             colours = [class_colour(number) if number else IGNORED_COLOUR for number in numbers]
         names = [f"#{n} {name}" if n else name for n, name in zip(numbers, names, strict=True)]
-        return draw_coloured(frame.pixels, found, colours, names if self._style.captions else ())
+        if isinstance(frame.pixels, WindowedPixels):  # Its objects are too small for captions.
+            return draw_coloured(frame.picture, shrunk_to_picture(found, frame), colours, line=1)
+        return draw_coloured(frame.picture, found, colours, names if self._style.captions else ())
 
 
 class AnnotatedPhotoSink(AnnotatedMediaSink):

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from detcli.io.paths import safe_stem
-from detcli.media.images import Pixels
+from detcli.media.channels import composite
+from detcli.media.windowed import AnyPixels
 from detcli.outputs.folder import OutputFolder
 from detcli.results.frame import Frame
 from detcli.results.sinks.interface import Sink
@@ -60,7 +61,7 @@ class CropSink(Sink):
 
 
 def crop(
-    pixels: Pixels, box: NDArray[Any], options: CropOptions, mask: Bitmap | None = None
+    pixels: AnyPixels, box: NDArray[Any], options: CropOptions, mask: Bitmap | None = None
 ) -> Image.Image:
     """Cut out a box as RGB, or with a mask as RGBA. The margin stops at the image's edge."""
     limits, margins = np.array(pixels.shape[1::-1]), options.margin * (box[2:] - box[:2])
@@ -69,7 +70,7 @@ def crop(
     border = 0 if options.side is None else 1
     left, top = np.maximum(near.astype(int) - border, 0).tolist()
     right, bottom = np.minimum(np.ceil(far).astype(int) + border, limits).tolist()
-    window = Image.fromarray(pixels[top:bottom, left:right])
+    window = Image.fromarray(composite(pixels[top:bottom, left:right]))
     if mask is not None:
         inside, cut_out = mask.clipped(bottom, right, top, left), Image.new("L", window.size)
         if inside.pixels.size:

@@ -1,27 +1,36 @@
 """Counts and measurements, for a spreadsheet."""
 
 import csv
+import logging
 from collections.abc import Iterable, Sequence
+from contextlib import closing
 from itertools import chain
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from detcli.media.pixel_size import PixelSize
 from detcli.outputs.folder import OutputFolder
-from detcli.results.csv_writer import CSV_ENCODING, CsvWriter, flag
+from detcli.results.contents import measure_contents
+from detcli.results.csv_writer import CSV_ENCODING, WideningCsvWriter, flag, six_digits
 from detcli.results.frame import Frame
-from detcli.results.measurements import PixelSize, covered_area, measure
+from detcli.results.measurements import Measurements, covered_area, measure
 from detcli.results.sinks.crops import CropSink
 from detcli.results.sinks.interface import Sink
+from detcli.results.summary import GroupSummary
 from detcli.structures.instances import Objects
+
+log = logging.getLogger(__name__)
 
 _GEOMETRY = ("x1", "y1", "x2", "y2", "area", "centroid_x", "centroid_y")
 _LENGTHS = ("perimeter", "length", "width")
+_OF_EVERY_IMAGE = ("unfamiliar", "capped", "tile", "taken", "latitude", "longitude")
 
 
 class CsvSink(Sink):
-    """objects.csv has a row for each detection, and images.csv one for each image."""
+    """objects.csv has a row for each detection, and images.csv one for each image.
+
+    `pixel_size` overrides that of the files. All real sizes are in the unit of the first.
+    """
 
     FILES = ("objects.csv", "images.csv")
 
@@ -31,25 +40,68 @@ class CsvSink(Sink):
         classes: Sequence[str],
         pixel_size: PixelSize | None = None,
         crops: CropSink | None = None,
+        summary: GroupSummary | None = None,
     ) -> None:
-        self._classes, self._pixel_size, self._crops = classes, pixel_size, crops
+        self._classes, self._crops, self._summary = classes, crops, summary
+        self._pixel_size, self._unit = pixel_size, pixel_size.unit if pixel_size else None
         by_class = [f"{figure} {name}" for name in classes for figure in ("count", "area")]
         of_objects = ["class", "score", *_GEOMETRY, *_LENGTHS, "id", "time", "track", "crop"]
         of_images = ["width", "height", "objects", *by_class, "time"]
+        self._objects = WideningCsvWriter(folder, self.FILES[0], ["image", "frame", *of_objects])
+        self._images = WideningCsvWriter(folder, self.FILES[1], ["image", "frame", *of_images])
         if pixel_size:
-            unit = pixel_size.unit
-            of_objects += [f"area_{unit}2", *(f"{name}_{unit}" for name in _LENGTHS)]
-            of_images += [f"area_{unit}2 {name}" for name in classes]
-        of_images += ["unfamiliar", "capped", "tile"]
-        self._objects = CsvWriter(folder, self.FILES[0], ["image", "frame", *of_objects])
-        self._images = CsvWriter(folder, self.FILES[1], ["image", "frame", *of_images])
+            self._objects.expect(self._object_units())
+            self._images.expect(self._image_units())
+        self._objects.expect(["touches_edge"])
+        self._images.expect(_OF_EVERY_IMAGE)
 
     def add(self, frame: Frame, found: Objects) -> None:
+        measured, scale = measure(found), self._scale_of(frame)
+        self._add_objects(frame, found, measured, scale)
+        self._add_image(frame, found, scale)
+        if self._summary:
+            self._summary.add(frame.origin, found.labels, measured.areas, scale)
+
+    def close(self) -> None:
+        with closing(self._images), closing(self._objects):
+            if self._summary:
+                self._summary.close()
+
+    def _scale_of(self, frame: Frame) -> PixelSize | None:
+        scale = self._pixel_size or frame.original.metadata.pixel_size
+        if scale and not self._unit:
+            self._unit = scale.unit
+            log.info(
+                "%s says that a pixel is %.4g %s, so sizes are given in %s too.",
+                frame.origin,
+                scale.length,
+                scale.unit,
+                scale.unit,
+            )
+        return scale.in_unit(self._unit) if scale and self._unit else None
+
+    def _object_units(self) -> list[str]:
+        return [f"area_{self._unit}2", *(f"{name}_{self._unit}" for name in _LENGTHS)]
+
+    def _image_units(self) -> list[str]:
+        return [f"area_{self._unit}2 {name}" for name in self._classes]
+
+    def _add_objects(
+        self, frame: Frame, found: Objects, measured: Measurements, scale: PixelSize | None
+    ) -> None:
         assert found.scores is not None
-        areas, centroids, lengths = measure(found)
-        geometry = np.column_stack([found.boxes, areas, centroids, lengths]).round(2).tolist()
+        geometry = np.column_stack([found.boxes, *measured]).round(2).tolist()
+        figures, touches_edge = measure_contents(found, frame.original)
+        names = [f"mean_{channel + 1}" for channel in range(figures.shape[1])]
+        if scale:
+            lengths = (measured if scale.aspect == 1 else measure(found, scale.aspect)).lengths
+            figures = np.column_stack(
+                [figures, measured.areas * scale.area, lengths * scale.length]
+            )
+            names += self._object_units()
+        self._objects.expect(names)
         for row, label in enumerate(found.labels.tolist()):
-            self._objects.add(
+            cells = [
                 frame.origin,
                 frame.number,
                 self._classes[label],
@@ -59,37 +111,37 @@ class CsvSink(Sink):
                 frame.seconds,
                 None if found.track_ids is None else int(found.track_ids[row]) or None,
                 self._crops.file_for(frame, row, label).as_posix() if self._crops else None,
-                *self._in_units(areas[row : row + 1], dimensions=2),
-                *self._in_units(lengths[row], dimensions=1),
-            )
+            ]
+            more = dict(zip(names, map(six_digits, figures[row].tolist()), strict=True))
+            self._objects.add(cells, more | {"touches_edge": flag(bool(touches_edge[row]))})
+
+    def _add_image(self, frame: Frame, found: Objects, scale: PixelSize | None) -> None:
         counts = np.bincount(found.labels, None, len(self._classes)).tolist()
         totals = np.zeros(len(self._classes))
         for label in np.unique(found.labels):
             totals[label] = covered_area(found[found.labels == label])
-        self._images.add(
+        cells = [
             frame.origin,
             frame.number,
             *reversed(frame.size),
             len(found),
             *chain.from_iterable(zip(counts, totals.round(2).tolist(), strict=True)),
             frame.seconds,
-            *self._in_units(totals, dimensions=2),
-            flag(found.unfamiliar),
-            flag(frame.is_capped),
-            frame.tile_side,
-        )
-
-    def close(self) -> None:
-        try:
-            self._objects.close()
-        finally:
-            self._images.close()
-
-    def _in_units(self, values: NDArray[Any], dimensions: int) -> list[float]:
-        """Convert pixels to real units, to six digits. Gives no cells without a pixel size."""
-        if self._pixel_size is None:
-            return []
-        return [float(f"{value:.6g}") for value in values * self._pixel_size.length**dimensions]
+        ]
+        metadata = frame.original.metadata
+        more: dict[str, object] = {
+            "unfamiliar": flag(found.unfamiliar),
+            "capped": flag(frame.is_capped),
+            "tile": frame.tile_side,
+            "taken": metadata.taken,
+            "latitude": metadata.latitude,
+            "longitude": metadata.longitude,
+        }
+        if scale:
+            more |= zip(self._image_units(), map(six_digits, totals * scale.area), strict=True)
+            more[f"pixel_size_{scale.unit}"] = six_digits(scale.length)
+        self._images.expect(more)
+        self._images.add(cells, more)
 
 
 def fill_in_tracks(folder: OutputFolder, tracks: Iterable[int | None]) -> None:

@@ -33,7 +33,7 @@ class DatasetSink(Sink):
     ) -> None:
         self._writer = WRITERS[format](folder, classes, self.FOLDER)
         self._writer.expect([UNSPLIT], are_drafts=True)
-        self._as_polygons = as_polygons
+        self._as_polygons = as_polygons and not self._writer.IS_PAINTED
         self._empty_count, self._first_empty = 0, ""
         self._classes, self._record = classes, folder.open_text(self.RECORD)
         self._record_path = folder.path / self.RECORD
@@ -41,7 +41,9 @@ class DatasetSink(Sink):
     def add(self, frame: Frame, found: Objects) -> None:
         objects = [self._annotation(found, row) for row in range(len(found))]
         names = [self._classes[entry.label] for entry in objects]
-        self._record.write(draft_line(frame.pixels, names, [entry.box for entry in objects]))
+        self._record.write(
+            draft_line(frame.picture, frame.size, names, [entry.box for entry in objects])
+        )
         if not objects:
             self._empty_count += 1
             self._first_empty = self._first_empty or frame.origin
@@ -49,7 +51,7 @@ class DatasetSink(Sink):
             self._writer.add(UNSPLIT, Path(frame.origin), frame.size, objects)
         else:
             name = Path(f"{frame.name.name}-{frame.number:06}.png")
-            self._writer.add(UNSPLIT, name, frame.size, objects, frame.pixels)
+            self._writer.add(UNSPLIT, name, frame.size, objects, frame.original)
 
     def _annotation(self, found: Objects, row: int) -> Annotation:
         label = int(found.labels[row])

@@ -81,14 +81,14 @@ class ReviewSink(Sink):
 
     def add(self, frame: Frame, found: Objects) -> None:
         entries = self._images if frame.number is None else self._frames
-        height, width = frame.pixels.shape[:2]
+        height, width = frame.size
         boxes = found.boxes[:_MOST_RIVALS] / (width, height, width, height)
         entry = _Entry(
             doubt=doubt(found, self._thresholds),
             origin=frame.origin,
             frame=frame.number,
             detections=len(found),
-            signature=perceptual_hash(frame.pixels),
+            signature=perceptual_hash(frame.picture),
             boxes=boxes.astype(np.float32),
             labels=found.labels[:_MOST_RIVALS].copy(),
             unfamiliar=found.unfamiliar,

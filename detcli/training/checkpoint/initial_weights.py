@@ -12,6 +12,7 @@ from detcli.config.schema import Config, ModelConfig
 from detcli.datasets.dataset import Dataset
 from detcli.errors import join_names
 from detcli.inference.locate_model import locate_model
+from detcli.models.backbones.stem import adapt_stem
 from detcli.models.build import build_model
 from detcli.models.checkpoint.card import ModelCard
 from detcli.models.checkpoint.model_file import read_card, read_model
@@ -84,10 +85,13 @@ def transfer(
     has_heads = any(name.startswith(tuple(rows)) for name in tensors)  # A bare backbone has none.
     known = {name: label for label, name in enumerate(source.classes)} if has_heads else {}
     label_pairs = [(new, known[name]) for new, name in enumerate(classes) if name in known]
+    stem = next((name for name, weight in weights.items() if weight.dim() == 4), None)
 
     def copy(name: str, weight: Tensor) -> bool:
         old = tensors.get(name)
         layer = next((layer for layer in rows if name.startswith(f"{layer}.")), "")
+        if old is not None and name == stem and old.dim() == 4:
+            old = adapt_stem(old, weight.shape[1])
         if old is None or old.shape[1:] != weight.shape[1:]:
             return False
         if layer in source_rows and weight.dim():

@@ -18,7 +18,7 @@ from detcli.transforms.batches import Example
 class MicroBatch:
     """N images with their truth. It is the same few tensors for any N, so copying it is cheap."""
 
-    pixels: Tensor  # (N, H, W, 3) of uint8
+    pixels: Tensor  # (N, H, W, C) of uint8
     extents: Tensor  # (N, 2)
     targets: Targets
 

@@ -10,7 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from detcli.media.images import image_bytes, open_image
+from detcli.errors import FileError
+from detcli.media.images import TIFF_SUFFIXES, image_source
+from detcli.media.pillow_formats import open_image
 from detcli.structures.masks import Bitmap
 
 # A grey pixel's value is its level, and a coloured one's is this plus its 24 bits.
@@ -35,22 +37,60 @@ class MaskImage(NamedTuple):
     is_lossy: bool
 
 
-def read_mask_image(file: Path, max_pixels: int) -> MaskImage:
-    with open_image(image_bytes(file), file, max_pixels) as image:
+def read_mask_image(file: Path, max_pixels: int, page: int = 0) -> MaskImage:
+    source = image_source(file)
+    if isinstance(source, Path):
+        return _from_tiff(source, max_pixels, page)
+    with open_image(source, file, max_pixels) as image:
         if image.mode == "P":
-            return _from_palette(image)
+            return _from_palette(np.asarray(image), np.asarray(image.convert("RGBA")))
         if image.mode.startswith(("I", "F")) or image.mode == "L":
-            values = np.nan_to_num(np.asarray(image, np.float64), posinf=0, neginf=0).clip(min=0)
+            values = _from_grey(np.asarray(image))
         else:
             values = _from_rgba(np.asarray(image.convert("RGBA")))
         return MaskImage(values, {}, image.format in ("JPEG", "MPO"))
 
 
-def _from_palette(image: Image.Image) -> MaskImage:
+def count_pages(file: Path, max_pixels: int) -> int:
+    if file.suffix.lower() not in TIFF_SUFFIXES or not isinstance(image_source(file), Path):
+        return 1
+    from detcli.media.tiff.stack import TiffOptions, open_tiff
+
+    with open_tiff(file, file, TiffOptions(max_pixels)) as stack:
+        return stack.page_count
+
+
+def _from_tiff(file: Path, max_pixels: int, page: int) -> MaskImage:
+    from detcli.media.tiff.stack import TiffOptions, open_tiff
+
+    with open_tiff(file, file, TiffOptions(max_pixels)) as stack:
+        stored, palette = stack.stored_page(page)
+    if palette is not None:
+        indices = stored[..., 0].astype(np.intp)
+        return _from_palette(indices, _as_rgba(palette[indices]))
+    if stored.shape[2] == 1:
+        grey = stored[..., 0] * 255 if stored.dtype == bool else stored[..., 0]
+        return MaskImage(_from_grey(grey), {}, False)
+    if stored.shape[2] > 4 or stored.min() < 0:
+        raise FileError(file, "has several numbers for each pixel. Save the mask with one channel.")
+    return MaskImage(_from_rgba(_as_rgba(stored)), {}, False)
+
+
+def _from_grey(values: NDArray[Any]) -> Values:
+    return np.nan_to_num(values.astype(np.float64), posinf=0, neginf=0).clip(min=0)
+
+
+def _as_rgba(samples: NDArray[Any]) -> NDArray[np.uint8]:
+    """(H, W, 4), from grey and alpha, RGB or RGBA."""
+    if samples.max() > 255:
+        samples = samples // 256
+    return np.asarray(Image.fromarray(samples.astype(np.uint8)).convert("RGBA"))
+
+
+def _from_palette(indices: NDArray[Any], colours: NDArray[np.uint8]) -> MaskImage:
     """Decode by colour, since a program may have renumbered the indices from file to file."""
-    indices = np.asarray(image)
-    values = _from_rgba(np.asarray(image.convert("RGBA")))
-    by_index = np.zeros(256)
+    values = _from_rgba(colours)
+    by_index = np.zeros(int(indices.max()) + 1)
     by_index[indices] = values
     used = np.flatnonzero(np.bincount(indices.ravel())).tolist()
     if len({by_index[index] for index in used}) < len(used):  # The colours then say nothing.

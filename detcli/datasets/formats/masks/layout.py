@@ -45,6 +45,7 @@ class MaskFile(NamedTuple):
     word: str  # It may name a class, as in `masks/dog/a.png` or `a_dog_2.png`.
     is_numbered: bool  # It may be one of a file for each object.
     layer: Layer | None  # A set may have a mask of each, as VOC does.
+    page: int = 0
 
 
 def find(folder: DatasetFolder) -> list[Path]:

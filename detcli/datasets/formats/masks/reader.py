@@ -69,13 +69,15 @@ class MaskSet:
     def __init__(self, source: DiscoveredDataset, config: DataConfig, problems: Problems) -> None:
         self._folder, self._config, self._problems = source.folder, config, problems
         masks = layout.parse_mask_paths(source.folder, source.mask_files, problems)
+        masks = [page for mask in masks for page in self._pages(mask)]
         by_image = defaultdict(list)
         for mask in masks:
             by_image[mask.image or mask.path].append(mask)
         self.groups: list[list[MaskFile]] = list(by_image.values())
         self._labelmap = read_labelmap(source.folder, problems)
         # With a mask of objects and one of classes, the second only names the first's objects.
-        has_both = {mask.layer for mask in masks} >= {"objects", "classes"}
+        layers = {mask.layer for mask in masks}
+        has_both = "classes" in layers and len(layers) > 1
         self._semantic = [mask for mask in masks if has_both and mask.layer == "classes"]
         self._main = [mask for mask in masks if not (has_both and mask.layer == "classes")]
         words = Counter(mask.word for mask in self._main)
@@ -93,13 +95,13 @@ class MaskSet:
         """Read one photo's objects from its mask files."""
         semantic = [file for file in files if self._semantic and file.layer == "classes"]
         main = [file for file in files if not (self._semantic and file.layer == "classes")]
-        names = self._decode(semantic[0].path, self._semantic_encoding) if semantic else None
+        names = self._decode(semantic[0], self._semantic_encoding) if semantic else None
         objects, sizes = [], set() if names is None else {names.values.shape}
         if names is not None and not main:
             objects = self._objects(names, "classes", "")
         unnumbered: dict[str, ImageRecord] = {}
         for file in main:
-            image, word = self._decode(file.path, self._encoding), file.word if self._words else ""
+            image, word = self._decode(file, self._encoding), file.word if self._words else ""
             sizes.add(image.values.shape)
             own = self._objects(image, self.kind, word or self._only_class)
             # Numbered files each hold other objects. Two without a number are copies of one mask.
@@ -195,7 +197,7 @@ class MaskSet:
     def _scan(self, masks: list[MaskFile]) -> list[MaskStats]:
         def attempt(mask: MaskFile) -> MaskStats | None:
             with self._problems.reading(mask.path):
-                return mask_stats(mask.path, self._config.max_pixels)
+                return mask_stats(mask.path, self._config.max_pixels, mask.page)
             return None
 
         pool = ThreadPoolExecutor(usable_cores())
@@ -212,10 +214,19 @@ class MaskSet:
             self._problems.fail("photos-as-masks", masks[0].path, message)
         return stats
 
-    def _decode(self, file: Path, encoding: MaskEncoding) -> _Decoded:
-        values = decode.read_mask_image(file, self._config.max_pixels).values
+    def _pages(self, mask: MaskFile) -> list[MaskFile]:
+        """Each page of a TIFF counts as a numbered file of its own."""
+        try:
+            count = decode.count_pages(mask.path, self._config.max_pixels)
+        except FileError:  # The survey reports it.
+            count = 1
+        pages = [mask._replace(page=page, is_numbered=True) for page in range(count)]
+        return pages if count > 1 else [mask]
+
+    def _decode(self, file: MaskFile, encoding: MaskEncoding) -> _Decoded:
+        values = decode.read_mask_image(file.path, self._config.max_pixels, file.page).values
         rounded = decode.quantise(values, encoding.levels) if encoding.levels else values
-        return _Decoded(file, encoding, values, rounded)
+        return _Decoded(file.path, encoding, values, rounded)
 
     def _objects(self, image: _Decoded, kind: MaskKind, name: str) -> list[ObjectRecord]:
         encoding, objects, stray_count = image.encoding, [], 0

@@ -31,8 +31,8 @@ class MaskStats(NamedTuple):
         return np.unique(self.regions["value"]).tolist()
 
 
-def mask_stats(file: Path, max_pixels: int) -> MaskStats:
-    image = decode.read_mask_image(file, max_pixels)
+def mask_stats(file: Path, max_pixels: int, page: int = 0) -> MaskStats:
+    image = decode.read_mask_image(file, max_pixels, page)
     values, is_soft, is_photo = image.values, decode.is_soft(image), False
     if is_soft:
         values = decode.quantise(values, decode.find_levels(image))
