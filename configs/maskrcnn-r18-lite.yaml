@@ -42,10 +42,13 @@ data:
 
 augment:
   flip: auto  # 0.5, unless a mirror would change a class
-  scale: [0.7, 1.4]
+  flip_vertical: auto  # only where small objects are seen from above
+  quarter_turn: auto
+  scale: auto  # 0.67 to 1.4, and less where the objects keep one size
   shift: 0.08
   saturation: 1.3
   exposure: 1.4
+  patchwork: auto  # where all objects are small, train on pieces cut around them
   ramp_epochs: 25  # short runs learn faster with little variety, and long ones need much
 
 train:

@@ -41,6 +41,8 @@ _PATCHWORK_IN_OBJECTS, _SMALLEST_PATCHWORK = 2, 256
 _LEAST_INPUT_IN_OBJECTS, _LARGEST_PATCHWORK_SHARE = 5.7, 0.5
 # Pixels cost no steps with patchwork, so small objects are enlarged to this scale. Tuned.
 _OBJECT_SCALE_WITH_PATCHWORK = 35
+# Masks go on gaining up to this many times the largest such input for boxes. Tuned.
+_DETAIL_FOR_MASKS = 1.25
 # Hub detectors judge an image on a grid of stride 32, and find little below this scale.
 _HUB_OBJECT_SCALE = 24
 # Their smallest and largest input. A CPU's smallest is tuned, on raccoon photos. A GPU's are what
@@ -95,13 +97,12 @@ def _choose_input(config: Config, data: DatasetStatistics, budget: _Budget) -> I
     smallest = _SMALLEST_INPUT_WITH_MASKS if learns_masks else _SMALLEST_INPUT
     native = np.median(np.sqrt(data.image_sizes.prod(1)))
 
-    def bounded(scale: float, largest: int) -> InputSpec:
+    def bounded(scale: float, largest: float) -> InputSpec:
         scale = min(max(scale, smallest), largest, _MOST_ENLARGEMENT * native)
         return _input_at_scale(input, data, scale)
 
-    detailed = bounded(
-        _OBJECT_SCALE_WITH_PATCHWORK * input_per_object, budget.largest_input_with_patchwork
-    )
+    largest = budget.largest_input_with_patchwork * (_DETAIL_FOR_MASKS if learns_masks else 1)
+    detailed = bounded(_OBJECT_SCALE_WITH_PATCHWORK * input_per_object, largest)
     if _patchwork_side(detailed, data) if is_auto(patchwork) else patchwork:
         return detailed
     rate = budget.pixels_per_minute * (_SPEED_WITH_MASKS if learns_masks else 1)

@@ -17,6 +17,9 @@ log = logging.getLogger(__name__)
 
 # The level at stride 4 is the costliest by far, and pays only for objects below this scale. Tuned.
 _TINY_OBJECT_SCALE = 11
+# On a patchwork it costs little. It is then added if this share of the objects are smaller than any
+# anchor of the next level, as the micronuclei among nuclei are. Tuned.
+_TINY_SHARE_WITH_PATCHWORK = 0.03
 # The RPN's levels, by their strides. The last subsamples the FPN's coarsest.
 _RPN_STRIDES = (4, 8, 16, 32, 64)
 # An anchor much smaller than this many strides leaves gaps that objects fall through. A judgement.
@@ -30,14 +33,20 @@ _LEAST_RATIO_STEP = 1.5
 _MOST_RATIO = 20
 
 
-def resolve(config: MaskRcnnConfig, data: DatasetStatistics) -> MaskRcnnConfig:
+def resolve(
+    config: MaskRcnnConfig, data: DatasetStatistics, has_patchwork: bool = False
+) -> MaskRcnnConfig:
     """`config`, whose input has its size, with the rest of its `auto` settings worked out."""
     input, stride = config.input_spec, config.pyramid.finest_stride
     sizes, ratios = config.rpn.anchor_sizes, config.rpn.anchor_ratios
+    small, tiny = data.small_object_scale(input), _TINY_OBJECT_SCALE
+    if has_patchwork:
+        small = data.object_scale(input, _TINY_SHARE_WITH_PATCHWORK)
+        tiny = _SMALLEST_ANCHOR_IN_STRIDES * 8
     if is_auto(stride):
-        stride = 4 if data.small_object_scale(input) < _TINY_OBJECT_SCALE else 8
+        stride = 4 if small < tiny else 8
     rpn = config.rpn.replace(
-        anchor_sizes=_anchor_sizes(data, input, stride) if is_auto(sizes) else sizes,
+        anchor_sizes=_anchor_sizes(data, input, small, stride) if is_auto(sizes) else sizes,
         anchor_ratios=_anchor_ratios(data, input) if is_auto(ratios) else ratios,
     )
     semantic = config.mask_head.semantic
@@ -63,11 +72,13 @@ def _learns_masks(config: MaskRcnnConfig, data: DatasetStatistics) -> bool:
     return config.mask_head.enabled
 
 
-def _anchor_sizes(data: DatasetStatistics, input: InputSpec, finest: int) -> tuple[float, ...]:
-    """An anchor size for each level, in equal ratios from the small objects to the large ones."""
+def _anchor_sizes(
+    data: DatasetStatistics, input: InputSpec, small: float, finest: int
+) -> tuple[float, ...]:
+    """An anchor size for each level, in equal ratios from `small` to the large objects."""
     strides = [stride for stride in _RPN_STRIDES if stride >= finest]
     smallest = np.clip(
-        data.small_object_scale(input),
+        small,
         _SMALLEST_ANCHOR_IN_STRIDES * finest,
         _LARGEST_ANCHOR_IN_STRIDES * finest,
     )

@@ -1,8 +1,6 @@
 """From the config as it was given to the one that is run."""
 
 import logging
-from collections.abc import Callable
-from typing import Any
 
 from detcli.autoconfig import hub, maskrcnn, yolov2
 from detcli.autoconfig.augmentation import resolve_augment
@@ -13,18 +11,15 @@ from detcli.autoconfig.hardware import Hardware
 from detcli.autoconfig.input_size import resolve_input
 from detcli.autoconfig.predict import resolve_predict
 from detcli.autoconfig.statistics import DatasetStatistics
+from detcli.config.hub import HubConfig
+from detcli.config.maskrcnn import MaskRcnnConfig
 from detcli.config.schema import Config, ModelConfig
 from detcli.config.section import is_auto
+from detcli.config.yolov2 import YoloConfig
 from detcli.datasets.checks.problems import Problems
 from detcli.datasets.dataset import Dataset
 
 log = logging.getLogger(__name__)
-
-_MODEL_RULES: dict[str, Callable[[Any, DatasetStatistics], ModelConfig]] = {
-    "yolov2": yolov2.resolve,
-    "maskrcnn": maskrcnn.resolve,
-    "hub": hub.resolve,
-}
 
 
 def resolve(config: Config, dataset: Dataset, hardware: Hardware) -> Config:
@@ -35,7 +30,7 @@ def resolve(config: Config, dataset: Dataset, hardware: Hardware) -> Config:
     data = DatasetStatistics.of(dataset)
     resolved = resolve_batch_size(resolve_input(config, data, hardware), data, hardware)
     resolved = resolved.replace(
-        model=_MODEL_RULES[config.model.family](resolved.model, data),
+        model=_resolve_model(resolved, data),
         augment=resolve_augment(resolved.augment, resolved.model.input_spec, data, dataset.classes),
         predict=resolve_predict(config, dataset),
     )
@@ -50,3 +45,13 @@ def resolve(config: Config, dataset: Dataset, hardware: Hardware) -> Config:
     check_flips(dataset.classes, resolved.augment, place, problems)
     problems.report()
     return resolved
+
+
+def _resolve_model(config: Config, data: DatasetStatistics) -> ModelConfig:
+    match config.model:
+        case YoloConfig() as model:
+            return yolov2.resolve(model, data)
+        case MaskRcnnConfig() as model:
+            return maskrcnn.resolve(model, data, has_patchwork=bool(config.augment.patchwork))
+        case HubConfig() as model:
+            return hub.resolve(model, data)

@@ -14,6 +14,7 @@ import cv2
 import numpy as np
 
 from detcli.config.predict import EVALUATION_SCORE, PredictConfig
+from detcli.config.section import is_auto
 from detcli.errors import FileError
 from detcli.inference import auto_tiling
 from detcli.inference.auto_tiling import TilingChoice
@@ -190,7 +191,10 @@ class Pipeline:
         options = self.card.predict
         if score is not None:
             options = options.replace(score=score, class_scores={})
-        return options.replace(max_detections=self.scoring_cap or options.max_detections)
+        options = options.replace(max_detections=self.scoring_cap or options.max_detections)
+        # An unwanted class must first win its own objects, or its weaker rivals would be counted.
+        # Only under a cap is it left out at once, so that it takes no room there.
+        return options.replace(classes=()) if is_auto(options.max_detections) else options
 
     def _preprocess(self, part: tuple[_Image[Any], Tile | None]) -> _View:
         image, tile = part
@@ -265,6 +269,7 @@ class Pipeline:
         is_for_ap = max(options.thresholds(self.card.classes)) <= EVALUATION_SCORE
         if self.scoring_cap is None and not is_for_ap:
             found = remove_duplicates(found, options)
+        found = found[np.array(self.card.predict.wanted(self.card.classes))[found.labels]]
         return image.item, ImageResult(found, reached_cap, image.tiling)
 
     def _wanted(self, found: Objects, options: PredictConfig) -> Objects:

@@ -112,8 +112,11 @@ def image_source(path: Path) -> Path | bytes:
         if cause := _UNSUPPORTED.get(path.suffix.lower()):
             raise FileError(path, cause, "unsupported-image")
         with suppress(OSError), path.open("rb") as file:  # `image_bytes` then says what is wrong.
-            if file.read(4) in _TIFF_STARTS:
+            start = file.read(4)
+            if start in _TIFF_STARTS:
                 return path
+            if start and path.suffix.lower() != ".json":
+                return start + file.read()
     return image_bytes(path)
 
 

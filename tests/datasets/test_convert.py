@@ -40,7 +40,7 @@ bitmaps = (
 objects = st.lists(st.tuples(st.integers(0, len(NAMES) - 1), polygons | bitmaps), max_size=4)
 
 
-@pytest.mark.parametrize("format", WRITERS)
+@pytest.mark.parametrize("format", [format for format in WRITERS if format != "masks"])
 @settings(max_examples=25)
 @given(objects)
 def test_a_round_trip_keeps_classes_boxes_and_masks(format, objects):
@@ -55,14 +55,32 @@ def test_a_round_trip_keeps_classes_boxes_and_masks(format, objects):
         convert(before.splits, WRITERS[format](output(Path(root, "out")), NAMES))
         after = Read(Path(root, "out"))
     assert after.format == format
-    if format != "label-studio":  # Its tasks name only the classes that they use.
+    if format not in ("label-studio", "imagej", "geojson"):  # These name only the classes in use.
         assert after.only.classes == tuple(NAMES)
     if format == "voc":  # Without their masks, two objects can be the same.
         assert set(map(str, after.objects())) == set(map(str, before.objects()))
         return
     assert after.objects() == before.objects()
     rows = before.only.rows(0)
+    if format == "geojson":  # It has one kind of shape for a box and a mask.
+        rows = rows[1:] if after.only.has_masks else []
     assert [after.only.rle(row, 0) for row in rows] == [before.only.rle(row, 0) for row in rows]
+
+
+def test_label_images_keep_the_classes_and_give_an_overlap_to_the_smaller(cli, tmp_path):
+    boxes = [(10, 5, 30, 25), (12, 7, 18, 13), *((40 + 6 * i, 4, 46 + 6 * i, 30) for i in range(5))]
+    document = coco(objects=[]) | {
+        "categories": [{"id": i, "name": n} for i, n in enumerate(NAMES)],
+        "annotations": [
+            {"image_id": 7, "category_id": i, "segmentation": [ring(box)]}
+            for i, box in enumerate(boxes)
+        ],
+    }
+    before = Read(lay_out(tmp_path / "in", {"a.jpg": None, "l.json": document}))
+    assert "cannot hold overlaps" in cli("data", "convert", "in", "out", "--to", "masks").err
+    after = Read(Path("out"))
+    assert (after.only.classes, after.objects()) == (tuple(NAMES), before.objects())
+    assert after.only.objects.areas.tolist() == [400 - 36, 36, *[6 * 26] * 5]
 
 
 @pytest.mark.parametrize(
@@ -116,7 +134,7 @@ def test_one_dataset_in_each_format_gives_the_same_figures(cli, mask_run, few_sh
     assert wanted["segm"]["AP"] > 0.5
     for format in WRITERS:
         found = figures(format)
-        for kind in ["bbox"] if format == "voc" else ["bbox", "segm"]:
+        for kind in {"voc": ["bbox"], "masks": ["segm"]}.get(format, ["bbox", "segm"]):
             assert found[kind]["per_class"] == {
                 name: pytest.approx(row) for name, row in wanted[kind]["per_class"].items()
             }

@@ -89,6 +89,7 @@ def test_other_classes_take_no_room_under_the_files_cap(cli, yolo_run, shapes):
     cap = ("--set", "predict.max_detections=1")
     assert cli("export", "--model", yolo_run, *cap, "--out", "m.onnx").out == "m.onnx\n"
     predict = ("predict", shapes / "val", "--score", 0.1, "--no-draw")
+    predict += ("--set", "predict.allow_stacked=true")
     cli(*predict, "--model", yolo_run, "--out", "all")
     cli(*predict, "--model", "m.onnx", "--class", "square", "--out", "one")
     assert_best_squares(lines_of("one"), lines_of("all"))

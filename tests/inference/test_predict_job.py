@@ -168,9 +168,22 @@ def test_predictions_as_a_dataset_pass_the_check_and_train(cli, mask_run, few_sh
 def test_other_classes_take_no_room_under_the_cap(cli, request, shapes, run, agnostic):
     predict = ("predict", shapes / "val", "--model", request.getfixturevalue(run))
     predict += ("--score", 0.1, "--set", f"predict.class_agnostic={agnostic}")
+    predict += ("--set", "predict.allow_stacked=true", "--set", "predict.allow_overlap=true")
     cli(*predict, "--out", "all")
     cli(*predict, "--class", "square", "--set", "predict.max_detections=1", "--out", "one")
     assert_best_squares(lines_of("one"), lines_of("all"))
+
+
+def test_asking_for_one_class_does_not_make_it_win_the_others_objects(cli, yolo_run, shapes):
+    predict = ("predict", shapes / "val", "--model", yolo_run, "--score", 0.1, "--no-draw")
+    cli(*predict, "--out", "all")
+    cli(*predict, "--class", "square", "--out", "one")
+    cli(*predict, "--class", "square", "--set", "predict.allow_stacked=true", "--out", "stacked")
+    squares = [
+        [d for d in line["detections"] if d["label"] == "square"] for line in lines_of("all")
+    ]
+    assert [line["detections"] for line in lines_of("one")] == squares
+    assert len(rows_of("stacked/objects.csv")) > len(rows_of("one/objects.csv")) > 0
 
 
 def assert_best_squares(capped, whole):

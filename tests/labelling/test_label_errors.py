@@ -46,7 +46,7 @@ def test_a_class_that_the_model_often_imagines_is_doubted(tmp_path):
     assert [finding.suggested for finding in findings] == ["cat"] + ["dog"] * 6
 
 
-def test_several_findings_in_one_photo_rank_below_a_lone_one(tmp_path):
+def test_a_photos_further_findings_rank_below_a_lone_one(tmp_path):
     files = {}
     for name in "ab":
         photo(tmp_path / f"{name}.jpg", (2000, 40))
@@ -58,7 +58,8 @@ def test_several_findings_in_one_photo_rank_below_a_lone_one(tmp_path):
         for n in (12, 9)
     ]
     findings = find_label_errors(dataset, found, ["cat"], PredictConfig())
-    assert [finding.image for finding in findings] == [1, 0, 0, 0, 0]
+    assert [finding.image for finding in findings] == [0, 1, 0, 0, 0]
+    assert findings[0].score == findings[1].score > findings[2].score
 
 
 def test_a_detection_that_predict_removes_is_no_missing_label(tmp_path, monkeypatch):

@@ -134,7 +134,8 @@ def test_boxes_that_grow_into_one_another_are_duplicates(class_agnostic):
 
 
 def test_a_static_export_makes_spare_rows_of_those_duplicates():
-    model, images = small_model(**SEMANTIC).eval(), noise(1, 96, 128)
+    # To an untrained network every image is crowded, and a static file has less room for that.
+    model, images = small_model(**SEMANTIC, **{"rpn.crowd_proposals": 0}).eval(), noise(1, 96, 128)
     torch.nn.init.constant_(model.get_parameter("mask_branch.head.classes.bias"), 1000)
     options = PredictConfig(score=0, nms_iou=0.4, max_detections=30)
     (wanted,) = model.detect(images, options)

@@ -160,7 +160,7 @@ def test_force_replaces_all_of_the_earlier_predictions_and_nothing_else(cli, set
         write(f"p/{name}", "mine")
     cli(*predict, "ds/val/val-0001.png", "--force")
     fresh = ["images.csv", "images/val-0001.jpg", "objects.csv", "predictions.jsonl", "review.csv"]
-    assert names("p") == sorted([*mine, *fresh])
+    assert names("p") == sorted([*mine, *fresh, "summary.csv"])
     assert not Path("p/dataset").exists()
 
 

@@ -96,7 +96,7 @@ def test_tiny_and_empty_masks_and_boxes_are_measured():
 
 def test_a_pixel_size_is_a_length_with_its_unit():
     for text in ("0.5um", ".5 \N{MICRO SIGN}m", "5e-1\N{GREEK SMALL LETTER MU}m"):
-        assert PixelSize.parse(text) == (0.5, "um")
+        assert PixelSize.parse(text) == PixelSize(0.5, "um")
     for text in ("0.5", "0um", "-1mm", "0,5mm", "2 furlongs", "nanum"):
         with pytest.raises(UsageError, match=r"such as 0\.5um"):
             PixelSize.parse(text)

@@ -133,7 +133,7 @@ def test_the_kind_of_masks_is_kept_when_later_masks_suggest_another(cli):
     add("abcd", second_value=255)
     cli(*TRAIN.split(), "--data", "data")
     add("e", second_value=100)
-    assert "data.masks=instances" in cli("data", "check", "data").err
+    assert "data.masks=regions" in cli("data", "check", "data").err
     assert "data.masks=binary" in cli("eval", "--model", "run").err
 
 

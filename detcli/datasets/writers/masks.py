@@ -1,5 +1,6 @@
 """Writing label images, which Fiji, napari and Cellpose open."""
 
+import json
 from pathlib import Path
 
 import numpy as np
@@ -15,8 +16,8 @@ class MasksWriter(DatasetWriter):
     With several classes, semantic/SPLIT/ has the number of each pixel's class.
     """
 
-    FILES = ("images/*/", "masks/*/", "semantic/*/", "classes.txt")
-    ESCAPES_NAMES = IS_PAINTED = True
+    FILES = ("images/*/", "masks/*/", "semantic/*/", "classes.json")
+    IS_PAINTED = True
 
     def write_labels(self, split: str, image: Path, size: Size, objects: list[Annotation]) -> None:
         self.losses["crowds and ignored regions"] += sum(entry.crowd for entry in objects)
@@ -45,7 +46,10 @@ class MasksWriter(DatasetWriter):
         return Bitmap.from_rle((entry.mask or Polygons([corners])).to_rle(*size))
 
     def close(self) -> None:
-        self.write_lines("classes.txt", self.written_classes)
+        classes = [
+            {"name": name, "id": number} for number, name in enumerate(self.classes, start=1)
+        ]
+        self.write_lines("classes.json", [json.dumps(classes, ensure_ascii=False)])
 
     def how_to_open(self) -> str:
         return (

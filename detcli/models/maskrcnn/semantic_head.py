@@ -38,6 +38,10 @@ class SemanticMaskHead(BaseMaskHead):
         self.detail = nn.Linear(DETAIL_WIDTH, config.width)
         self.classes = PerClassLinear(DETAIL_WIDTH, class_count)
         nn.init.constant_(self.classes.bias, math.log(_PRIOR_ODDS))
+        # The maps start too low, so the first steps raise every weight of the output. Small ones
+        # would all turn positive, and the head could then never take a neighbour out of a mask.
+        nn.init.constant_(self.output.weight, config.width**-0.5)
+        nn.init.constant_(self.output.weight[:, ::2], -(config.width**-0.5))
 
     def forward(self, pooled: Tensor, detail: Tensor, labels: Tensor) -> Tensor:
         """Logits (R, 28, 28), from features (R, C, 14, 14) and detail (R, DETAIL_WIDTH, 28, 28)."""

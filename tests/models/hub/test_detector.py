@@ -62,7 +62,7 @@ def test_the_threshold_suits_the_kind_and_no_object_is_found_twice(checkpoint, k
     assert read_card(locate_model(name)).predict.score == score
 
     def repeats(settings):
-        boxes = detcli.load(name, settings=settings).predict(image, 0).boxes
+        boxes = detcli.load(name, settings=settings).predict(image, 0.002).boxes
         return np.triu(pairwise_iou(boxes, boxes) > 0.8, 1).sum()
 
     assert repeats(UNFILTERED) > repeats({}) == 0

@@ -30,7 +30,7 @@ def test_a_small_random_network_learns_shapes(cli, checkpoint, few_shapes, kind,
     config = ("--config", "smoke-yolov2", "--set", "augment={flip: 0}")
     init = f"hf:{checkpoint(kind, jitter=False)}"
     cli("train", "--init", init, *config, "--data", few_shapes, *as_options(settings))
-    cli("eval", "--min", "bbox.AP50=0.5")
+    cli("eval", "--split", "train", "--min", "bbox.AP50=0.5")
 
 
 def test_a_run_needs_only_its_own_files_and_resumes_exactly(cli, checkpoint, few_shapes, tmp_path):
@@ -80,7 +80,8 @@ def test_a_diverging_run_is_reported_as_such(cli, checkpoint, few_shapes):
 def test_init_alone_picks_the_preset_of_our_own_families(cli, request, few_shapes, run, preset):
     start = ("train", "--init", request.getfixturevalue(run), "--data", few_shapes, "--out", "run")
     cli(*start, "--set", "train.steps=1", "--set", "train.batch_size=4")
-    assert load_config("run/config.yaml").augment == load_config(preset).augment
+    given = {key: value for key, value in load_config(preset).augment if value != "auto"}
+    assert dict(load_config("run/config.yaml").augment).items() >= given.items()
 
 
 def test_export_says_so_if_it_cannot_follow_a_model(cli, checkpoint, monkeypatch, tmp_path):

@@ -124,7 +124,8 @@ def _entry(cells: list[str]) -> Entry:
     numbers = [round(float(cell)) for cell in cells if _NUMBER.fullmatch(cell)]
     names = [cell for cell in cells if cell not in hexes and not _NUMBER.fullmatch(cell)]
     if not names and numbers:  # The class is called by a number.
-        names = [str(numbers.pop(0))]
+        written, number = next(filter(_NUMBER.fullmatch, cells)), numbers.pop(0)
+        names = [written if written.isdecimal() else str(number)]
     colour = list(bytes.fromhex(hexes[0][1:])) if hexes else numbers[-3:] if numbers[2:] else None
     return Entry(
         class_name(names[0] if names else ""),

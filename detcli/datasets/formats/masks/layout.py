@@ -53,10 +53,19 @@ def find(folder: DatasetFolder) -> list[Path]:
     if not folder.path.is_dir():
         return []
     images = [file for file in folder.file_names(*LOSSLESS, *_JPEG) if not is_by_product(file)]
+    in_mask_folder = cache(lambda parent: _is_mask_folder(folder.folders_of(Path(parent, "file"))))
     named = {file for file in images if _MASK_ENDING.search(stem_of(file))}
+    # Where the folders pair `images/label.png` with `masks/label.png`, that is only a photo's name.
+    of_masks = {stem_of(file) for file in named if in_mask_folder(_parent(file))}
+    outside = [file for file in named if not in_mask_folder(_parent(file))]
+    of_photos = {
+        stem_of(f) for f in outside if any(map(_PHOTO_FOLDER.search, folder.folders_of(f)))
+    }
+    named = {
+        file for file in named if stem_of(file) not in of_masks or stem_of(file) not in of_photos
+    }
     # Where photos and masks share a folder, that folder's name makes no photo a mask.
     mixed = {_parent(file) for file in named}
-    in_mask_folder = cache(lambda parent: _is_mask_folder(folder.folders_of(Path(parent, "file"))))
     placed = {f for f in images if _parent(f) not in mixed and in_mask_folder(_parent(f))}
     masks = named | placed or _pngs_beside_jpegs(images)
     has_photos = any(image not in masks and not is_by_product(image) for image in folder.images)
