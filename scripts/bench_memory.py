@@ -1,24 +1,28 @@
 """Memory of real commands over time, without the libraries that they map.
 
-Linux only. It shows a training over 2,000 steps, loader workers on a COCO-sized set, and a
-prediction over 10,000 images.
+Linux only. It shows a training over 2,000 steps, loader workers on a COCO-sized set, a
+prediction over 10,000 images, and one on a very large map.
 """
 
+import re
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable
+from itertools import cycle, product
 from pathlib import Path
 from threading import Event
 
 import numpy as np
+import rasterio
 import torch
 from coco_sized import write_annotations
+from rasterio.transform import Affine
 
 from detcli.config.loader import load_config, with_settings
 from detcli.datasets.splits.build import evaluation_set
-from detcli.media.images import encode_image
+from detcli.media.images import encode_image, read_image
 from detcli.training.data.loader import Loader
 from detcli.training.distributed import World
 from detcli.transforms.batches import Batches
@@ -88,9 +92,40 @@ def workers(folder: Path) -> None:
             )
 
 
+def large_map(folder: Path) -> None:
+    """One in a hundred blocks of the map is a photo of shapes. The peak includes the libraries."""
+    run, file, side = folder / "run", folder / "map.tif", 20_480
+    detcli = [sys.executable, "-m", "detcli"]
+    train: list[str | Path] = [*detcli, "train", "--config", "smoke-yolov2", "--out", run]
+    subprocess.run(train, check=True, capture_output=True)
+    photos = list(map(read_image, sorted(run.glob("data/val/*.png"))))
+    profile = {"width": side, "height": side, "count": 3, "dtype": "uint8", "crs": "EPSG:32617"}
+    profile |= {
+        "transform": Affine(0.1, 0, 4e5, 0, -0.1, 3e6),
+        "tiled": True,
+        "compress": "deflate",
+    }
+    with rasterio.open(file, "w", "GTiff", **profile) as written:
+        for photo, (top, left) in zip(cycle(photos), product(range(512, side, 1280), repeat=2)):
+            window = ((top, top + photo.shape[0]), (left, left + photo.shape[1]))
+            written.write(photo.transpose(2, 0, 1), window=window)
+    predict: list[str | Path] = [*detcli, "predict", file, "--model", run, "--out", folder / "out"]
+    with subprocess.Popen(predict, stdout=subprocess.DEVNULL) as process:
+        peak = 0.0
+        while process.poll() is None:
+            status = Path(f"/proc/{process.pid}/status").read_text()
+            peak = max([peak, *map(float, re.findall(r"VmHWM:\s*(\d+)", status))])
+            time.sleep(0.1)
+    if process.returncode:
+        raise RuntimeError(f"{predict} failed")
+    found = line_count(folder / "out/objects.csv") - 1
+    after = f"a map of {side:,} pixels square, with {found} objects"
+    print(f"| `predict`, at its peak | {after} | {peak / 1000:,.0f} |")
+
+
 def main() -> None:
     print("| Process | After | MB |\n|---|--:|--:|")
-    for benchmark in (training_and_prediction, workers):
+    for benchmark in (training_and_prediction, workers, large_map):
         with tempfile.TemporaryDirectory() as folder:
             benchmark(Path(folder))
 

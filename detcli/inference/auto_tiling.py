@@ -26,7 +26,7 @@ _FAR_LARGER = 1.5
 # A trial takes this many tiles at a time. It ends once their scores add up to the second number.
 _TRIAL_TILES, _ENOUGH_EVIDENCE = 16, 5
 # Above the first confidence something has been found. Above the second, the model is so sure that
-# finer scales get only one round of tiles.
+# finer scales get only one round of tiles, or as much of a sparse field as it took to get sure.
 _FOUND, _SURE = 0.3, 0.5
 # These two were tuned on mosaics and enlargements of photos held out of five training sets.
 _PRIOR, _WEIGHT_OF_NUMBERS = 0.3, 0.05
@@ -64,7 +64,7 @@ def choose_tiling(size: tuple[int, int], tilings: Sequence[Tiling], detect: Dete
     """Try the whole photo, of this height and width, and then each of the `tilings`."""
     whole = _Evidence()
     whole.add(detect([])[0], tile=None)
-    best, best_confidence = None, whole.confidence()
+    best, best_confidence, share_needed = None, whole.confidence(), 0.0
     for tiling in tilings:
         # In a random order, so that the first few stand for all.
         tiles, evidence = tiling.tiles(size), _Evidence()
@@ -73,11 +73,15 @@ def choose_tiling(size: tuple[int, int], tilings: Sequence[Tiling], detect: Dete
             some = tiles[start : start + _TRIAL_TILES]
             for found, tile in zip(detect(some), some, strict=True):
                 evidence.add(found, tile)
-            if evidence.scores >= _ENOUGH_EVIDENCE or best_confidence > _SURE:
+            has_had_its_chance = (
+                best_confidence > _SURE and evidence.views >= 2 * share_needed * len(tiles)
+            )
+            if evidence.scores >= _ENOUGH_EVIDENCE or has_had_its_chance:
                 break
-        confidence = evidence.confidence(share_seen=evidence.views / len(tiles))
+        share_seen = evidence.views / len(tiles)
+        confidence = evidence.confidence(share_seen)
         if confidence > best_confidence:
-            best, best_confidence = tiling, confidence
+            best, best_confidence, share_needed = tiling, confidence, share_seen
     return TilingChoice(best, is_informed=best_confidence > _FOUND)
 
 

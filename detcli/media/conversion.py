@@ -12,7 +12,7 @@ from detcli.config.model import InputConfig
 from detcli.errors import FileError
 from detcli.media.channels import chosen_channels, composite, shown_channels
 from detcli.media.raster import Pixels, Raster
-from detcli.media.stretch import Floats, Levels, black_and_white
+from detcli.media.stretch import Floats, Levels, black_and_white, without_hot_pixels
 
 _BLOCK = 2048  # A large image is worked on in squares of this side, to bound the memory.
 # What is transparent becomes white, unless what shows is on average lighter than this.
@@ -112,6 +112,8 @@ class Conversion:
             values = self._floats(window[block])
             # As ground, a gap in the data has no edge that could be taken for an object's.
             values = np.where(np.isnan(values), self._ground, values)
+            if not self._input.value_range:
+                values = without_hot_pixels(values, self._black, self._white)
             pixels[block] = ((values - self._black) * gains).clip(0, 255).round()
         return pixels
 

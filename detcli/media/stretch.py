@@ -27,6 +27,7 @@ _LEAST_CONTRAST, _MOST_CONTRAST = 16.0, 100.0
 # New images may be this many times noisier than the noisiest tenth in training, and not be dimmed.
 _NOISE_ALLOWANCE = 2
 _SAMPLES = 1 << 18  # are enough for a median
+_NEIGHBOURS = np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1]], np.uint8)
 # For Gaussian noise of deviation 1, the mean size of the smallest 80% of second differences.
 _TRIMMED_MEAN = 0.5585 * 6**0.5
 
@@ -91,6 +92,17 @@ def black_and_white(
         black = float(np.clip(own.ground - known.ground * span, own.high - span, own.low))
         ranges.append((black, black + span))
     return ranges
+
+
+def without_hot_pixels(values: Floats, black: Floats, white: Floats) -> Floats:
+    """Give each lone pixel of (H, W, C) that is out of range its nearest neighbour's value.
+
+    It would look like a tiny object. A thin line stays, since its pixels have one another.
+    """
+    for is_outside, extreme in ((values > white, cv2.dilate), (values < black, cv2.erode)):
+        if is_outside.any() and values.shape[0] * values.shape[1] > 1:
+            values = np.where(is_outside, np.atleast_3d(extreme(values, _NEIGHBOURS)), values)
+    return values
 
 
 def usual_range(levels: Sequence[Levels]) -> UsualRange:

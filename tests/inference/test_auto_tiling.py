@@ -16,10 +16,13 @@ from detcli.config.model import InputConfig
 from detcli.config.photo_sizes import PhotoSizes
 from detcli.config.predict import PredictConfig
 from detcli.config.yolov2 import YoloConfig
+from detcli.inference.auto_tiling import choose_tiling
 from detcli.inference.frame_tiling import FrameTiling
 from detcli.inference.pipeline import Pipeline
+from detcli.inference.tiling import Tiling
 from detcli.models.checkpoint.card import ModelCard
 from detcli.results.frame import Frame
+from detcli.structures.instances import Instances
 from tests.datasets.files import Read, lay_out, voc
 from tests.inference.blobs import WhiteBlobs
 
@@ -109,3 +112,18 @@ def test_a_trained_model_counts_a_mosaic_and_an_enlargement(cli, shapes, yolo_ru
     assert [int(row["objects"]) for row in enlarged] == originals
     assert len(detector.predict("photos/mosaic.png")) == int(mosaic["objects"])
     assert json.loads(Path("p/predictions.jsonl").read_text().splitlines()[0])["width"] == 1024
+
+
+def test_a_sparse_field_is_searched_as_widely_at_the_finer_scale():
+    size, coarse, fine = (8000, 8000), Tiling(200, 50), Tiling(100, 25)
+    centres = np.random.default_rng(0).uniform(0, 8000, (60, 2))
+
+    def detect(tiles):
+        found = []
+        for window in [np.array(tile.window) for tile in tiles] or [np.zeros(4)]:
+            own = centres[((centres > window[:2]) & (centres < window[2:])).all(1)] - window[:2]
+            scores = np.full(len(own), 0.9 if window[2] - window[0] == fine.side else 0.7)
+            found.append(Instances(np.hstack([own - 2, own + 2]), np.zeros(len(own), int), scores))
+        return found
+
+    assert choose_tiling(size, [coarse, fine], detect).tiling == fine

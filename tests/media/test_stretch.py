@@ -68,6 +68,13 @@ def test_an_empty_field_looks_like_the_background_of_a_full_one(ground, bright):
     assert empty.std() < 2.2 * background.std()
 
 
+@MODELS
+def test_a_hot_pixel_is_not_shown_but_a_thin_line_is(input):
+    values = field([], noise=0) + field(ground=0, noise=0)
+    values[50, 5], values[55, 20:60] = 65535, 65535
+    assert shown(values, input)[[50, 55], [5, 30], 0].tolist() == [0, 255]
+
+
 def test_an_older_model_sees_no_objects_in_noise_either():
     assert shown(field([])).std() < 20
 
