@@ -69,14 +69,12 @@ def choose_tiling(size: tuple[int, int], tilings: Sequence[Tiling], detect: Dete
         # In a random order, so that the first few stand for all.
         tiles, evidence = tiling.tiles(size), _Evidence()
         random.Random(0).shuffle(tiles)
+        enough_views = 2 * share_needed * len(tiles) if best_confidence > _SURE else math.inf
         for start in range(0, len(tiles), _TRIAL_TILES):
             some = tiles[start : start + _TRIAL_TILES]
             for found, tile in zip(detect(some), some, strict=True):
                 evidence.add(found, tile)
-            has_had_its_chance = (
-                best_confidence > _SURE and evidence.views >= 2 * share_needed * len(tiles)
-            )
-            if evidence.scores >= _ENOUGH_EVIDENCE or has_had_its_chance:
+            if evidence.scores >= _ENOUGH_EVIDENCE or evidence.views >= enough_views:
                 break
         share_seen = evidence.views / len(tiles)
         confidence = evidence.confidence(share_seen)

@@ -46,7 +46,8 @@ def test_masks_get_a_larger_floor_and_fewer_pixels_from_a_minute(tmp_path, secon
     labels["images"][0].update(width=1280, height=1280)
     photo(tmp_path / "a.jpg", size=(1280, 1280))
     write(tmp_path / "labels.json", labels)
-    config = with_settings(load_config("maskrcnn-r18-lite"), {"train.minutes": seconds / 60})
+    settings = {"train.minutes": seconds / 60, "augment.patchwork": None}
+    config = with_settings(load_config("maskrcnn-r18-lite"), settings)
     data = DatasetStatistics.of(Read(tmp_path).only)
     assert resolve_input(config, data, CPU).model.input.size == (size, size)
 

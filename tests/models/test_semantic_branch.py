@@ -143,3 +143,14 @@ def test_a_static_export_makes_spare_rows_of_those_duplicates():
     assert len(wanted) < len(boxes) == 30
     assert_close(boxes[: len(wanted)], wanted.boxes)
     assert not any(column[len(wanted) :].any() for column in (boxes, scores, mask_scores))
+
+
+def test_the_first_steps_leave_the_head_able_to_take_a_neighbour_out():
+    head = small_model(**SEMANTIC).mask_branch.head
+    optimizer = torch.optim.AdamW(head.output.parameters(), lr=0.0025)
+    features, labels = torch.rand(4, 10, head.output.in_features), torch.zeros(4, dtype=torch.int64)
+    for _ in range(30):  # As at the start of training, all the logits are too low.
+        optimizer.zero_grad()
+        (-head.output.for_labels(features, labels).mean()).backward()
+        optimizer.step()
+    assert (head.output.weight[0] < 0).float().mean() == 0.5

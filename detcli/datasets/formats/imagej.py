@@ -126,7 +126,8 @@ def _read_roi(roi: "ImagejRoi", name: str) -> ObjectRecord | None:
     if roi.subtype in (ROI_SUBTYPE.TEXT, ROI_SUBTYPE.IMAGE):
         return None
     if roi.composite or roi.roitype in (ROI_TYPE.POLYGON, ROI_TYPE.FREEHAND, ROI_TYPE.TRACED):
-        first, *others = (np.asarray(ring, np.float64) for ring in roi.coordinates(multi=True))
+        # Single precision can tip a pixel whose centre lies on an edge, and rounding undoes that.
+        first, *others = (np.asarray(own, float).round(4) for own in roi.coordinates(multi=True))
         return ObjectRecord(name, mask=[join_rings(first, others).ravel().tolist()])
     x, y, width, height = roi.xd, roi.yd, roi.widthd, roi.heightd
     if not roi.subpixelrect:
