@@ -23,9 +23,8 @@ ROUNDS = int(os.environ.get("ROUNDS", 3))
 PROGRAMS = Path(__file__).resolve().parent / "commands"
 YOLO_IMAGES = 80
 # The peers keep 100 detections, and remove no duplicates or specks.
-LIKE_THE_PEERS = (
-    " --set predict.max_detections=100 --set predict.allow_stacked=true --set predict.speck_share=0"
-)
+AS_THEY_ARE = " --set predict.allow_stacked=true --set predict.speck_share=0"
+LIKE_THE_PEERS = " --set predict.max_detections=100" + AS_THEY_ARE
 
 
 class Run(NamedTuple):
@@ -122,7 +121,7 @@ def yolo() -> None:
     run(f"inputs.py darknet {YOLO_IMAGES + 1}")
     commands = [
         "predict_opencv.py {}",
-        "detcli predict {} --model model.onnx --no-draw --out onnx --force" + LIKE_THE_PEERS,
+        "detcli predict {} --model model.onnx --no-draw --out onnx --force" + AS_THEY_ARE,
         "detcli predict {} --model model.safetensors --no-draw --out out --force"
         " --set predict.nms_iou=0.4" + LIKE_THE_PEERS,
     ]

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import defaultdict
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -62,8 +63,16 @@ class YoloLayout:
         self.has_keypoints = "kpt_shape" in self._config
 
     @cached_property
-    def _name_files(self) -> list[Path]:
-        return [file for file in self._folder.files("") if _lists_names(file, self._folder)]
+    def _lists_for(self) -> dict[Path, list[Path]]:
+        """The lists of class names in each folder or, if it has none, in the folders under it."""
+        inside, under = defaultdict(list), defaultdict(list)
+        for file in self._folder.files(""):
+            if _lists_names(file, self._folder):
+                own, *above = file.absolute().parents
+                inside[own].append(file)
+                for folder in above:
+                    under[folder].append(file)
+        return {**under, **inside}
 
     def class_names(self, label_folder: Path, source: YoloNames | Auto) -> dict[int, str]:
         """Read the class names from the config, or else from the list nearest to the labels."""
@@ -97,13 +106,8 @@ class YoloLayout:
             raise FileError(self._file, malformed("`names`", error)) from error
 
     def _lists_nearest(self, label_folder: Path) -> list[Path]:
-        def nearness(file: Path) -> tuple[int, bool]:
-            folder = file.absolute().parent
-            shared = Path(os.path.commonpath([folder, label_folder.absolute()]))
-            return len(shared.parts), shared == folder  # One above beats one in a sibling folder.
-
-        closest = max(map(nearness, self._name_files), default=None)
-        return [file for file in self._name_files if nearness(file) == closest]
+        start = label_folder.absolute()
+        return next(filter(None, map(self._lists_for.get, (start, *start.parents))), [])
 
     def _listed_names(self, file: Path | None) -> dict[int, str]:
         names = dict(enumerate(read_lines(file))) if file else {}
