@@ -25,12 +25,14 @@ _PICK = "Pick some, as in --set 'model.input.channels=[1,2,3]'."
 def resolve_channels(config: Config, dataset: Dataset, others: Sequence[Dataset] = ()) -> Config:
     """Record the training images' channels and range, and check that the `others` have them too."""
     given = config.model.input
-    count = len(given.channels) if given.channels else _channel_count(dataset, given)
+    counts = _channel_counts(dataset, given)
+    count = len(given.channels) if given.channels else _channel_count(dataset, counts)
     if isinstance(config.model, HubConfig) and count not in (None, 1, 3):
         raise UsageError(f"A hub model takes 1 or 3 channels, and not {count}. {_PICK}")
     input = given.replace(channel_count=count)
-    for each in (dataset, *others):
-        _check_channels(each, input)
+    _check_channels(dataset, counts, input)
+    for other in others:
+        _check_channels(other, _channel_counts(other, input), input)
     if count != given.channel_count or not given.usual_ranges:
         input = input.replace(usual_ranges=_usual_ranges(dataset, input))
     train = config.train
@@ -43,9 +45,8 @@ def resolve_channels(config: Config, dataset: Dataset, others: Sequence[Dataset]
     return config.replace(model=config.model.replace(input=input), train=train)
 
 
-def _channel_count(dataset: Dataset, input: InputConfig) -> int | None:
+def _channel_count(dataset: Dataset, counts: list[int]) -> int | None:
     """The commonest number of channels, or None for photos, some of which may be grey."""
-    counts = _channel_counts(dataset, input)
     if len(set(counts)) > 1 and set(counts) <= {COLOUR, 1, 3}:
         return None
     count = int(np.bincount(counts).argmax())
@@ -63,8 +64,8 @@ def _channel_counts(dataset: Dataset, input: InputConfig) -> list[int]:
     return [n if n < 2 else dataset.raster(i, input).channel_count for i, n in enumerate(counts)]
 
 
-def _check_channels(dataset: Dataset, input: InputConfig) -> None:
-    first_of_each = np.unique(_channel_counts(dataset, input), return_index=True)
+def _check_channels(dataset: Dataset, counts: list[int], input: InputConfig) -> None:
+    first_of_each = np.unique(counts, return_index=True)
     for count, image in zip(*(column.tolist() for column in first_of_each), strict=True):
         chosen_channels(count or 3, count == COLOUR, input, dataset.path(image))
 

@@ -34,11 +34,8 @@ def rings_of(mask: Mask | None) -> list[Ring]:
     """Rings whose union is exactly the mask. Those of a bitmap follow the edge of every pixel."""
     if isinstance(mask, Polygons):
         return mask.rings
-    if mask is None or not mask.pixels.any():
-        return []
-    traces, parents = _trace(mask, cv2.CHAIN_APPROX_SIMPLE)
-    rings = [trace[(trace != np.roll(trace, 1, 0)).any(1)].astype(np.float64) for trace in traces]
-    return _with_holes(dict(enumerate(rings)), parents, mask)
+    pieces = [] if mask is None else pieces_of(mask)
+    return [join_rings(outline, holes) for outline, *holes in pieces]
 
 
 def pieces_of(mask: Bitmap) -> list[list[Ring]]:
